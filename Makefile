@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TESTS ?= tests
+
+.PHONY: demo test lint
+
+demo: .venv/worker
+	$(BIN)/queen-dev demo
+
+test: .venv/test
+	$(BIN)/python -m twisted.trial -j2 $(TESTS)
+
+lint: .venv/lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# One stamp for each extra, so that a target installs only what it needs.
+.venv/%: setup.cfg | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[worker,$*]'
+	touch $@

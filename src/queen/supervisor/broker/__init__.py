@@ -1,0 +1,1 @@
+"""The master's side of the Queen broker's HTTP API."""

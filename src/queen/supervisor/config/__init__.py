@@ -1,0 +1,1 @@
+"""Any configuration source, through one validator, to frozen values."""

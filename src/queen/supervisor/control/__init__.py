@@ -1,0 +1,1 @@
+"""The AMP commands on the master's socket."""

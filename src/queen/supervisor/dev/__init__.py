@@ -1,0 +1,1 @@
+"""The development broker and the demo. Not for production."""

@@ -1,0 +1,1 @@
+"""The services that join policy to the outside world, and their wiring."""

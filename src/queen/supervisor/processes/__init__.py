@@ -1,0 +1,1 @@
+"""Starting, reaping and signalling real processes."""

@@ -1,0 +1,1 @@
+"""Verifying and installing a self-contained release."""

@@ -1,0 +1,1 @@
+"""Replays a trace of jobs through the policy that the master runs."""

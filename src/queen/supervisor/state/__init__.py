@@ -1,0 +1,1 @@
+"""The private state directory and the files in it. Nothing here imports Twisted."""

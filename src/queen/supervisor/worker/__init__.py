@@ -1,0 +1,1 @@
+"""queen-worker: runs one Python function on the jobs of a queue."""
