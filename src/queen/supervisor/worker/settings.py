@@ -1,0 +1,225 @@
+"""Flags, with their defaults in the environment, as one frozen value."""
+
+import argparse
+import json
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from queen.supervisor import __version__
+
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+HEADER_VALUE = re.compile(r"[\t -~]*")
+
+
+# A dataclass, since the SDK has imported that module already and attrs would add to every start.
+@dataclass(frozen=True)
+class Settings:
+    target: str
+    queues: tuple[str, ...]
+    consumer_group: str
+    urls: tuple[str, ...] = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+    bearer_token: str | None = field(repr=False)
+    bearer_token_file: str | None
+    timeout: float
+    retry_after: int
+    tries: int
+    backoff: float
+    rest: float
+    max_jobs: int
+    max_time: float
+    memory: int
+    pool: str
+    connection: str
+    exits_dir: str | None
+    telemetry_dir: str | None
+
+
+def parse(arguments: Sequence[str], environment: Mapping[str, str]) -> Settings:
+    """The settings, or a usage error and exit 2. No message repeats a value, which could be a secret."""
+    parser = _parser()
+    given = vars(parser.parse_args(arguments))
+    values: dict[str, Any] = {"target": given["target"]}
+    for option in _OPTIONS:
+        source, text = option.flag, given[option.name]
+        if text is None:
+            source, text = option.inherited(environment)
+        if not text and option.required:
+            parser.error(f"{option.flag} is required, unless {option.variables[0]} is set")
+        try:
+            values[option.name] = option.convert(text) if text else None
+        except ValueError as error:
+            parser.error(f"{source} must be {error}")
+    if given["bearer_token"] and not given["bearer_token_file"]:
+        values["bearer_token_file"] = None
+    return Settings(**values)
+
+
+def parse_target(arguments: Sequence[str]) -> str:
+    """Only `MODULE:FUNCTION`: a fork server has no queue."""
+    return str(_parser().parse_args(arguments).target)
+
+
+def _target(text: str) -> str:
+    module, _, function = text.partition(":")
+    names_are_valid = all(name.isidentifier() for name in function.split("."))
+    if not (names_are_valid and re.fullmatch(r"[\w-]+(\.[\w-]+)*", module)):
+        raise argparse.ArgumentTypeError("must name a module and a function in it, like shop.jobs:handle")
+    return text
+
+
+def _names(text: str) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
+    if not names:
+        raise ValueError("one or more names, joined by commas")
+    return names
+
+
+def _urls(text: str) -> tuple[str, ...]:
+    try:
+        urls = _names(text)
+        parts = [urlsplit(url) for url in urls]
+        if all(url.scheme in ("http", "https") and url.hostname and url.port != 0 for url in parts):
+            return urls
+    except ValueError:
+        pass
+    raise ValueError("http:// or https:// URLs, joined by commas")
+
+
+def _headers(text: str) -> dict[str, str]:
+    try:
+        headers = json.loads(text)
+        if all(HEADER_NAME.fullmatch(name) and HEADER_VALUE.fullmatch(headers[name]) for name in headers):
+            return {name: value.strip() for name, value in headers.items()}
+    except (ValueError, TypeError, AttributeError):
+        pass
+    raise ValueError("a JSON object of header names and ASCII strings")
+
+
+def _token(text: str) -> str:
+    if not HEADER_VALUE.fullmatch(text.strip()):
+        raise ValueError("one line of ASCII")
+    return text.strip()
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def _seconds(text: str) -> float:
+    if not 0 <= _number(text) < math.inf:
+        raise ValueError("a number of seconds, 0 or more")
+    return _number(text)
+
+
+def _count(text: str, least: int = 0) -> int:
+    if not (_number(text).is_integer() and _number(text) >= least):
+        raise ValueError(f"a whole number, {least} or more")
+    return int(_number(text))
+
+
+def _positive_count(text: str) -> int:
+    return _count(text, least=1)
+
+
+class _Option(NamedTuple):
+    name: str
+    flags: str
+    metavar: str
+    variable_names: str
+    convert: Callable[[str], object]
+    default: str
+    help: str
+
+    @property
+    def flag(self) -> str:
+        return self.flags.split()[0]
+
+    @property
+    def variables(self) -> list[str]:
+        return self.variable_names.split()
+
+    @property
+    def required(self) -> bool:
+        return bool(self.default) or self.name in ("queues", "consumer_group")
+
+    def inherited(self, environment: Mapping[str, str]) -> tuple[str, str]:
+        """Where the value comes from when there is no flag, and its text."""
+        for variable in self.variables:
+            if text := environment.get(variable):
+                return variable, text
+        return self.flag, self.default
+
+
+# fmt: off
+_OPTIONS = (
+    _Option("queues", "--queue", "NAMES", "QUEEN_QUEUE", _names, "",
+            "queues to serve, joined by commas, most urgent first"),
+    _Option("consumer_group", "--consumer-group --group", "NAME", "QUEEN_CONSUMER_GROUP", str, "",
+            "the consumer group; a new one starts at the oldest job"),
+    _Option("urls", "--urls --url", "URLS", "QUEEN_URLS QUEEN_URL", _urls, "http://localhost:6632",
+            "the broker's endpoints, joined by commas"),
+    _Option("headers", "--headers", "JSON", "QUEEN_HEADERS", _headers, "{}",
+            "headers for every request"),
+    _Option("bearer_token", "--bearer-token", "TOKEN", "QUEEN_BEARER_TOKEN", _token, "",
+            "the token; prefer the variable, as ps shows flags"),
+    _Option("bearer_token_file", "--bearer-token-file", "FILE", "QUEEN_BEARER_TOKEN_FILE", str, "",
+            "a file with the token, read again when the broker refuses it"),
+    _Option("timeout", "--timeout", "SECONDS", "QUEEN_WORKER_TIMEOUT", _seconds, "60",
+            "how long a job may run; 0 for no limit"),
+    _Option("retry_after", "--retry-after", "SECONDS", "QUEEN_WORKER_RETRY_AFTER", _positive_count, "90",
+            "the lease: how long the job of a killed worker waits"),
+    _Option("tries", "--tries", "N", "QUEEN_WORKER_TRIES", _count, "3",
+            "deliveries before a job is dead-lettered; 0 for no limit"),
+    _Option("backoff", "--backoff", "SECONDS", "QUEEN_WORKER_BACKOFF", _seconds, "0",
+            "how long a failed job waits for its next try"),
+    _Option("rest", "--rest", "SECONDS", "QUEEN_WORKER_REST", _seconds, "0",
+            "a pause after each job"),
+    _Option("max_jobs", "--max-jobs", "N", "QUEEN_WORKER_MAX_JOBS", _count, "0",
+            "exit after this many jobs; 0 for no limit"),
+    _Option("max_time", "--max-time", "SECONDS", "QUEEN_WORKER_MAX_TIME", _seconds, "0",
+            "exit between jobs at this age; 0 for no limit"),
+    _Option("memory", "--memory", "MIB", "QUEEN_WORKER_MEMORY", _count, "0",
+            "exit 12 after a job that leaves this much resident; 0 for no limit"),
+    _Option("pool", "--pool", "NAME", "QUEEN_POOL", str, "default",
+            "the pool's name, for the files below"),
+    _Option("connection", "--connection", "NAME", "QUEEN_CONNECTION", str, "queen",
+            "the connection's name, for the files below"),
+    _Option("exits_dir", "--exits-dir", "DIR", "QUEEN_SUPERVISOR_EXITS_DIR", str, "",
+            "where to leave exit markers and pop failures"),
+    _Option("telemetry_dir", "--telemetry-dir", "DIR", "QUEEN_SUPERVISOR_TELEMETRY_DIR", str, "",
+            "where to write job runtimes"),
+)
+# fmt: on
+
+
+@cache
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="queen-worker",
+        usage="%(prog)s MODULE:FUNCTION [options]",
+        description="Call a Python function, plain or async, with the payload of each job of a Queen queue.",
+        epilog="SIGTERM and SIGINT let the job in hand finish, and exit 0.",
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "target", metavar="MODULE:FUNCTION", type=_target, help="found in the working directory or the path"
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    for option in _OPTIONS:
+        fallbacks = [f"${variable}" for variable in option.variables] + [option.default]
+        parser.add_argument(
+            *option.flags.split(),
+            dest=option.name,
+            metavar=option.metavar,
+            help=f"{option.help} (default: {', else '.join(filter(None, fallbacks))})",
+        )
+    return parser
