@@ -1,0 +1,143 @@
+"""A consumer group's place in a queue: one cursor and at most one lease for each partition."""
+
+from collections import OrderedDict
+from operator import attrgetter
+
+import attrs
+import msgspec
+
+from queen.supervisor.dev.partitions import Partition
+
+QUEUE_MODE = "__QUEUE_MODE__"
+
+
+class DepthRow(msgspec.Struct, gc=False):
+    partition: str
+    pending: int = 0
+    processing: int = 0
+    ready: int = 0
+
+
+class Depth(msgspec.Struct, rename="camel"):
+    queue: str
+    group: str | None
+    pending: int
+    processing: int
+    ready: int
+    partitions_pending: int
+    partitions_ready: int
+    conflation: bool
+    effective_pending: int
+    effective_ready: int
+    partitions: list[DepthRow]
+
+
+@attrs.define(eq=False)
+class Cursor:
+    group: "Group"
+    partition: Partition
+    position: int  # the first offset not committed
+    row: DepthRow
+    lease_id: str | None = None
+    lease_end: int = 0  # the first offset past the leased batch
+    failures: int = 0  # of the message at `position`
+    deliveries: dict[int, int] = attrs.Factory(dict)  # by offset, until committed
+
+    def offset_of(self, transaction_id: str) -> int | None:
+        offset = self.partition.offsets.get(transaction_id)
+        if offset is not None and offset >= self.lease_end:
+            # An id may be used again once its deduplication has lapsed. The leased one is meant.
+            for leased in range(self.position, self.lease_end):
+                if self.partition.messages[leased].transaction_id == transaction_id:
+                    return leased
+        return offset
+
+    def awaits(self, offset: int) -> bool:
+        """Whether that message can be acknowledged: it is not committed, nor beyond a leased batch."""
+        return self.position <= offset < (self.lease_end if self.lease_id else self.partition.end)
+
+    def advance(self, position: int) -> None:
+        for offset in range(self.position, position):
+            self.deliveries.pop(offset, None)
+        self.position = position
+        self.failures = 0
+
+
+@attrs.define(eq=False)
+class Group:
+    """Keeps its counts and its claimable cursors current, so that no request visits every partition."""
+
+    queue: str
+    name: str
+    conflation: bool = False
+    cursors: dict[str, Cursor] = attrs.Factory(dict)
+    claimable: OrderedDict[Cursor, None] = attrs.Factory(OrderedDict)  # in the order of their turns
+    pending: int = 0
+    _processing: int = 0
+    _partitions_pending: int = 0
+    _partitions_ready: int = 0
+    _rows: list[DepthRow] = attrs.Factory(list)
+    _rows_sorted: bool = True
+
+    def follow(self, partition: Partition, position: int) -> None:
+        cursor = self.cursors[partition.name] = Cursor(self, partition, position, DepthRow(partition.name))
+        self._rows.append(cursor.row)
+        self._rows_sorted = False
+        self.recount(cursor)
+
+    def recount(self, cursor: Cursor) -> bool:
+        """Take in a change to the cursor or its partition, and say whether a pop could now claim it."""
+        row = cursor.row
+        pending = cursor.partition.end - cursor.position
+        processing = cursor.lease_end - cursor.position if cursor.lease_id else 0
+        ready = pending - processing
+        self.pending += pending - row.pending
+        self._processing += processing - row.processing
+        self._partitions_pending += (pending > 0) - (row.pending > 0)
+        self._partitions_ready += (ready > 0) - (row.ready > 0)
+        row.pending, row.processing, row.ready = pending, processing, ready
+        if pending and not cursor.lease_id:
+            self.claimable[cursor] = None
+            return True
+        self.claimable.pop(cursor, None)
+        return False
+
+    def depth(self, asked_for: str | None) -> Depth:
+        """The counts. Its rows are live, so encode it before the next change."""
+        if not self._rows_sorted:
+            self._rows.sort(key=attrgetter("partition"))
+            self._rows_sorted = True
+        ready = self.pending - self._processing
+        return Depth(
+            queue=self.queue,
+            group=asked_for,
+            pending=self.pending,
+            processing=self._processing,
+            ready=ready,
+            partitions_pending=self._partitions_pending,
+            partitions_ready=self._partitions_ready,
+            conflation=self.conflation,
+            effective_pending=self._partitions_pending if self.conflation else self.pending,
+            effective_ready=self._partitions_ready if self.conflation else ready,
+            partitions=self._rows,
+        )
+
+
+def unsubscribed_depth(queue: str, group: str | None, partitions: dict[str, Partition]) -> Depth:
+    """The counts for a group that has never popped, to which everything retained is pending."""
+    names = sorted(partitions)
+    sizes = [len(partitions[name].messages) for name in names]
+    pending, occupied = sum(sizes), len(sizes) - sizes.count(0)
+    return Depth(
+        queue=queue,
+        group=group,
+        pending=pending,
+        processing=0,
+        ready=pending,
+        partitions_pending=occupied,
+        partitions_ready=occupied,
+        conflation=False,
+        effective_pending=pending,
+        effective_ready=pending,
+        partitions=[DepthRow(name, size, 0, size) for name, size in zip(names, sizes, strict=True)],
+    )

@@ -1,0 +1,91 @@
+"""The real `queen-dev broker`, in a process of its own."""
+
+import contextlib
+import http.client
+import json
+import re
+import signal
+import subprocess
+from urllib.parse import quote, urlencode
+
+from tests.support.programs import BIN, environment
+
+PUSH_BATCH = 2000
+
+
+class DevBroker:
+    """Running once constructed. Use `DevBroker.start(case)` in a test and `with DevBroker()` elsewhere."""
+
+    def __init__(self, port=0):
+        self._process = subprocess.Popen(
+            [BIN / "queen-dev", "broker", "--port", str(port)],
+            env=environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.pid = self._process.pid
+        announcement = re.search(r"http://\S+:(\d+)", self._process.stdout.readline())
+        if announcement is None:
+            raise RuntimeError(f"queen-dev broker did not start (status {self.stop()})")
+        self.url, self.port = announcement[0], int(announcement[1])
+        self._pushed = {}
+
+    @classmethod
+    def start(cls, case, port=0):
+        broker = cls(port)
+        case.addCleanup(broker.stop)
+        return broker
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+
+    def request(self, method, path, body=None):
+        """The status and the decoded answer, which is None when empty. Safe in any thread."""
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=70)) as connection:
+            encoded = None if body is None else json.dumps(body).encode()
+            connection.request(method, path, encoded, {"Content-Type": "application/json"})
+            response = connection.getresponse()
+            return response.status, json.loads(response.read() or b"null")
+
+    def push(self, queue, payloads, partitions=64, partition=None):
+        """Push to one named partition, or to p0, p1... in turn, going on from the previous call."""
+        items = []
+        for payload in payloads:
+            turn = self._pushed[queue] = self._pushed.get(queue, -1) + 1
+            items.append(
+                {"queue": queue, "partition": partition or f"p{turn % partitions}", "payload": payload}
+            )
+        results = []
+        for start in range(0, len(items), PUSH_BATCH):
+            results += self._expect(201, "POST", "/api/v1/push", {"items": items[start : start + PUSH_BATCH]})
+        return results
+
+    def depth(self, queue, group):
+        """The broker's depth answer. The queue must exist: a push or a pop creates it."""
+        query = "" if group is None else "?" + urlencode({"group": group})
+        return self._expect(200, "GET", f"/api/v1/resources/queues/{quote(queue, safe='')}/depth{query}")
+
+    def stats(self):
+        """`requests` by route, `depth_by_queue`, `kv`, `dead_letters` and `parked` long polls."""
+        return self._expect(200, "GET", "/dev/stats")
+
+    def stop(self):
+        """End the broker, if it still runs, and return its exit status."""
+        self._process.terminate()
+        self._process.send_signal(signal.SIGCONT)  # a test may have frozen it
+        try:
+            self._process.wait(10)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+        self._process.stdout.close()
+        return self._process.wait()
+
+    def _expect(self, expected, method, path, body=None):
+        status, answer = self.request(method, path, body)
+        if status != expected:
+            raise AssertionError(f"{method} {path} gave {status}: {answer}")
+        return answer
