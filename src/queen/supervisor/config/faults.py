@@ -1,0 +1,112 @@
+"""What is wrong with a configuration, put so that it is safe to print."""
+
+import re
+from collections.abc import Iterable
+
+# A key's place in the document: ("supervisors", "jobs", "timeout").
+KeyPath = tuple[str, ...]
+
+REDACTED = "[redacted]"
+_MOST_FAULTS = 1000
+_LONGEST_VALUE = 200
+
+
+class ConfigError(Exception):
+    """A refusal. `str()` is the finished message for the operator."""
+
+    def __init__(self, subject: object, faults: Iterable[str]) -> None:
+        self.faults = tuple(faults)
+        listed = "".join("\n  - " + fault.replace("\n", "\n    ") for fault in self.faults)
+        super().__init__(f"cannot use {printable(str(subject))}:{listed}")
+
+
+class Faults:
+    """Collects the faults and warnings of one reading, so that a single run reports them all."""
+
+    def __init__(self, subject: object) -> None:
+        self._subject = subject
+        self.found: list[str] = []
+        self.warnings: list[str] = []
+        # Keys whose intended value is unknown. A rule that needs one would only echo its fault.
+        self.doubted: set[KeyPath] = set()
+
+    def add(self, fault: str) -> None:
+        if len(self.found) == _MOST_FAULTS:
+            raise ConfigError(self._subject, [*self.found, "there is more; mend these first"])
+        self.found.append(fault)
+
+    def refuse(self, path: KeyPath, fault: str) -> None:
+        """Add a fault that leaves the key at `path` without a value."""
+        self.doubted.add(path)
+        self.add(fault)
+
+    def doubts(self, path: KeyPath) -> bool:
+        """Whether the key, or a table that holds it, has been refused."""
+        return any(path[:length] in self.doubted for length in range(len(path) + 1))
+
+    def error(self) -> ConfigError:
+        return ConfigError(self._subject, self.found)
+
+
+def printable(text: str) -> str:
+    """Escape whatever could move a terminal's cursor, forge a log line or fail to encode."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def quoted(text: str) -> str:
+    clipped = text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
+    return '"' + printable(clipped.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
+def without_credentials(text: str) -> str:
+    """Hide the user info and query of what may be a URL, however malformed."""
+    scheme, separator, rest = text.partition("://")
+    if not separator:
+        scheme, rest = "", text
+    user, at, host = rest.rpartition("@")
+    if at and (separator or ":" in user):
+        rest = f"{REDACTED}@{REDACTED if '?' in user else host}"
+    if separator or "=" in rest:
+        rest = re.sub(r"(?s)([?#]).+", rf"\1{REDACTED}", rest, count=1)
+    return scheme + separator + rest
+
+
+def shown(value: object) -> str:
+    """A value as a message may show it. Tables are only named, since they may hold secrets."""
+    match value:
+        case None:
+            return "null"
+        case bool():
+            return str(value).lower()
+        case int() if value.bit_length() > 128:
+            return "a huge number"
+        case str():
+            return quoted(without_credentials(value))
+        case dict():
+            return "{...}"
+        case list() | tuple():
+            items = ["[...]" if isinstance(item, list) else shown(item) for item in value[:8]]
+            return "[" + ", ".join(items + ["..."] * (len(value) > 8)) + "]"
+    return str(value)
+
+
+def dotted(path: KeyPath) -> str:
+    """A key's place as TOML spells it."""
+    return ".".join(part if re.fullmatch(r"[A-Za-z0-9_-]{1,128}", part) else shown(part) for part in path)
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that `word` is probably a misspelling of."""
+    from difflib import get_close_matches
+
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    matches = get_close_matches(word[:128].lower().strip(), by_lower_case, n=1, cutoff=0.7)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def choices(word: str, known: Iterable[str]) -> str:
+    """The mend for a name that names nothing."""
+    names = list(known)
+    if meant := closest(word, names):
+        return f"did you mean {shown(meant)}?"
+    return f"choose from {shown(names)}"

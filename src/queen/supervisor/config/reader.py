@@ -1,0 +1,145 @@
+"""Checks a parsed document against the key tables, one key at a time."""
+
+import re
+from typing import Any
+
+from attrs import frozen
+
+from queen.supervisor.config import keys
+from queen.supervisor.config.faults import Faults, KeyPath, closest, dotted, shown
+from queen.supervisor.config.keys import Key, Named, Table
+from queen.supervisor.config.kinds import Kind
+from queen.supervisor.config.syntax import Values
+
+_REFUSED = object()
+
+# What Horizon, supervisord and Laravel's own configuration call the same thing.
+_SYNONYMS = {
+    "pools": "supervisors",
+    "pool": "supervisors",
+    "workers": "supervisors",
+    "group": "consumer_group",
+    "token": "bearer_token",
+    "token_file": "bearer_token_file",
+    "environment": "env",
+    "directory": "cwd",
+    "numprocs": "processes",
+    "cmd": "command",
+    "php": "php_binary",
+    "php_binary": "php",
+    "port": "listen",
+    "host": "listen",
+}
+
+# Where to send a key that was written in the wrong table.
+_HOMES = (
+    (keys.TOP, "at the top level, above the first table"),
+    (keys.POOL, "in a pool, under [supervisors.NAME]"),
+    (keys.CONNECTION, "in a connection, under [connections.NAME]"),
+    (keys.HTTP, "under [http]"),
+)
+
+
+@frozen
+class Reader:
+    """Returns what was written and is valid, with no defaults, and reports the rest to `faults`."""
+
+    faults: Faults
+    toml: bool
+
+    def table(self, written: Values, table: Table, path: KeyPath = ()) -> Values:
+        values: Values = {}
+        for name, value in written.items():
+            key = table.keys.get(name)
+            if key is None:
+                self._unknown(name, written, table, path)
+            elif key.toml_only and not self.toml:
+                self.faults.add(f"{dotted((*path, name))}: only a TOML file may have this key; remove it")
+            elif value is not None or not key.nullable:
+                values[name] = self.value(value, self._kind(key), (*path, name))
+        if not self.toml:
+            for name, key in table.keys.items():
+                if key.required and name not in written:
+                    self.missing((*path, name), f"set it to {_wants(key.kind)}")
+        return {name: value for name, value in values.items() if value is not _REFUSED}
+
+    def value(self, value: object, kind: Kind | Table | Named, path: KeyPath) -> object:
+        if not isinstance(kind, Kind):
+            return self._nested(value, kind, path)
+        try:
+            return kind.read(value, self.toml)
+        except ValueError as error:
+            told = "" if kind.secret else f" = {shown(value)}"
+            self.faults.refuse(path, f"{dotted(path)}{told}: {error}")
+            return _REFUSED
+
+    def checked(self, value: object, kind: Kind, path: KeyPath) -> Any:
+        """One value that did not come from a table, or None if it was refused."""
+        read = self.value(value, kind, path)
+        return None if read is _REFUSED else read
+
+    def missing(self, path: KeyPath, mend: str) -> None:
+        if not self.faults.doubts(path):
+            self.faults.refuse(path, f"{dotted(path)} is missing: {mend}")
+
+    def _kind(self, key: Key) -> Kind | Table | Named:
+        return key.in_toml if self.toml and key.in_toml else key.kind
+
+    def _nested(self, value: object, kind: Table | Named, path: KeyPath) -> object:
+        if isinstance(value, dict):
+            return (
+                self.table(value, kind, path) if isinstance(kind, Table) else self._named(value, kind, path)
+            )
+        if isinstance(kind, Table) and kind.switch and self.toml and isinstance(value, bool):
+            return {} if value else None
+        if isinstance(kind, Named) and kind.empty_list and value == []:
+            return {}
+        header = dotted(path) + (
+            ".NAME" if isinstance(kind, Named) and isinstance(kind.values, Table) else ""
+        )
+        mend = f"a table, opened with [{header}]" if self.toml else "an object"
+        # The value is left out: what stands in for a table of credentials may be one.
+        self.faults.refuse(path, f"{dotted(path)} is {_sort(value)}: it must be {mend}")
+        return _REFUSED
+
+    def _named(self, written: Values, named: Named, path: KeyPath) -> Values:
+        values: Values = {}
+        for name, value in written.items():
+            try:
+                named.names.read(name, self.toml)
+            except ValueError as error:
+                # "NAME=value" or "Name: value" in place of a name would give the value away.
+                told = re.sub(r"(?s)([=: ]).+", r"\1...", name) if isinstance(named.values, Kind) else name
+                self.faults.refuse((*path, name), f"{dotted(path)}: the name {shown(told)} {error}")
+            else:
+                values[name] = self.value(value, named.values, (*path, name))
+        return {name: value for name, value in values.items() if value is not _REFUSED}
+
+    def _unknown(self, name: str, written: Values, table: Table, path: KeyPath) -> None:
+        known = [known for known, key in table.keys.items() if self.toml or not key.toml_only]
+        home = next((home for owner, home in _HOMES if self.toml and name in owner.keys), None)
+        meant = _SYNONYMS.get(name) if _SYNONYMS.get(name) in known else closest(name, known)
+        if home and not (meant and name in (*_SYNONYMS, meant + "s")):
+            mend = f"it belongs {home}"
+        elif meant:
+            mend = f"did you mean {meant}?"
+            if meant not in written:
+                self.faults.doubted.add((*path, meant))
+        elif isinstance(written[name], dict) and len(path) == 2 and self.toml:
+            mend = (
+                f"remove it, or if the dot is part of a name, write {dotted((path[0], f'{path[1]}.{name}'))}"
+            )
+        else:
+            mend = "remove it"
+        # The value is left out: the key may be a misspelt bearer_token.
+        self.faults.add(f"{dotted((*path, name))}: unknown key; {mend}")
+
+
+def _wants(kind: Kind | Table | Named) -> str:
+    return kind.wants if isinstance(kind, Kind) else "an object"
+
+
+def _sort(value: object) -> str:
+    return {str: "a string", list: "a list", int: "a number", float: "a number"}.get(type(value)) or shown(
+        value
+    )

@@ -1,0 +1,34 @@
+"""New bounds for one pool of a running master."""
+
+from attrs import evolve
+
+from queen.supervisor.config import keys, rules
+from queen.supervisor.config.faults import Faults, choices, shown
+from queen.supervisor.config.model import Config
+from queen.supervisor.config.reader import Reader
+
+
+def rescale(config: Config, pool: str, minimum: int | None, maximum: int | None) -> Config:
+    """`config` with the bounds that are given, if a file could have had them."""
+    faults = Faults("those bounds")
+    if pool not in config.pools:
+        faults.add(f"there is no pool {shown(pool)}; {choices(pool, config.pools)}")
+        raise faults.error()
+
+    asked = {"min_processes": minimum, "max_processes": maximum}
+    written = {key: value for key, value in asked.items() if value is not None}
+    bounds = Reader(faults, toml=True).table(written, keys.POOL, ("supervisors", pool))
+    resized = evolve(config.pools[pool], **bounds)
+    least, most, shift = resized.min_processes, resized.max_processes, resized.balance_max_shift
+    resized = evolve(
+        resized,
+        processes=min(max(resized.processes, least), most),
+        balance_max_shift=None if shift is None else min(shift, most),
+    )
+    rescaled = evolve(config, pools={**config.pools, pool: resized})
+
+    # Upstream's budget grows with max_processes, but our loop takes no longer for a larger pool.
+    rules.check(rescaled, None, faults)
+    if faults.found:
+        raise faults.error()
+    return rescaled

@@ -1,0 +1,256 @@
+"""The rules that span several keys, the same for every source and for `queen-ctl scale`."""
+
+from collections.abc import Iterable, Iterator
+
+from attrs import frozen
+
+from queen.supervisor.config.faults import Faults, KeyPath, choices, dotted, shown
+from queen.supervisor.config.keys import MOST_LANES, MOST_PROCESSES
+from queen.supervisor.config.model import Config, Pool, QueueLimits
+
+_BUDGET_INPUTS = "poll_interval http_timeout max_processes balance"
+
+
+@frozen
+class _Breach:
+    path: KeyPath
+    # None if the rule is about a whole table.
+    value: object
+    complaint: str
+    # The names of the other keys that the rule reads, with spaces between; `TABLE.*` is any entry.
+    reads: str = ""
+
+    def echoes(self, doubted: KeyPath) -> bool:
+        """Whether the breach may only be the result of a default standing in for that refused key."""
+        if self.path[0] == doubted[0] == "supervisors" and self.path[1:2] not in ((), doubted[1:2]):
+            return False
+        names = {doubted[-1], f"{doubted[0]}.*"} if len(doubted) == 2 else {doubted[-1]}
+        return doubted == self.path or not names.isdisjoint(self.reads.split())
+
+
+def check(config: Config, budget: int | None, faults: Faults) -> None:
+    """Add a fault for each broken rule. With no `budget`, the rules about it are left out."""
+    for breach in _breaches(config, budget):
+        if not any(map(breach.echoes, faults.doubted)):
+            told = "" if breach.value is None else f" = {shown(breach.value)}"
+            faults.add(f"{dotted(breach.path)}{told}: {breach.complaint}")
+
+
+def reserved_slots(pools: Iterable[Pool]) -> int:
+    return sum(pool.max_processes * pool.cost for pool in pools)
+
+
+def queue_minima(pool: Pool) -> int:
+    """The workers that the pool's queues are promised between them."""
+    floor = pool.min_processes_per_queue if pool.balance == "auto" else 0
+    return sum(max(floor, pool.limits.get(queue, QueueLimits()).min) for queue in pool.queues)
+
+
+def cautions(config: Config) -> Iterator[str]:
+    """What is allowed, and probably not what was meant."""
+    for pool in config.pools.values():
+        at = dotted(("supervisors", pool.name))
+        if pool.command is None and pool.sleep >= pool.timeout:
+            yield (
+                f"{at}.sleep = {pool.sleep} is not less than timeout ({pool.timeout}): Laravel's timeout "
+                "also covers an idle worker's sleep, so idle workers will kill themselves; lower sleep"
+            )
+        if pool.prefork and pool.command and not any("queen-worker" in word for word in pool.command):
+            yield (
+                f"{at}.prefork is on for a command other than queen-worker: unless the program speaks "
+                "the fork-server protocol, set prefork = false"
+            )
+
+
+def _breaches(config: Config, budget: int | None) -> Iterator[_Breach]:
+    for pool in config.pools.values():
+        yield from _sizes(pool)
+        yield from _limits(pool)
+        yield from _times(pool, config)
+        if pool.connection not in config.connections:
+            yield _Breach(
+                ("supervisors", pool.name, "connection"),
+                pool.connection,
+                f"is not defined in connections; {choices(pool.connection, config.connections or ['queen'])}",
+                "connections connections.* queen",
+            )
+    yield from _totals(config)
+    yield from _remote_status(config)
+    if budget is not None:
+        yield from _lifetimes(config, budget)
+
+
+def _breach(pool: Pool, key: str, complaint: str, reads: str) -> _Breach:
+    return _Breach(("supervisors", pool.name, key), getattr(pool, key), complaint, reads)
+
+
+def _size_key(pool: Pool) -> str:
+    return "processes" if pool.balance == "simple" else "max_processes"
+
+
+def _sizes(pool: Pool) -> Iterator[_Breach]:
+    least, most, queues = pool.min_processes, pool.max_processes, len(pool.queues)
+    at_most = f"must not exceed max_processes ({most}); lower it, or raise max_processes"
+    if least > most:
+        yield _breach(pool, "min_processes", at_most, "max_processes")
+    elif not least <= pool.processes <= most:
+        yield _breach(
+            pool,
+            "processes",
+            f"must be from min_processes ({least}) to max_processes ({most}); change it, or widen those",
+            "min_processes max_processes",
+        )
+    if pool.balance != "off" and getattr(pool, _size_key(pool)) < queues:
+        yield _breach(
+            pool,
+            _size_key(pool),
+            f"leaves some of the {queues} queues without a worker; raise it to at least {queues}, "
+            'or set balance = "off" so that each worker serves them all',
+            "balance queues",
+        )
+    if pool.min_processes_per_queue and pool.balance != "auto":
+        yield _breach(
+            pool,
+            "min_processes_per_queue",
+            f'needs balance = "auto", not {shown(pool.balance)}; remove it, or change balance',
+            "balance",
+        )
+    elif (promised := pool.min_processes_per_queue * queues) > most:
+        yield _breach(
+            pool,
+            "min_processes_per_queue",
+            f"needs {promised} workers in all, more than max_processes ({most}); "
+            f"lower it to {most // queues}, or raise max_processes to {promised}",
+            "max_processes queues",
+        )
+    if pool.balance_max_shift is not None and pool.balance_max_shift > most:
+        yield _breach(pool, "balance_max_shift", at_most, "max_processes")
+
+
+def _limits(pool: Pool) -> Iterator[_Breach]:
+    if not pool.limits:
+        return
+    path = ("supervisors", pool.name, "limits")
+    if pool.balance == "off":
+        yield _Breach(
+            path,
+            None,
+            'has no effect with balance = "off", where each worker serves every queue; '
+            'remove it, or set balance to "auto" or "simple"',
+        )
+        return
+    for queue, limits in pool.limits.items():
+        if queue not in pool.queues:
+            yield _Breach(
+                (*path, queue),
+                None,
+                f"is not one of the pool's queues; {choices(queue, pool.queues)}",
+                "queues",
+            )
+        if limits.max is not None and limits.min > limits.max:
+            yield _Breach(
+                (*path, queue, "min"),
+                limits.min,
+                f"must not exceed max ({limits.max}); lower it, or raise max",
+            )
+    key = _size_key(pool)
+    if (promised := queue_minima(pool)) > getattr(pool, key):
+        yield _breach(
+            pool,
+            key,
+            f"is less than the {promised} workers that the queues' minima add up to; "
+            f"raise it to {promised}, or lower a min under limits",
+            "balance queues",
+        )
+
+
+def _times(pool: Pool, config: Config) -> Iterator[_Breach]:
+    mend = f"raise it to at least {pool.timeout + 1}, or lower timeout"
+    if pool.retry_after <= pool.timeout:
+        yield _breach(
+            pool,
+            "retry_after",
+            f"must exceed timeout ({pool.timeout}), or a running job is delivered again; {mend}",
+            "timeout",
+        )
+    if config.shutdown_grace <= pool.timeout:
+        timeout = dotted(("supervisors", pool.name, "timeout"))
+        yield _Breach(
+            ("shutdown_grace",),
+            config.shutdown_grace,
+            f"must exceed {timeout} ({pool.timeout}), or a shutdown kills running jobs; {mend}",
+            "timeout",
+        )
+    if pool.restart_backoff > pool.restart_backoff_max:
+        yield _breach(
+            pool,
+            "restart_backoff",
+            f"must not exceed restart_backoff_max ({pool.restart_backoff_max}); "
+            "lower it, or raise restart_backoff_max",
+            "restart_backoff_max",
+        )
+
+
+def _totals(config: Config) -> Iterator[_Breach]:
+    pools = config.pools.values()
+    if not pools:
+        yield _Breach(
+            ("supervisors",), None, "has no pool; add one, such as [supervisors.jobs]", "supervisors.*"
+        )
+    if (slots := reserved_slots(pools)) > config.process_limit:
+        shares = ", ".join(
+            f"{dotted((pool.name,))}: {pool.max_processes}" + " x 2 for lease_renewal" * pool.lease_renewal
+            for pool in pools
+        )
+        mend = f"raise it to {slots}, or" if slots <= MOST_PROCESSES else f"it stops at {MOST_PROCESSES}, so"
+        yield _Breach(
+            ("process_limit",),
+            config.process_limit,
+            f"is less than the {slots} slots that the pools reserve ({shares}); {mend} lower max_processes",
+            "max_processes lease_renewal",
+        )
+    if (lanes := sum(len(pool.queues) for pool in pools)) > MOST_LANES:
+        yield _Breach(
+            ("supervisors",),
+            None,
+            f"the pools list {lanes} queues between them, and the limit is {MOST_LANES}; "
+            "move some to another master",
+        )
+
+
+def _remote_status(config: Config) -> Iterator[_Breach]:
+    if (remote := config.remote_status) is None:
+        return
+    heartbeat = config.heartbeat_timeout
+    if remote.interval >= heartbeat:
+        yield _Breach(
+            ("remote_status", "interval"),
+            remote.interval,
+            f"must be less than heartbeat_timeout ({heartbeat}); lower it, or raise heartbeat_timeout",
+            "heartbeat_timeout",
+        )
+    if remote.ttl < heartbeat:
+        yield _Breach(
+            ("remote_status", "ttl"),
+            remote.ttl,
+            f"must be at least heartbeat_timeout ({heartbeat}); raise it to {heartbeat}",
+            "heartbeat_timeout",
+        )
+
+
+def _lifetimes(config: Config, budget: int) -> Iterator[_Breach]:
+    lifetimes: dict[KeyPath, int] = {
+        ("control_ttl",): config.control_ttl,
+        ("heartbeat_timeout",): config.heartbeat_timeout,
+    }
+    if config.coordination:
+        lifetimes["coordination", "ttl"] = config.coordination.ttl
+    for path, seconds in lifetimes.items():
+        if seconds <= budget:
+            yield _Breach(
+                path,
+                seconds,
+                f"must exceed the control loop's budget of {budget} s; "
+                f"raise it to at least {budget + 1}, or lower poll_interval or http_timeout",
+                _BUDGET_INPUTS,
+            )
