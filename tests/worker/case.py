@@ -1,0 +1,96 @@
+"""Real workers against the development broker."""
+
+import atexit
+import functools
+import json
+import shutil
+import subprocess
+import uuid
+from pathlib import Path
+
+from tests.support.broker import DevBroker
+from tests.support.case import Case
+from tests.support.programs import BIN, environment
+from tests.support.waiting import wait_until
+
+GROUP = "shop"
+
+
+@functools.cache
+def shared_broker():
+    """One for all these tests, each of which has its own queue."""
+    broker = DevBroker()
+    atexit.register(broker.stop)
+    return broker
+
+
+class WorkerCase(Case):
+    def setUp(self):
+        self.broker = shared_broker()
+        self.queue = f"orders/{uuid.uuid4().hex} é"
+        self.home = self.folder()
+        self.exits = self.home / "exits"
+        self.exits.mkdir()
+        shutil.copy(Path(__file__).with_name("jobs.py"), self.home)
+
+    def variables(self):
+        return {
+            "QUEEN_URLS": self.broker.url,
+            "QUEEN_QUEUE": self.queue,
+            "QUEEN_CONSUMER_GROUP": GROUP,
+            "QUEEN_POOL": "orders",
+            "QUEEN_CONNECTION": "main",
+            "QUEEN_SUPERVISOR_REPORT_FILE": str(self.home / "report"),
+            "QUEEN_SUPERVISOR_EXITS_DIR": str(self.exits),
+            "QUEEN_SUPERVISOR_TELEMETRY_DIR": str(self.home / "telemetry"),
+        }
+
+    def start(self, *flags, target="jobs:plain", **variables):
+        return self.spawn([BIN / "queen-worker", target, *flags], {**self.variables(), **variables})
+
+    def spawn(self, command, variables, **options):
+        with open(self.home / "log", "a") as log:
+            options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, **options}
+            process = subprocess.Popen(command, cwd=self.home, env=environment(**variables), **options)
+        self.addCleanup(process.wait)
+        self.addCleanup(process.kill)
+        return process
+
+    def push(self, name, queue=None, partition=None, **job):
+        self.broker.push(queue or self.queue, [{"name": name, **job}], partition=partition)
+
+    def release(self, gate="gate"):
+        (self.home / gate).touch()
+
+    def read(self, name):
+        path = self.home / name
+        return path.read_text() if path.exists() else ""
+
+    def events(self, kind):
+        lines = self.read("events").split("\n")[:-1]
+        return [event for event in map(json.loads, lines) if event["event"] == kind]
+
+    def names(self, kind):
+        return [event["name"] for event in self.events(kind)]
+
+    def report(self):
+        return self.read("report").partition("\n")[0].split()
+
+    def depth(self):
+        return self.broker.depth(self.queue, GROUP)
+
+    def wait(self, condition, what):
+        return wait_until(condition, lambda: f"{what}; the log says:\n{self.read('log')}", timeout=20)
+
+    def wait_for(self, kind, name):
+        self.wait(lambda: name in self.names(kind), f"the {kind} of {name}")
+
+    def wait_for_state(self, state):
+        self.wait(lambda: self.report()[:1] == [state], f"the report {state}")
+
+    def wait_for_log(self, text):
+        self.wait(lambda: text in self.read("log"), f"the words {text!r}")
+
+    def assert_exits(self, process, status):
+        self.wait(lambda: process.poll() is not None, "the exit")
+        self.assertEqual(process.returncode, status, self.read("log"))

@@ -1,0 +1,80 @@
+"""The application under test. A payload says what its job does, and the job leaves notes in `events`."""
+
+import asyncio
+import json
+import logging
+import multiprocessing
+import os
+import random
+import sys
+import time
+from pathlib import Path
+
+from queen import Queen
+
+logging.basicConfig(level=logging.INFO)
+ballast = []
+
+
+def note(event, **details):
+    with open("events", "a") as events:
+        events.write(
+            json.dumps({"event": event, "pid": os.getpid(), "at": time.monotonic(), **details}) + "\n"
+        )
+
+
+def plain(job):
+    note("start", name=job["name"])
+    if job.get("client"):
+        asyncio.run(Queen(os.environ["QUEEN_URLS"]).close())
+        note("client", name=job["name"])
+    if job.get("subprocess"):
+        child = multiprocessing.get_context("fork").Process(target=linger)
+        child.start()
+        wait_for("lingering")
+        child.terminate()
+        child.join()
+    if job.get("describe"):
+        note("description", name=job["name"], **describe())
+    if "until" in job:
+        wait_for(job["until"])
+    ballast.append(b"x" * job.get("mib", 0) * 2**20)
+    if "exit" in job:
+        sys.exit(job["exit"])
+    if "raise" in job:
+        raise ValueError(job["raise"])
+    note("end", name=job["name"])
+
+
+async def awaiting(job):
+    await asyncio.sleep(job.get("sleep", 0))
+    if job.get("in_task"):
+        await asyncio.gather(awaiting({**job, "in_task": False}))
+    else:
+        plain(job)
+
+
+def linger():
+    Path("lingering").touch()
+    time.sleep(60)
+
+
+def wait_for(name):
+    while not Path(name).exists():
+        time.sleep(0.01)
+
+
+def describe():
+    return {
+        "session": os.getsid(0),
+        "stdin_is_null": os.path.samestat(os.fstat(0), os.stat(os.devnull)),
+        "random": random.random(),
+        "environment": {name: value for name, value in os.environ.items() if name.startswith("QUEEN_")},
+        "twisted": "twisted" in sys.modules,
+    }
+
+
+random.seed(1)
+note("import")
+if gate := os.environ.get("IMPORT_UNTIL"):
+    wait_for(gate)

@@ -1,0 +1,91 @@
+import contextlib
+import io
+import sys
+
+from queen.supervisor.worker import settings
+from queen.supervisor.worker.application import load_function
+from queen.supervisor.worker.log import Fatal
+from tests.support.case import Case
+from tests.support.programs import ROOT
+from tests.worker.case import WorkerCase
+
+REQUIRED = {"QUEEN_QUEUE": "high, low", "QUEEN_CONSUMER_GROUP": "shop"}
+
+
+class SettingsTests(Case):
+    def usage_error(self, arguments, variables):
+        with contextlib.redirect_stderr(io.StringIO()) as errors:
+            ending = self.assertRaises(SystemExit, settings.parse, arguments, variables)
+        self.assertEqual(ending.code, 2)
+        return errors.getvalue()
+
+    def test_flags_win_over_variables_and_variables_over_defaults(self):
+        variables = {**REQUIRED, "QUEEN_WORKER_TRIES": "5", "QUEEN_WORKER_TIMEOUT": "30.0"}
+        chosen = settings.parse(["a.b:c", "--tries=0"], variables)
+        self.assertEqual((chosen.tries, chosen.timeout, chosen.retry_after, chosen.memory), (0, 30, 90, 0))
+        self.assertEqual((chosen.queues, chosen.urls), (("high", "low"), ("http://localhost:6632",)))
+
+    def test_a_token_flag_wins_over_an_inherited_file(self):
+        chosen = settings.parse(
+            ["a:b", "--bearer-token=secret"], {**REQUIRED, "QUEEN_BEARER_TOKEN_FILE": "f"}
+        )
+        self.assertEqual((chosen.bearer_token, chosen.bearer_token_file), ("secret", None))
+        self.assertNotIn("secret", repr(chosen))
+
+    def test_what_is_missing_is_named(self):
+        self.assertIn("--queue is required, unless QUEEN_QUEUE", self.usage_error(["a:b"], {}))
+        self.assertIn("--consumer-group is required", self.usage_error(["a:b", "--queue=q"], {}))
+        for target in ("jobs", "jobs:", ":handle", "shop/jobs.py:handle", ".jobs:handle", "a:b:c"):
+            self.assertIn("like shop.jobs:handle", self.usage_error([target], REQUIRED))
+
+    def test_a_bad_value_is_named_and_not_repeated(self):
+        for name, value in [
+            ("QUEEN_URLS", "ftp://me:secret@host"),
+            ("QUEEN_URLS", "http://me:secret"),
+            ("QUEEN_HEADERS", '{"X-Key": "secret\\n"}'),
+            ("QUEEN_HEADERS", '["secret"]'),
+            ("QUEEN_BEARER_TOKEN", "secret\nsecret"),
+            ("QUEEN_QUEUE", ","),
+            ("QUEEN_WORKER_TIMEOUT", "nan"),
+            ("QUEEN_WORKER_TRIES", "-1"),
+            ("QUEEN_WORKER_RETRY_AFTER", "0"),
+        ]:
+            message = self.usage_error(["a:b"], {**REQUIRED, name: value})
+            self.assertIn(f"{name} must be", message)
+            self.assertNotIn("secret", message)
+
+
+class LoadingTests(Case):
+    def setUp(self):
+        folder = self.folder()
+        (folder / "mistaken.py").write_text("def bare(): pass\ndef lazy(job): yield\nnumber = 1\n")
+        self.patch(sys, "path", [str(folder), *sys.path])
+        self.addCleanup(sys.modules.pop, "mistaken", None)
+
+    def test_what_cannot_run_a_job_is_refused(self):
+        for target, words in [
+            ("absent.jobs:handle", "no such module"),
+            ("mistaken:handle", "has no handle"),
+            ("mistaken:bare", "one argument"),
+            ("mistaken:number", "one argument"),
+            ("mistaken:lazy", "generator"),
+        ]:
+            self.assertIn(words, str(self.assertRaises(Fatal, load_function, target)))
+
+
+class CommandTests(WorkerCase):
+    def test_a_failed_import_shows_the_applications_traceback(self):
+        (self.home / "broken.py").write_text("import an_absent_dependency\n")
+        self.assert_exits(self.start(target="broken:handle"), 1)
+        self.assertIn('broken.py", line 1', self.read("log"))
+        self.assertIn("an_absent_dependency", self.read("log"))
+
+    def test_without_the_sdk_help_works_and_a_run_names_the_extra(self):
+        # With -S no installed package is visible.
+        command = [sys.executable, "-S", "-m", "queen.supervisor.worker"]
+        variables = {**self.variables(), "PYTHONPATH": str(ROOT / "src")}
+        self.assert_exits(self.spawn([*command, "--help"], variables), 0)
+        self.assertIn("--max-jobs", self.read("log"))
+        self.assert_exits(self.spawn([*command, "jobs:plain"], variables), 1)
+        self.assertIn("queen-supervisor[worker]", self.read("log"))
+        self.assertNotIn("Traceback", self.read("log"))

@@ -1,0 +1,80 @@
+import signal
+
+from tests.worker.case import WorkerCase
+from tests.worker.tap import Tap
+
+
+class FailureTests(WorkerCase):
+    def setUp(self):
+        super().setUp()
+        self.tap = Tap(self, self.broker)
+
+    def variables(self):
+        return {**super().variables(), "QUEEN_URLS": self.tap.url}
+
+    def test_tries_outlast_the_brokers_retry_limit_and_then_free_the_partition(self):
+        self.push("bad", partition="only", **{"raise": "no stock"})
+        self.push("good", partition="only")
+        self.assert_exits(self.start("--tries=6", "--max-jobs=7"), 0)
+        error = "ValueError: no stock"
+        self.assertEqual(self.tap.verdicts, [("retry", error)] * 5 + [("dlq", error), ("completed", None)])
+        self.assertEqual(self.depth()["pending"], 0)
+        self.assertIn("jobs.py", self.read("log"))
+
+    def test_system_exit_fails_an_async_job_and_not_the_worker(self):
+        self.push("direct", partition="only", exit=0)
+        self.push("nested", partition="only", exit=4, in_task=True)
+        self.push("good", partition="only")
+        self.assert_exits(self.start("--tries=1", "--max-jobs=3", target="jobs:awaiting"), 0)
+        self.assertEqual(
+            self.tap.verdicts, [("dlq", "SystemExit: 0"), ("dlq", "SystemExit: 4"), ("completed", None)]
+        )
+
+    def test_a_job_that_kills_its_worker_is_dead_lettered(self):
+        self.push("poison", until="never")
+        victim = self.start("--tries=1", "--retry-after=1")
+        self.wait_for("start", "poison")
+        victim.kill()
+        self.assert_exits(self.start("--tries=1", "--max-jobs=1"), 0)
+        self.assertEqual(self.names("start"), ["poison"])
+        self.assertEqual(self.tap.verdicts, [("dlq", "delivered 2 times, and tries is 1")])
+
+    def test_backoff_delays_the_next_try_past_the_lease(self):
+        self.push("bad", exit=1)
+        self.assert_exits(self.start("--backoff=1.2", "--retry-after=1", "--tries=2", "--max-jobs=2"), 0)
+        first, second = self.events("start")
+        self.assertGreaterEqual(second["at"] - first["at"], 1.2)
+        self.assertEqual([status for status, _ in self.tap.verdicts], ["retry", "dlq"])
+
+    def test_backoff_holds_no_worker_and_is_handed_back_on_sigterm(self):
+        self.push("bad", exit=1)
+        worker = self.start("--backoff=600")
+        self.wait_for("start", "bad")
+        self.push("good")
+        self.wait_for("end", "good")
+        worker.terminate()
+        self.assert_exits(worker, 0)
+        self.assertEqual([status for status, _ in self.tap.verdicts], ["completed", "retry"])
+        self.assertEqual((self.depth()["ready"], self.depth()["processing"]), (1, 0))
+
+    def test_an_async_timeout_cancels_only_the_job(self):
+        self.push("slow", partition="only", sleep=600)
+        self.push("good", partition="only")
+        self.assert_exits(self.start("--timeout=0.2", "--tries=1", "--max-jobs=2", target="jobs:awaiting"), 0)
+        self.assertEqual(self.tap.verdicts, [("dlq", "timed out after 0.2 s (timeout)"), ("completed", None)])
+        self.assertEqual(list(self.exits.iterdir()), [])
+
+    def test_a_plain_timeout_ends_the_process(self):
+        self.assert_killed_by_timeout("jobs:plain")
+
+    def test_a_timeout_in_a_blocked_loop_ends_the_process(self):
+        self.assert_killed_by_timeout("jobs:awaiting")
+
+    def assert_killed_by_timeout(self, target):
+        self.push("stuck", until="never")
+        worker = self.start("--timeout=0.2", target=target)
+        self.assert_exits(worker, -signal.SIGKILL)
+        self.assertEqual(self.read(f"exits/{worker.pid}"), "timeout")
+        self.assertEqual(self.tap.verdicts, [("retry", "timed out after 0.2 s (timeout)")])
+        self.assertEqual(self.report()[0], "stopping")
+        self.assertIn("in wait_for", self.read("log"))

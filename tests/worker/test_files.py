@@ -1,0 +1,65 @@
+import errno
+import json
+import os
+
+from queen.supervisor.worker import settings
+from queen.supervisor.worker.files import PopFailures, Telemetry, leave_exit_marker
+from queen.supervisor.worker.report import Report
+from tests.support.case import Case
+from tests.support.programs import EXAMPLES
+
+
+class FileTests(Case):
+    def setUp(self):
+        self.home = self.folder()
+        flags = [f"--exits-dir={self.home}", f"--telemetry-dir={self.home}/telemetry"]
+        self.settings = settings.parse(["a:b", "--queue=q", "--group=g", *flags], {})
+        self.telemetry = self.home / "telemetry" / f"{os.getpid()}.json"
+        self.pop_failures = self.home / f"{os.getpid()}.pop-failures"
+
+    def runtimes(self):
+        return json.loads(self.telemetry.read_text())["queues"]["q"]
+
+    def write_everything(self):
+        Telemetry(self.settings).record("q", 1, False, now=0)
+        PopFailures(self.settings).record("down", now=0)
+        leave_exit_marker(self.settings, "memory")
+        Report(str(self.home / "report")).idle()
+
+    def test_modes_are_exact_whatever_the_umask(self):
+        self.addCleanup(os.umask, os.umask(0o277))
+        self.write_everything()
+        modes = sorted(path.stat().st_mode & 0o7777 for path in self.home.rglob("*"))
+        self.assertEqual(modes, [0o600] * 4 + [0o700])
+
+    def test_a_full_disk_leaves_no_temporary_files(self):
+        def full(*arguments):
+            raise OSError(errno.ENOSPC, "full")
+
+        self.patch(os, "replace", full)
+        self.patch(os, "pwrite", full)
+        self.write_everything()
+        self.assertEqual(sorted(path.name for path in self.home.rglob("*")), ["report", "telemetry"])
+
+    def test_telemetry_has_upstreams_keys_and_smoothing(self):
+        telemetry = Telemetry(self.settings)
+        telemetry.record("q", 10, False, now=0)
+        telemetry.record("q", 20, True, now=1)
+        example = json.loads((EXAMPLES / "telemetry.json").read_text())
+        self.assertEqual(json.loads(self.telemetry.read_text()).keys(), example.keys())
+        self.assertEqual(self.runtimes(), {"samples": 2, "runtime_ewma_seconds": 12, "failures": 1})
+
+    def test_quick_jobs_write_every_tenth_sample(self):
+        telemetry, written = Telemetry(self.settings), set()
+        for _ in range(25):
+            telemetry.record("q", 1, False, now=0)
+            written.add(self.runtimes()["samples"])
+        self.assertEqual(written, {1, 10, 20})
+
+    def test_pop_failures_are_refreshed_every_five_seconds_and_stay_small(self):
+        failures, counts = PopFailures(self.settings), []
+        for now in (100, 104, 105):
+            failures.record('"\N{SNOWMAN}' * 5000, now)
+            counts.append(json.loads(self.pop_failures.read_text())["failures"])
+        self.assertEqual(counts, [1, 1, 3])
+        self.assertLessEqual(self.pop_failures.stat().st_size, 2048)

@@ -1,0 +1,109 @@
+import json
+
+from tests.support.gateway import Gateway
+from tests.worker.case import WorkerCase
+from tests.worker.tap import Tap
+
+
+class OutageTests(WorkerCase):
+    def setUp(self):
+        super().setUp()
+        self.gateway = Gateway.start(self, self.broker.url)
+
+    def test_an_outage_is_published_and_ridden_out(self):
+        self.gateway.refuse()
+        worker = self.start(QUEEN_URLS=self.gateway.url.replace("//", "//shop:hunter2@"))
+        name = f"exits/{worker.pid}.pop-failures"
+        failures = self.wait(lambda: self.read(name), "the pop failures")
+        self.assertEqual(json.loads(failures)["pid"], worker.pid)
+        self.assertNotIn("hunter2", failures + self.read("log"))
+        self.push("one")
+        self.gateway.restore()
+        self.wait_for("end", "one")
+        self.assertEqual(self.read(name), "")
+
+    def test_sigterm_ends_an_idle_worker_in_an_outage(self):
+        self.gateway.refuse()
+        worker = self.start(QUEEN_URLS=self.gateway.url)
+        self.wait_for_log("cannot pop")
+        worker.terminate()
+        self.assert_exits(worker, 0)
+        self.assertEqual(list(self.exits.iterdir()), [])
+
+    def test_the_next_endpoint_takes_over_in_mid_job(self):
+        self.push("first", partition="only", until="gate")
+        self.push("second", partition="only")
+        worker = self.start("--max-jobs=2", QUEEN_URLS=f"{self.gateway.url},{self.broker.url}")
+        self.wait_for("start", "first")
+        self.gateway.refuse()
+        self.release()
+        self.assert_exits(worker, 0)
+        self.assertEqual((self.names("start"), self.depth()["pending"]), (["first", "second"], 0))
+
+    def test_an_acknowledgement_waits_for_the_broker_after_sigterm(self):
+        worker = self.finish_a_job_in_an_outage()
+        self.wait_for_log("cannot acknowledge")
+        state, _, _, _, timeout = self.report()
+        self.assertEqual((state, timeout), ("busy", "0"))
+        self.gateway.restore()
+        self.assert_exits(worker, 0)
+        self.assertEqual(self.depth()["pending"], 0)
+
+    def test_an_acknowledgement_is_given_up_with_the_lease(self):
+        self.assert_exits(self.finish_a_job_in_an_outage("--retry-after=1"), 0)
+        self.assertIn("gave up acknowledging", self.read("log"))
+        self.assertEqual(self.depth()["pending"], 1)
+
+    def finish_a_job_in_an_outage(self, *flags):
+        self.push("one", until="gate")
+        worker = self.start(*flags, QUEEN_URLS=self.gateway.url)
+        self.wait_for("start", "one")
+        self.gateway.refuse()
+        worker.terminate()
+        self.release()
+        return worker
+
+
+class RefusalTests(WorkerCase):
+    def setUp(self):
+        super().setUp()
+        self.tap = Tap(self, self.broker)
+
+    def variables(self):
+        return {**super().variables(), "QUEEN_URLS": self.tap.url}
+
+    def accept_only(self, token):
+        def refuse(path, headers):
+            if headers["Authorization"] != f"Bearer {token}":
+                return 401, {"error": f"bad {headers['Authorization']} for {headers['X-Key']}"}
+            return None
+
+        self.tap.refuse = refuse
+
+    def test_a_refused_token_exits_1_and_is_not_logged(self):
+        self.accept_only("right")
+        worker = self.start(QUEEN_BEARER_TOKEN="secret-token", QUEEN_HEADERS='{"X-Key": "secret-key"}')
+        self.assert_exits(worker, 1)
+        self.assertIn("401: bad Bearer [redacted] for [redacted]", self.read("log"))
+        self.assertNotIn("secret", self.read("log"))
+
+    def test_a_token_file_is_waited_for_and_followed(self):
+        self.accept_only("old")
+        self.push("one", until="gate")
+        worker = self.start("--max-jobs=1", QUEEN_BEARER_TOKEN_FILE="token")
+        self.wait_for_log("cannot read the token file")
+        (self.home / "token").write_text("old\n")
+        self.wait_for("start", "one")
+        (self.home / "token").write_text("new\n")
+        self.accept_only("new")
+        self.release()
+        self.assert_exits(worker, 0)
+        self.assertEqual(self.depth()["pending"], 0)
+
+    def test_passing_faults_are_retried(self):
+        faults = [(503, {"error": "no leader"}), (429, {"error": "slow down"}), (200, ["not a pop"])]
+        self.tap.refuse = lambda path, headers: faults.pop() if faults else None
+        self.push("one")
+        self.assert_exits(self.start("--max-jobs=1"), 0)
+        self.assertEqual(self.tap.verdicts, [("completed", None)])
+        self.assertIn("after 3 failed pops", self.read("log"))
