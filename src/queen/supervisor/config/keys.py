@@ -60,6 +60,7 @@ class Named:
     values: Text | Table
     # PHP prints an empty map as `[]`.
     empty_list: bool = False
+    most: int | None = None
 
 
 def _table(model: type, **keys: Key) -> Table:
@@ -197,7 +198,8 @@ TOP = _table(
     log_format=Key(Choice("text", "json"), toml_only=True),
     queen=Key(CONNECTION, required=True),
     connections=Key(Named(kinds.NAME, CONNECTION)),
-    supervisors=Key(Named(kinds.NAME, POOL), required=True),
+    # Every pool has at least one lane.
+    supervisors=Key(Named(kinds.NAME, POOL, most=MOST_LANES), required=True),
     event_driven=Key(EVENT_DRIVEN, nullable=True),
     coordination=Key(COORDINATION, nullable=True),
     remote_status=Key(REMOTE_STATUS, nullable=True),

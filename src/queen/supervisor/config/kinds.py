@@ -142,7 +142,8 @@ def _is_endpoint(text: str) -> bool:
         return False
     try:
         url = URL.from_text(text)
-        host = url.to_uri().host
+        # Encoding is only for names that need it: it refuses IPv6 addresses and underscores.
+        host = url.host if url.host.isascii() else url.to_uri().host
     except ValueError:
         return False
     return (
@@ -153,7 +154,7 @@ def _is_endpoint(text: str) -> bool:
 
 
 ANY_TEXT = Text("a string")
-PATH = Text("a path", str.strip)
+PATH = Text("a path that is not blank", str.strip)
 STATE_DIRECTORY = Text(
     "an absolute path other than /, with no .. in it",
     lambda path: path.startswith("/") and ".." not in path.split("/") and set(path.split("/")) - {"", "."},
@@ -166,12 +167,13 @@ NAME = Text(
 )
 PREFIX = Text("a string with no control character, not empty", lambda text: _is_name(text, LARGEST))
 NAMESPACE = Text(
-    "1 to 64 of a-z, 0-9 and ._- that start with a letter or digit",
+    "1 to 64 lower-case letters, digits, dots, dashes or underscores, the first a letter or digit",
     str.strip,
     toml_test=re.compile(r"[a-z0-9][a-z0-9._-]{0,63}").fullmatch,
 )
 STATUS_KEY = Text(
-    '1 to 255 of A-Z, a-z, 0-9 and ._- that start with a letter or digit, other than "coordination"',
+    "1 to 255 letters, digits, dots, dashes or underscores, the first a letter or digit, "
+    'and not "coordination"',
     str.strip,
     toml_test=re.compile(r"(?!coordination\Z)[A-Za-z0-9][A-Za-z0-9._-]{0,254}").fullmatch,
 )

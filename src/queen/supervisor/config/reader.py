@@ -103,6 +103,9 @@ class Reader:
         return _REFUSED
 
     def _named(self, written: Values, named: Named, path: KeyPath) -> Values:
+        if named.most is not None and len(written) > named.most:
+            self.faults.refuse(path, f"{dotted(path)} has {len(written)} entries; keep at most {named.most}")
+            return {}
         values: Values = {}
         for name, value in written.items():
             try:

@@ -47,19 +47,26 @@ def _toml(text: str) -> Values:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise _Malformed(f"not valid TOML: {_toml_fault(str(error))}") from None
+        raise _Malformed(f"not valid TOML: {_toml_fault(str(error), text)}") from None
 
 
-def _toml_fault(message: str) -> str:
+def _toml_fault(message: str, text: str) -> str:
     mends = {
         "Invalid value": 'put text in straight quotes ("text"), and write true and false in lower case',
         "Cannot overwrite": "set each key once",
         "Cannot declare": "open each table once",
+        "Invalid statement": "a line must be key = value, a [table] or a # comment",
+        "Found invalid character '\\r'": "end lines with LF or CRLF",
         "Expected '='": "write key = value",
         "Expected newline": "write one key a line, numbers without units, and text in quotes",
         "Unescaped '\\'": "double the backslash, or use single quotes",
     }
     mend = next((mend for start, mend in mends.items() if message.startswith(start)), "mend that line")
+    # Text pasted from a web page brings look-alike spaces, quotes and dashes.
+    if place := re.search(r"line (\d+), column (\d+)\)\Z", message):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii():
+            mend = f"the character there is U+{ord(found):04X}; retype it in plain ASCII"
     return f"{printable(message if len(message) < 300 else '...' + message[-300:])}; {mend}"
 
 
