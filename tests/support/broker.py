@@ -6,11 +6,34 @@ import json
 import re
 import signal
 import subprocess
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 from tests.support.programs import BIN, environment
 
 PUSH_BATCH = 2000
+
+
+def request(url, method, path, body=None):
+    """The status and the decoded answer, which is None when empty. Safe in any thread."""
+    with contextlib.closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=70)) as connection:
+        encoded = None if body is None else json.dumps(body).encode()
+        connection.request(method, path, encoded, {"Content-Type": "application/json"})
+        response = connection.getresponse()
+        return response.status, json.loads(response.read() or b"null")
+
+
+def push_items(url, items):
+    results = []
+    for start in range(0, len(items), PUSH_BATCH):
+        results += _expect(201, url, "POST", "/api/v1/push", {"items": items[start : start + PUSH_BATCH]})
+    return results
+
+
+def _expect(expected, url, method, path, body=None):
+    status, answer = request(url, method, path, body)
+    if status != expected:
+        raise AssertionError(f"{method} {path} gave {status}: {answer}")
+    return answer
 
 
 class DevBroker:
@@ -44,12 +67,7 @@ class DevBroker:
         self.stop()
 
     def request(self, method, path, body=None):
-        """The status and the decoded answer, which is None when empty. Safe in any thread."""
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=70)) as connection:
-            encoded = None if body is None else json.dumps(body).encode()
-            connection.request(method, path, encoded, {"Content-Type": "application/json"})
-            response = connection.getresponse()
-            return response.status, json.loads(response.read() or b"null")
+        return request(self.url, method, path, body)
 
     def push(self, queue, payloads, partitions=64, partition=None):
         """Push to one named partition, or to p0, p1... in turn, going on from the previous call."""
@@ -59,19 +77,16 @@ class DevBroker:
             items.append(
                 {"queue": queue, "partition": partition or f"p{turn % partitions}", "payload": payload}
             )
-        results = []
-        for start in range(0, len(items), PUSH_BATCH):
-            results += self._expect(201, "POST", "/api/v1/push", {"items": items[start : start + PUSH_BATCH]})
-        return results
+        return push_items(self.url, items)
 
     def depth(self, queue, group):
         """The broker's depth answer. The queue must exist: a push or a pop creates it."""
         query = "" if group is None else "?" + urlencode({"group": group})
-        return self._expect(200, "GET", f"/api/v1/resources/queues/{quote(queue, safe='')}/depth{query}")
+        return _expect(200, self.url, "GET", f"/api/v1/resources/queues/{quote(queue, safe='')}/depth{query}")
 
     def stats(self):
         """`requests` by route, `depth_by_queue`, `kv`, `dead_letters` and `parked` long polls."""
-        return self._expect(200, "GET", "/dev/stats")
+        return _expect(200, self.url, "GET", "/dev/stats")
 
     def stop(self):
         """End the broker, if it still runs, and return its exit status."""
@@ -83,9 +98,3 @@ class DevBroker:
             self._process.kill()
         self._process.stdout.close()
         return self._process.wait()
-
-    def _expect(self, expected, method, path, body=None):
-        status, answer = self.request(method, path, body)
-        if status != expected:
-            raise AssertionError(f"{method} {path} gave {status}: {answer}")
-        return answer

@@ -1,0 +1,7 @@
+<?php
+
+// queue:restart reaches the workers through this store.
+return [
+    'default' => 'file',
+    'stores' => ['file' => ['driver' => 'file', 'path' => app('settings')['cache']]],
+];
