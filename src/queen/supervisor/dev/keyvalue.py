@@ -20,21 +20,24 @@ Namespace = Annotated[str, msgspec.Meta(pattern=r"\A[a-z0-9][a-z0-9._-]{0,63}\Z"
 Key = Annotated[str, msgspec.Meta(min_length=1)]
 
 
-class Put(msgspec.Struct, tag_field="op", tag="put", rename="camel"):
+class Operation(msgspec.Struct, tag_field="op", rename="camel", forbid_unknown_fields=True):
+    """Conditions such as `expect` are not offered, and refusing them is safer than ignoring them."""
+
     ns: Namespace
+
+
+class Put(Operation, tag="put"):
     key: Key
     value: Any
     ttl_seconds: Annotated[float, msgspec.Meta(gt=0)] | None = None
     forever: bool = False
 
 
-class Delete(msgspec.Struct, tag_field="op", tag="delete"):
-    ns: Namespace
+class Delete(Operation, tag="delete"):
     key: Key
 
 
-class GetPrefix(msgspec.Struct, tag_field="op", tag="getPrefix", rename="camel"):
-    ns: Namespace
+class GetPrefix(Operation, tag="getPrefix"):
     prefix: str
     limit: Annotated[int, msgspec.Meta(ge=1, le=MAX_ROWS)] = 100
     keys_only: bool = False

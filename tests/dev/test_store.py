@@ -1,0 +1,201 @@
+"""The development broker's rules, with the time as an argument."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from twisted.trial.unittest import SynchronousTestCase
+
+from queen.supervisor.dev.errors import Refusal
+from queen.supervisor.dev.groups import QUEUE_MODE
+from queen.supervisor.dev.store import MESSAGE_OVERHEAD_BYTES, Ack, Pop, Store
+
+
+def ids(deliveries):
+    return [delivery.message.transaction_id for delivery in deliveries]
+
+
+def ack_for(delivery, status="completed"):
+    return Ack(delivery.message.transaction_id, delivery.partition.id, status, delivery.lease_id)
+
+
+class StoreCase(SynchronousTestCase):
+    def setUp(self):
+        self.store = Store()
+        self.now = 0
+
+    def push(self, *names):
+        """Each name is a transaction id, and its first letter is its partition."""
+        return [self.store.push("q", name[0], b"0", name, self.now)[1] for name in names]
+
+    def pop(self, **options):
+        return self.store.pop(Pop("q", **{"group": "g", "from_oldest": True, **options}), self.now)
+
+    def ack(self, delivery, status="completed", group="g"):
+        return self.store.acknowledge(group, [ack_for(delivery, status)], self.now)[0]
+
+    def depth(self, group="g"):
+        return self.store.depth("q", group, self.now)
+
+
+class DeliveryTests(StoreCase):
+    def test_a_partition_has_one_lease_and_partitions_take_turns(self):
+        self.push("a1", "a2", "b1", "c1")
+        [first] = self.pop()
+        self.assertEqual(self.pop(partition="a"), [])
+        self.ack(first)
+        self.assertEqual([ids(self.pop()) for _ in range(4)], [["b1"], ["c1"], ["a2"], []])
+
+    def test_one_lease_covers_several_partitions_and_ends_in_each_at_its_last_message(self):
+        self.push("a1", "a2", "b1", "b2", "c1")
+        a1, a2, b1 = self.pop(batch=3, partitions=64)
+        self.assertEqual([self.ack(a1).lease_released, self.ack(a2).lease_released], [False, True])
+        self.assertEqual(len(self.store.extend(b1.lease_id, 1, self.now).cursors), 1)
+        self.assertEqual(ids(self.pop(batch=9, partitions=64)), ["c1"])
+
+    def test_only_a_named_groups_first_pop_can_skip_the_backlog(self):
+        self.push("a1")
+        self.assertEqual(self.depth().pending, 1)
+        self.assertEqual(self.pop(from_oldest=False) + self.pop(from_oldest=True), [])
+        self.assertEqual(ids(self.pop(group=QUEUE_MODE, from_oldest=False)), ["a1"])
+        self.push("b1")
+        self.assertEqual(ids(self.pop(from_oldest=False)), ["b1"])
+
+    def test_duplicates_are_per_partition_and_lapse_after_an_hour(self):
+        self.assertEqual(self.push("a1", "a1"), [True, False])
+        self.assertTrue(self.store.push("q", "b", b"0", "a1", self.now)[1])
+        self.now = 3600
+        self.assertEqual(self.push("a1"), [True])
+        self.ack(self.pop(partition="a")[0])
+        self.assertEqual(self.depth().pending, 2)
+
+    def test_an_expired_lease_redelivers_and_refuses_its_holder(self):
+        self.push("a1")
+        [first] = self.pop(lease_seconds=10)
+        self.assertEqual(self.store.extend(first.lease_id, 1, now=5).expires_at, 10)
+        self.store.extend(first.lease_id, 15, now=5)
+        self.now = 19
+        self.assertEqual(self.pop(), [])
+        self.now = 20
+        self.assertEqual(self.pop()[0].attempt, 2)
+        self.assertEqual(self.ack(first).error, "invalid or expired lease")
+        self.assertIsNone(self.store.extend(first.lease_id, 1, self.now))
+
+    def test_the_default_lease_depends_on_what_made_the_queue(self):
+        self.push("a1")
+        self.assertEqual(self.store.extend(self.pop()[0].lease_id, 1, self.now).expires_at, 60)
+        self.assertEqual(self.store.configure("other", None, None, None).lease_seconds, 300)
+
+    def test_auto_ack_commits_on_delivery(self):
+        self.push("a1", "a2", "b1")
+        self.assertEqual([ids(self.pop(auto_ack=True)) for _ in range(2)], [["a1"], ["b1"]])
+        self.assertEqual((self.depth().pending, self.depth().processing), (1, 0))
+
+    def test_a_conflating_group_gets_each_partitions_newest(self):
+        self.push("a1", "a2", "a3", "b1")
+        [newest] = self.pop(conflation=True, batch=5)
+        self.assertEqual(
+            (ids([newest]), self.depth().pending, self.depth().effective_pending), (["a3"], 4, 2)
+        )
+        self.ack(newest)
+        self.assertEqual(self.depth().pending, 1)
+
+    def test_deleting_a_queue_ends_its_leases(self):
+        self.push("a1")
+        [delivery] = self.pop()
+        self.assertTrue(self.store.delete("q"))
+        self.assertFalse(self.ack(delivery).success)
+        self.assertIsNone(self.store.extend(delivery.lease_id, 1, self.now))
+        self.assertRaises(Refusal, self.depth)
+
+
+class AcknowledgementTests(StoreCase):
+    def test_completing_a_message_completes_earlier_ones_and_can_be_repeated(self):
+        self.push("a1", "a2")
+        a1, a2 = self.pop(batch=2)
+        results = [self.ack(delivery) for delivery in (a2, a2, a1)]
+        self.assertEqual([(r.success, r.noop) for r in results], [(True, False), (True, True), (True, True)])
+
+    def test_failures_past_the_limit_are_dead_lettered_and_retries_are_free(self):
+        self.push("a1", "a2")
+        statuses = ["retry"] * 5 + ["failed", "whatever", "failed", "failed"]
+        self.assertEqual([self.ack(self.pop()[0], status).dlq for status in statuses], [False] * 8 + [True])
+        self.assertTrue(self.ack(self.pop()[0], "dlq").dlq)
+        self.assertEqual((self.store.dead_letters, self.depth().pending), (2, 0))
+
+    def test_a_failure_hands_back_the_rest_of_its_batch(self):
+        self.push("a1", "a2", "a3")
+        _, a2, a3 = self.pop(batch=3)
+        results = self.store.acknowledge("g", [ack_for(a2, "failed"), ack_for(a3)], self.now)
+        self.assertEqual([(r.success, r.noop) for r in results], [(True, False), (True, True)])
+        self.assertEqual(ids(self.pop(batch=3)), ["a2", "a3"])
+
+    def test_a_retry_delay_closes_the_partition(self):
+        self.store.configure("q", None, None, retry_delay=2)
+        self.push("a1")
+        self.ack(self.pop()[0], "failed")
+        self.assertEqual((self.pop(), self.depth().processing), ([], 0))
+        self.now = 2
+        self.assertEqual(ids(self.pop()), ["a1"])
+
+    def test_without_a_lease_id_the_lease_is_not_checked(self):
+        self.push("a1")
+        [delivery] = self.pop()
+        self.now = 100
+        self.assertFalse(self.ack(delivery._replace(lease_id=None), group="another").success)
+        self.assertTrue(self.ack(delivery._replace(lease_id=None)).success)
+        self.assertEqual(self.depth().pending, 0)
+
+
+class BookkeepingTests(StoreCase):
+    def test_without_a_group_depth_follows_the_slowest(self):
+        self.push("a1", "a2")
+        self.ack(self.pop(group="slow")[0], group="slow")
+        self.ack(self.pop(batch=2)[1])
+        self.assertEqual((self.depth(None).group, self.depth(None).pending), (None, 1))
+
+    def test_history_is_bounded_but_waits_for_the_slowest_group(self):
+        self.store = Store(history_bytes=10 * (MESSAGE_OVERHEAD_BYTES + 1))
+        self.pop(group="slow")
+        self.push(*(f"a{n}" for n in range(1500)))
+        partition = self.store.queues["q"].partitions["a"]
+        for group, kept in ("g", 1500), ("slow", 10):
+            while deliveries := self.pop(group=group):
+                self.ack(deliveries[0], group=group)
+            self.assertEqual((len(partition.messages), len(partition.offsets)), (kept, kept))
+
+    def test_a_lease_still_expires_after_thousands_of_others_have_come_and_gone(self):
+        self.push("a1", *(f"b{n}" for n in range(2000)))
+        self.pop()
+        while deliveries := self.pop():
+            self.ack(deliveries[0])
+        self.now = 60
+        self.assertEqual(ids(self.pop()), ["a1"])
+
+    @settings(max_examples=60, deadline=None, database=None)
+    @given(
+        st.lists(st.sampled_from([*"abc", "pop", "wait", "completed", "failed", "retry", "dlq"]), min_size=30)
+    )
+    def test_the_running_counts_match_the_rows_and_every_message_can_be_finished(self, steps):
+        self.setUp()
+        self.store.history_bytes = 0
+        held = self.pop()
+        for serial, step in enumerate(steps):
+            if len(step) == 1:
+                self.push(f"{step}{serial}")
+            elif step == "pop":
+                held += self.pop(batch=3, partitions=2)
+            elif step == "wait":
+                self.now += 40
+            elif held:
+                self.ack(held.pop(serial % len(held)), step)
+            depth = self.depth()
+            rows = depth.partitions
+            self.assertEqual([row.partition for row in rows], sorted(self.store.queues["q"].partitions))
+            self.assertTrue(all(0 <= row.processing <= row.pending for row in rows))
+            for field in "pending", "processing", "ready":
+                self.assertEqual(getattr(depth, field), sum(getattr(row, field) for row in rows))
+            self.assertEqual(depth.partitions_pending, sum(row.pending > 0 for row in rows))
+            self.assertEqual(depth.partitions_ready, sum(row.ready > 0 for row in rows))
+        self.now += 60
+        while deliveries := self.pop():
+            self.assertTrue(self.ack(deliveries[0]).success)
+        self.assertEqual(self.depth().pending, 0)
