@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TESTS ?= tests
 
-.PHONY: demo test lint
+.PHONY: demo test lint release
 
 demo: .venv/worker
 	$(BIN)/queen-dev demo
@@ -15,6 +15,9 @@ lint: .venv/lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+release:
+	$(PYTHON) packaging/build_release.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,67 @@
+"""`make release`: build this host's archive and its manifest in dist/. Needs only the standard library."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+from sources import fingerprint, source_files
+
+ROOT = Path(__file__).resolve().parents[1]
+WORK = ROOT / "build" / "release"
+DIST = ROOT / "dist"
+
+
+def main() -> None:
+    if not (sysconfig.get_config_var("Py_ENABLE_SHARED") or sysconfig.get_config_var("PYTHONFRAMEWORK")):
+        print("note: this Python is static. PyInstaller needs its libpython too, or another PYTHON=")
+    shutil.rmtree(WORK, ignore_errors=True)
+    source = copy_sources(WORK / "source")
+    built_from = fingerprint(source)
+    python = install_wheel(source, WORK / "environment")
+
+    scripts = source / "packaging"
+    freeze = ["-m", "PyInstaller", "--log-level=WARN", "--distpath=.", "--workpath=analysis"]
+    run("bundling", python, *freeze, scripts / "bundle.spec")
+    run("packing", python, scripts / "write_archive.py", "bundle", "dist")
+    run("writing the manifest", python, scripts / "write_manifest.py", "dist")
+    (WORK / "dist" / ".sources").write_text(built_from)
+    replace_dist(WORK / "dist")
+
+
+def copy_sources(copy: Path) -> Path:
+    """In the checkout, setuptools would add whatever an earlier build had left in build/lib."""
+    for path in [*source_files(ROOT), Path("README.md")]:
+        (copy / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / path, copy / path)
+    return copy
+
+
+def install_wheel(source: Path, environment: Path) -> Path:
+    """Apart from .venv, where the queen-mq SDK would be bundled and then imported by every command."""
+    venv.create(environment, symlinks=True, with_pip=True)
+    python = environment / "bin" / "python"
+    options = ["--quiet", "--no-compile", "--disable-pip-version-check"]
+    run("building and installing the wheel", python, "-m", "pip", "install", *options, f"{source}[release]")
+    return python
+
+
+def run(step: str, python: Path, *arguments: str | Path) -> None:
+    print(step, flush=True)
+    # -E, because a PYTHONPATH could bring the SDK back.
+    if subprocess.run([python, "-E", *arguments], cwd=WORK).returncode != 0:
+        sys.exit(f"make release: {step} failed")
+
+
+def replace_dist(built: Path) -> None:
+    DIST.mkdir(exist_ok=True)
+    for path in sorted(built.iterdir(), reverse=True):
+        shutil.copy(path, DIST)
+        if not path.name.startswith("."):
+            print(f"wrote dist/{path.name}")
+
+
+if __name__ == "__main__":
+    main()

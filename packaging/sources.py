@@ -1,0 +1,19 @@
+"""The files that a bundle is built from, and a fingerprint by which the tests know a stale one."""
+
+import hashlib
+from pathlib import Path
+
+PATTERNS = ("setup.cfg", "pyproject.toml", "src/queen/**/*", "twisted/plugins/*.py", "packaging/**/*")
+
+
+def source_files(root: Path) -> list[Path]:
+    """Relative to `root`."""
+    found = (path for pattern in PATTERNS for path in root.glob(pattern))
+    return sorted(path.relative_to(root) for path in found if path.is_file() and path.suffix != ".pyc")
+
+
+def fingerprint(root: Path) -> str:
+    digest = hashlib.sha256()
+    for path in source_files(root):
+        digest.update(bytes(path) + b"\0" + hashlib.sha256((root / path).read_bytes()).digest())
+    return digest.hexdigest()
