@@ -9,9 +9,9 @@ from pathlib import Path
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules
 
 HERE = Path(SPECPATH)
-# These packages import their own modules by name, which the analysis cannot follow.
+# Each command, with the modules that it imports by name, which the analysis cannot follow.
 COMMANDS = {
-    "queen-supervisor": collect_submodules("queen.supervisor.master"),
+    "queen-supervisor": [],
     "queen-ctl": collect_submodules("queen.supervisor.cli"),
     "queen-install": [],
 }

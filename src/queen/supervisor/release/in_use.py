@@ -1,4 +1,4 @@
-"""A running command keeps a shared lock on its bundle, from which it still imports, and pruning honours it."""
+"""A running command still imports from its bundle, so it keeps a shared lock there that pruning honours."""
 
 import fcntl
 import os

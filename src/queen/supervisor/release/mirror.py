@@ -1,15 +1,15 @@
 """A release under a URL: HTTPS only, redirects included."""
 
 import ssl
-from http.client import HTTPException, HTTPResponse
-from typing import Any, TextIO
+from http.client import HTTPException, HTTPMessage
+from typing import IO, TextIO
 from urllib.error import HTTPError, URLError
 from urllib.parse import urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from queen.supervisor import __version__
-from queen.supervisor.release import manifest
 from queen.supervisor.release.errors import InstallError
+from queen.supervisor.release.manifest import NAME, Archive
 from queen.supervisor.release.progress import with_progress
 from queen.supervisor.release.sources import CHUNK_BYTES, Chunks
 
@@ -26,9 +26,9 @@ class Mirror:
         self._base_url, self._progress = base_url.rstrip("/"), progress
 
     def manifest(self) -> Chunks:
-        return self._download(manifest.NAME)
+        return self._download(NAME)
 
-    def archive(self, archive: manifest.Archive) -> Chunks:
+    def archive(self, archive: Archive) -> Chunks:
         return with_progress(self._download(archive.name), archive.name, archive.size, self._progress)
 
     def _download(self, name: str) -> Chunks:
@@ -42,12 +42,13 @@ class Mirror:
 
 
 class _HttpsRedirects(HTTPRedirectHandler):
-    def redirect_request(self, req: Request, fp: Any, *answer: Any) -> Request | None:  # type: ignore[override]
-        response: HTTPResponse = fp
+    def redirect_request(
+        self, req: Request, fp: IO[bytes], code: int, msg: str, headers: HTTPMessage, newurl: str
+    ) -> Request | None:
         # Otherwise urllib would read the redirect's body, however long, into memory.
-        response.close()
-        _https_host(answer[-1], "a redirect from the mirror")
-        return super().redirect_request(req, fp, *answer)
+        fp.close()
+        _https_host(newurl, "a redirect from the mirror")
+        return super().redirect_request(req, fp, code, msg, headers, newurl)
 
 
 def _https_host(url: str, what: str) -> str:
