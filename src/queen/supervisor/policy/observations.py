@@ -1,0 +1,87 @@
+"""What the policy is told about the world."""
+
+import signal
+from typing import Literal
+
+from attrs import frozen
+
+Activity = Literal["starting", "idle", "busy", "stopping"]
+
+
+@frozen
+class Depth:
+    """One answer of the broker about one queue. Old brokers give only `pending`."""
+
+    # Unfinished jobs, running ones included.
+    pending: int
+    # Jobs that no worker has leased.
+    waiting: int | None = None
+    # Partitions under a lease: one for each busy worker, on any host.
+    leased: int | None = None
+    # Partitions with an unfinished job.
+    holding: int | None = None
+    # Partitions that exist.
+    partitions: int | None = None
+
+    @property
+    def may_be_leased(self) -> bool:
+        return bool(self.pending if self.leased is None else self.leased)
+
+    def __add__(self, other: "Depth") -> "Depth":
+        def both(mine: int | None, theirs: int | None) -> int | None:
+            return None if mine is None or theirs is None else mine + theirs
+
+        return Depth(
+            self.pending + other.pending,
+            both(self.waiting, other.waiting),
+            both(self.leased, other.leased),
+            both(self.holding, other.holding),
+            both(self.partitions, other.partitions),
+        )
+
+
+EMPTY = Depth(0, 0, 0, 0, 0)
+
+
+@frozen
+class Report:
+    """A worker's own account of itself; docs/reports.md gives the format."""
+
+    activity: Activity
+    since: float = 0
+    jobs: int = 0
+    worked: float = 0
+    timeout: float | None = None
+
+
+@frozen
+class Exit:
+    """How a worker ended."""
+
+    # As `subprocess` gives it: negative for a signal.
+    code: int
+    marker: str | None = None
+    # It wrote telemetry, which a worker does only after a job.
+    left_telemetry: bool = False
+
+    def __str__(self) -> str:
+        if self.code >= 0:
+            return f"status {self.code}"
+        known = -self.code in signal.Signals.__members__.values()
+        return f"signal {signal.Signals(-self.code).name if known else -self.code}"
+
+
+@frozen
+class Share:
+    """This master's place among the masters that serve one pool."""
+
+    rank: int = 0
+    replicas: int = 1
+
+    def of(self, total: int, turn: int = 0) -> int:
+        """Our part of `total`. `turn` moves the remainder on, so that it does not always fall to rank 0."""
+        whole, remainder = divmod(total, self.replicas)
+        return whole + ((self.rank + turn) % self.replicas < remainder)
+
+
+ALONE = Share()

@@ -1,0 +1,223 @@
+"""A model of the broker and the workers, around the real policy.
+
+Workers take `boot` seconds to start, long-poll, report as `queen-worker` does, and cost from start to exit.
+The policy learns of the queues only through depth reads and the watch, with the master's own timing.
+"""
+
+import heapq
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from attrs import define, evolve, field, frozen
+
+from queen.supervisor.config.model import Config
+from queen.supervisor.policy.actions import Action, Drain, ReadDepth, Start
+from queen.supervisor.policy.cadence import TICK, WATCH_REST_SECONDS
+from queen.supervisor.policy.lane import Lane
+from queen.supervisor.policy.observations import Activity, Exit, Report
+from queen.supervisor.policy.supervision import Supervision
+from queen.supervisor.policy.worker import Worker
+from queen.supervisor.simulation.queues import OpenQueue, PartitionedQueue
+from queen.supervisor.simulation.trace import Job
+
+# A round trip to a broker on the same network.
+LATENCY = 0.002
+# The weight of the newest job in the runtime that workers' telemetry gives together.
+TELEMETRY_WEIGHT = 0.05
+# After this long with no job and no change, ticks are skipped until the next arrival.
+QUIET_SECONDS = 60
+
+
+@frozen
+class Outcome:
+    # In order of start.
+    waits: list[float]
+    worker_seconds: float
+    starts: int
+    # (time, waiting jobs, workers) on each tick.
+    timeline: list[tuple[float, int, int]]
+
+
+@define(eq=False)
+class Process:
+    worker: Worker
+    queues: "list[Queue]"
+    born: float
+    activity: Activity = "starting"
+    since: float = 0
+    jobs: int = 0
+    worked: float = 0
+    draining: bool = False
+    report: Report | None = None
+
+
+@define(eq=False)
+class Queue:
+    name: str
+    jobs: OpenQueue | PartitionedQueue
+    idle: dict[Process, None] = field(factory=dict)
+    runtime: float | None = None
+    resting_until: float = -math.inf
+    wake_due: bool = False
+
+
+class World:
+    def __init__(self, config: Config, boot: float, partitions: int | None) -> None:
+        self._now, self._boot = 0.0, boot
+        self._events: list[tuple[float, int, Callable[[Any], None], Any]] = []
+        self._order = itertools.count()
+        self._processes: dict[int, Process] = {}
+        self._queues = {
+            name: Queue(name, PartitionedQueue(partitions) if partitions else OpenQueue())
+            for pool in config.pools.values()
+            for name in pool.queues
+        }
+        self._policy = Supervision(evolve(config, coordination=None), self._report_of, 0)
+        self._waits: list[float] = []
+        self._timeline: list[tuple[float, int, int]] = []
+        self._spent, self._starts = 0.0, 0
+        self._eventful_at, self._next_arrival = 0.0, 0.0
+
+    def run(self, jobs: Sequence[Job]) -> Outcome:
+        """Until the last job starts."""
+        self._at(0, self._tick, None)
+        events, queues = self._events, self._queues
+        for job in jobs:
+            self._next_arrival = job.arrival
+            while events[0][0] <= job.arrival:
+                self._now, _, action, argument = heapq.heappop(events)
+                action(argument)
+            self._now = self._eventful_at = job.arrival
+            self._push(queues[job.queue], job)
+        while len(self._waits) < len(jobs):
+            self._now, _, action, argument = heapq.heappop(events)
+            action(argument)
+        alive = sum(self._now - process.born for process in self._processes.values())
+        return Outcome(self._waits, self._spent + alive, self._starts, self._timeline)
+
+    def _at(self, when: float, action: Callable[[Any], None], argument: object) -> None:
+        heapq.heappush(self._events, (when, next(self._order), action, argument))
+
+    # The master.
+
+    def _tick(self, _: None) -> None:
+        for name, pool in self._policy.config.pools.items():
+            if pool.strategy == "time":
+                runtimes = {queue: self._queues[queue].runtime for queue in pool.queues}
+                self._policy.runtimes_read(name, {queue: each for queue, each in runtimes.items() if each})
+        self._perform(self._policy.tick(self._now))
+        waiting = sum(queue.jobs.waiting for queue in self._queues.values())
+        self._timeline.append((self._now, waiting, len(self._processes)))
+        ticks = 1
+        if self._now - self._eventful_at > QUIET_SECONDS and self._is_at_rest():
+            ticks = max(1, int((self._next_arrival - self._now - QUIET_SECONDS) / TICK))
+        self._at(self._now + ticks * TICK, self._tick, None)
+
+    def _is_at_rest(self) -> bool:
+        lanes = self._policy.layout.lanes
+        settled = all(lane.size == lane.target and not lane.pool.max_time for lane in lanes)
+        return settled and not any(queue.jobs.waiting or queue.jobs.leased for queue in self._queues.values())
+
+    def _perform(self, actions: list[Action]) -> None:
+        reads = []
+        for action in actions:
+            if isinstance(action, ReadDepth):
+                reads.append(action.lane)
+            elif isinstance(action, Start):
+                self._start(action.worker)
+            elif isinstance(action, Drain):
+                self._drain(self._processes[action.worker.id])
+        if reads:
+            self._at(self._now + LATENCY, self._answer, reads)
+
+    def _answer(self, lanes: list[Lane]) -> None:
+        for lane in lanes:
+            self._policy.depth_read(lane, self._queues[lane.queue].jobs.depth(), self._now)
+        self._perform(self._policy.settle(self._now))
+
+    def _wake(self, queue: Queue) -> None:
+        queue.wake_due, queue.resting_until = False, self._now + WATCH_REST_SECONDS
+        for connection in self._policy.config.connections:
+            self._policy.pushed(connection, [queue.name], self._now)
+        self._perform(self._policy.settle(self._now))
+
+    def _report_of(self, worker: Worker) -> Report | None:
+        process = self._processes.get(worker.id)
+        if process is None:
+            return None
+        if process.report is None:
+            # No timeout: the trace says how long the job really ran.
+            process.report = Report(process.activity, process.since, process.jobs, process.worked, 0)
+        return process.report
+
+    # The broker and the workers.
+
+    def _push(self, queue: Queue, job: Job) -> None:
+        queue.jobs.push(job)
+        if queue.idle:
+            self._offer(queue)
+        if not queue.wake_due:
+            queue.wake_due = True
+            self._at(max(self._now, queue.resting_until) + LATENCY, self._wake, queue)
+
+    def _offer(self, queue: Queue) -> None:
+        process = next(iter(queue.idle))
+        self._unpark(process)
+        self._pop(process)
+
+    def _start(self, worker: Worker) -> None:
+        pool = worker.lane.pool
+        served = pool.queues if pool.balance == "off" else [worker.lane.queue]
+        process = self._processes[worker.id] = Process(worker, [self._queues[q] for q in served], self._now)
+        self._starts += 1
+        self._policy.started(worker, worker.id, self._now)
+        self._at(self._now + self._boot, self._pop, process)
+
+    def _pop(self, process: Process) -> None:
+        if process.draining:
+            return
+        for queue in process.queues:
+            if leased := queue.jobs.lease():
+                job, partition = leased
+                self._waits.append(self._now - job.arrival)
+                process.activity, process.since, process.report = "busy", self._now, None
+                self._at(self._now + job.runtime, self._finish, (process, queue, partition, job.runtime))
+                return
+        if process.activity != "idle":
+            process.activity, process.since, process.report = "idle", self._now, None
+        for queue in process.queues:
+            queue.idle[process] = None
+
+    def _finish(self, work: tuple[Process, Queue, int, float]) -> None:
+        process, queue, partition, runtime = work
+        queue.jobs.acknowledge(partition)
+        known = runtime if queue.runtime is None else queue.runtime
+        queue.runtime = known + TELEMETRY_WEIGHT * (runtime - known)
+        process.jobs += 1
+        process.worked += runtime
+        self._eventful_at = self._now
+        if process.draining:
+            self._exit(process)
+        else:
+            self._pop(process)
+        if queue.idle and queue.jobs.waiting:
+            self._offer(queue)
+
+    def _drain(self, process: Process) -> None:
+        process.draining = True
+        if process.activity != "busy":
+            self._unpark(process)
+            self._at(self._now, self._exit, process)
+
+    def _unpark(self, process: Process) -> None:
+        for queue in process.queues:
+            queue.idle.pop(process, None)
+
+    def _exit(self, process: Process) -> None:
+        self._spent += self._now - process.born
+        del self._processes[process.worker.id]
+        self._policy.exited(process.worker, Exit(0), self._now)
+        self._policy.group_emptied(process.worker)
+        self._perform(self._policy.settle(self._now))
