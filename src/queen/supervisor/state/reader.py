@@ -1,0 +1,45 @@
+"""Reads a master's state from its files, as any outside observer does."""
+
+import os
+
+from queen.supervisor.state import documents, verdicts
+from queen.supervisor.state.directory import StateDirectory, StateError
+from queen.supervisor.state.documents import Document
+from queen.supervisor.state.locks import current_owner
+
+STATUS = "status.json"
+STATUS_BYTES = 1_048_576
+POP_FAILURES = ".pop-failures"
+POP_FAILURES_BYTES = 2048
+
+
+def read_status(directory: StateDirectory) -> Document:
+    try:
+        status = documents.parse(directory.read(STATUS, STATUS_BYTES))
+    except FileNotFoundError:
+        raise StateError(f"no master has run in {directory.path}: it has no {STATUS}") from None
+    if status is None:
+        raise StateError(f"{directory.path}/{STATUS} is not a valid status")
+    return status
+
+
+def read_assessed(directory: StateDirectory, now: float) -> Document:
+    status = read_status(directory)
+    return verdicts.assess(status, current_owner(directory), now, read_pop_failures(directory, status))
+
+
+def read_pop_failures(directory: StateDirectory, status: Document) -> dict[int, Document]:
+    """Pids mean nothing on another host."""
+    lanes = status.get("pool_status")
+    if status.get("hostname") not in (None, os.uname().nodename) or not isinstance(lanes, list):
+        return {}
+    found = {}
+    for pid in (pid for lane in lanes for pid in verdicts.pids_of(lane)):
+        name = f"exits/{pid}{POP_FAILURES}"
+        if not os.access(name, os.F_OK, dir_fd=directory.fd):
+            continue
+        try:
+            found[pid] = documents.parse(directory.read(name, POP_FAILURES_BYTES)) or {}
+        except (OSError, StateError):
+            continue
+    return found

@@ -1,0 +1,130 @@
+"""Job runtimes, from the telemetry files that workers write."""
+
+import itertools
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+import msgspec
+
+from queen.supervisor.config.model import Pool
+from queen.supervisor.state.directory import StateDirectory, StateError
+from queen.supervisor.state.worker_files import TELEMETRY
+
+FILE_BYTES = 65536
+MOST_FILES = 4096
+MOST_BYTES = 16 * 2**20
+MOST_ENTRIES = 8192
+MOST_SAMPLES = 100
+
+
+class QueueTelemetry(msgspec.Struct, gc=False):
+    samples: Annotated[int, msgspec.Meta(ge=0)]
+    runtime_ewma_seconds: float
+
+
+class Telemetry(msgspec.Struct):
+    supervisor: str
+    connection: str
+    consumer_group: str
+    queues: Annotated[dict[str, QueueTelemetry], msgspec.Meta(max_length=256)]
+
+
+_decoder = msgspec.json.Decoder(Telemetry)
+
+
+def parse_telemetry(content: bytes) -> Telemetry | None:
+    try:
+        return _decoder.decode(content)
+    except (ValueError, RecursionError):
+        return None
+
+
+def runtimes(files: Iterable[Telemetry], pool: Pool) -> dict[str, float]:
+    """Per queue, the workers' averages weighted by samples, capped so that no veteran drowns the rest."""
+    seconds: defaultdict[str, float] = defaultdict(float)
+    weights: defaultdict[str, int] = defaultdict(int)
+    ours = (pool.name, pool.connection, pool.consumer_group)
+    for file in files:
+        if (file.supervisor, file.connection, file.consumer_group) != ours:
+            continue
+        for queue, entry in file.queues.items():
+            weight = min(entry.samples, MOST_SAMPLES)
+            if 0 < weight * entry.runtime_ewma_seconds < math.inf:
+                seconds[queue] += weight * entry.runtime_ewma_seconds
+                weights[queue] += weight
+    return {queue: seconds[queue] / weights[queue] for queue in weights if math.isfinite(seconds[queue])}
+
+
+class TelemetryFiles:
+    def __init__(self, directory: StateDirectory) -> None:
+        self._directory = directory
+        self._parsed: dict[str, tuple[tuple[int, int], Telemetry | None]] = {}
+        self._departed: set[str] = set()
+
+    @property
+    def files(self) -> list[Telemetry]:
+        """What the last scan found."""
+        return [telemetry for _, telemetry in self._parsed.values() if telemetry]
+
+    def worker_left(self, pid: int) -> None:
+        """Its last word is still worth reading, so the file goes after the next scan."""
+        self._departed.add(f"{pid}.json")
+
+    def remove_departed(self) -> None:
+        self._remove(self._departed)
+        self._departed = set()
+
+    def scan(self, ttl: int, now: float) -> Iterator[None]:
+        """Prune and read the directory, yielding after each file so that the caller can share its time."""
+        departed, self._departed = self._departed, set()
+        found: list[tuple[int, int, int, str]] = []
+        entries = 0
+        if self._directory.make_private(TELEMETRY):
+            with os.scandir(f"{self._directory.path}/{TELEMETRY}") as listing:
+                for entry in itertools.islice(listing, MOST_ENTRIES + 1):
+                    entries += 1
+                    self._consider(entry, now - ttl, found)
+                    yield
+        found.sort(reverse=True)
+        parsed, size = {}, 0
+        for rank, (modified, inode, length, name) in enumerate(found):
+            size += min(length, FILE_BYTES)
+            if rank >= MOST_FILES or size > MOST_BYTES:
+                self._remove([name])
+            elif entries <= MOST_ENTRIES:
+                known = self._parsed.get(name)
+                parsed[name] = (
+                    known
+                    if known and known[0] == (modified, inode)
+                    else ((modified, inode), self._read(name))
+                )
+            yield
+        self._parsed = parsed
+        self._remove(departed)
+
+    def _consider(
+        self, entry: "os.DirEntry[str]", oldest: float, found: list[tuple[int, int, int, str]]
+    ) -> None:
+        if not entry.name.endswith((".json", ".tmp")):
+            return
+        try:
+            stat = entry.stat(follow_symlinks=False)
+        except OSError:
+            return
+        if stat.st_mtime < oldest:
+            self._remove([entry.name])
+        elif entry.name.endswith(".json"):
+            found.append((stat.st_mtime_ns, stat.st_ino, stat.st_size, entry.name))
+
+    def _read(self, name: str) -> Telemetry | None:
+        try:
+            return parse_telemetry(self._directory.read(f"{TELEMETRY}/{name}", FILE_BYTES))
+        except (OSError, StateError):
+            return None
+
+    def _remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._directory.remove(f"{TELEMETRY}/{name}")
