@@ -1,0 +1,193 @@
+"""Requests to a broker, with failover between its endpoints."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+from attrs import define, field, frozen
+from twisted.internet.defer import CancelledError, Deferred
+from twisted.logger import Logger
+
+from queen.supervisor import __version__
+from queen.supervisor.broker.http import Answer, Channel, TooLarge, Unanswered
+from queen.supervisor.config.faults import ConfigError
+from queen.supervisor.config.files import read_token
+from queen.supervisor.config.model import Connection
+from queen.supervisor.reactor import Reactor
+
+T = TypeVar("T")
+
+# The next endpoint is asked as well once one has been silent this long.
+HEDGE_SECONDS = 1
+LONGEST_RETRY_AFTER = 300
+
+STATUS_HINTS = {
+    401: "check the bearer token",
+    403: "the token may not do this",
+    404: "not a route of a Queen broker; check the URL",
+    429: "rate limited",
+}
+
+log = Logger()
+
+
+class Rejected(Unanswered):
+    def __init__(self, status: int) -> None:
+        hint = "redirects are not followed" if 300 <= status < 400 else STATUS_HINTS.get(status)
+        super().__init__(f"HTTP {status}" + (f", {hint}" if hint else ""))
+        self.status = status
+
+
+class BrokerError(Exception):
+    """No endpoint gave a usable answer."""
+
+    def __init__(self, causes: dict[int, Unanswered]) -> None:
+        self.causes = list(causes.values())
+        each = [f"endpoint {index + 1}: {cause}" for index, cause in sorted(causes.items())]
+        super().__init__("; ".join(each) if len(each) > 1 else str(self.causes[0]))
+
+
+@frozen
+class Request(Generic[T]):
+    path: str
+    # Raises `Unanswered` for an answer that will not do.
+    parse: Callable[[Answer], T]
+    limit: int
+    body: bytes | None = None
+    # How long the broker may park it. Such a request is not sent twice at once, and times no endpoint.
+    parked_seconds: float = 0
+
+
+@define(eq=False)
+class Endpoint:
+    index: int
+    url: str
+    channel: Channel
+    # None until it has been asked.
+    healthy: bool | None = None
+    latency: float | None = None
+    error: str | None = None
+    # By path, so that one queue's `Retry-After` is that queue's alone.
+    retry_at: dict[str, tuple[float, Unanswered]] = field(factory=dict)
+
+
+class Broker:
+    def __init__(self, reactor: Reactor, connection: Connection, timeout: float) -> None:
+        self.reactor, self.connection, self.timeout = reactor, connection, timeout
+        self.endpoints = [Endpoint(i, url, Channel(reactor, url)) for i, url in enumerate(connection.urls)]
+        self._preferred = self.endpoints[0]
+        self._token = connection.bearer_token
+
+    def ask(self, request: Request[T]) -> Deferred[T]:
+        """Fails with `BrokerError`."""
+        order = [self._preferred, *(each for each in self.endpoints if each is not self._preferred)]
+        return _Race(self, request, order).start()
+
+    def close(self) -> None:
+        for endpoint in self.endpoints:
+            endpoint.channel.close()
+
+    async def attempt(self, endpoint: Endpoint, request: Request[T]) -> T:
+        began = self.reactor.seconds()
+        until, refusal = endpoint.retry_at.get(request.path, (-math.inf, None))
+        if refusal and began < until:
+            raise refusal.with_traceback(None)
+        try:
+            seconds = self.timeout + request.parked_seconds
+            answer = await endpoint.channel.exchange(
+                request.path, self._headers(request), request.body, request.limit, seconds
+            )
+            self._heed(endpoint, request, answer)
+            result = request.parse(answer)
+        except Unanswered as failure:
+            if not request.parked_seconds:
+                endpoint.healthy, endpoint.error = False, str(failure)
+            raise
+        if not request.parked_seconds:
+            endpoint.healthy, endpoint.error, endpoint.latency = True, None, self.reactor.seconds() - began
+            self._preferred = endpoint
+        return result
+
+    def _heed(self, endpoint: Endpoint, request: Request[T], answer: Answer) -> None:
+        if answer.status >= 400 and answer.retry_after:
+            until = self.reactor.seconds() + min(answer.retry_after, LONGEST_RETRY_AFTER)
+            endpoint.retry_at[request.path] = until, Rejected(answer.status)
+        if answer.status == 401 and self.connection.bearer_token_file:
+            # It may have been rotated.
+            with suppress(ConfigError):
+                self._token = read_token(self.connection.bearer_token_file)
+
+    def _headers(self, request: Request[T]) -> dict[bytes, bytes]:
+        headers = {"user-agent": f"queen-supervisor/{__version__}"}
+        headers.update((name.lower(), value) for name, value in self.connection.headers.items())
+        if self._token:
+            headers["authorization"] = f"Bearer {self._token}"
+        if request.body is not None:
+            headers["content-type"] = "application/json"
+        return {name.encode(): value.encode() for name, value in headers.items()}
+
+
+class _Race(Generic[T]):
+    """Asks each endpoint when the one before has failed or gone silent. The first answer wins."""
+
+    def __init__(self, broker: Broker, request: Request[T], order: list[Endpoint]) -> None:
+        self._broker, self._request, self._untried = broker, request, deque(order)
+        self._result: Deferred[T] = Deferred(lambda _: self._call_off())
+        self._attempts: dict[Endpoint, Deferred[None]] = {}
+        self._causes: dict[int, Unanswered] = {}
+        self._hedge: Any = None
+        self._over = False
+
+    def start(self) -> Deferred[T]:
+        self._next()
+        return self._result
+
+    def _next(self) -> None:
+        self._stop_hedging()
+        endpoint = self._untried.popleft()
+        if self._untried and not self._request.parked_seconds:
+            self._hedge = self._broker.reactor.callLater(HEDGE_SECONDS, self._next)
+        self._attempts[endpoint] = Deferred.fromCoroutine(self._run(endpoint))
+
+    async def _run(self, endpoint: Endpoint) -> None:
+        try:
+            result = await self._broker.attempt(endpoint, self._request)
+        except CancelledError:
+            return
+        except Unanswered as cause:
+            self._failed(endpoint, cause)
+        except Exception as bug:
+            log.failure("while asking the broker")
+            self._failed(endpoint, Unanswered(f"internal error ({type(bug).__name__})"))
+        else:
+            for slower in self._attempts:
+                if slower is not endpoint and slower.index not in self._causes:
+                    slower.healthy, slower.error = False, "slower than another endpoint"
+            self._attempts.pop(endpoint, None)
+            self._call_off()
+            self._result.callback(result)
+
+    def _failed(self, endpoint: Endpoint, cause: Unanswered) -> None:
+        if self._over:
+            return
+        self._causes[endpoint.index] = cause
+        # Another endpoint would send the same oversized records.
+        hopeless = isinstance(cause, TooLarge) and bool(self._request.parked_seconds)
+        if hopeless or len(self._causes) == len(self._broker.endpoints):
+            self._over = True
+            self._result.errback(BrokerError(self._causes))
+        elif self._untried:
+            self._next()
+
+    def _call_off(self) -> None:
+        self._over = True
+        self._stop_hedging()
+        for endpoint, attempt in list(self._attempts.items()):
+            if endpoint.index not in self._causes:
+                attempt.cancel()
+
+    def _stop_hedging(self) -> None:
+        if self._hedge and self._hedge.active():
+            self._hedge.cancel()

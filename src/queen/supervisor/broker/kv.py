@@ -1,0 +1,75 @@
+"""The broker's key/value store."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+from twisted.internet.defer import Deferred
+
+from queen.supervisor.broker.client import Broker, Rejected, Request
+from queen.supervisor.broker.http import Answer, Unanswered
+
+BODY_BYTES = 16 * 2**20
+
+Operation = dict[str, Any]
+
+
+class Row(msgspec.Struct):
+    key: str
+    value: Any = None
+
+
+class Result(msgspec.Struct):
+    applied: bool | None = None
+    rows: list[Row] | None = None
+    truncated: bool = False
+
+
+class _Body(msgspec.Struct):
+    results: list[Result]
+
+
+def put(namespace: str, key: str, value: object, ttl: int) -> Operation:
+    return {"op": "put", "ns": namespace, "key": key, "value": value, "ttlSeconds": ttl}
+
+
+def delete(namespace: str, key: str) -> Operation:
+    return {"op": "delete", "ns": namespace, "key": key}
+
+
+def get_prefix(namespace: str, prefix: str, limit: int, *, keys_only: bool) -> Operation:
+    return {"op": "getPrefix", "ns": namespace, "prefix": prefix, "limit": limit, "keysOnly": keys_only}
+
+
+def parse_results(operations: Sequence[Operation], answer: Answer) -> list[Result]:
+    if answer.status != 200:
+        raise Rejected(answer.status)
+    try:
+        results = msgspec.json.decode(answer.body, type=_Body).results
+    except (ValueError, RecursionError):
+        raise Unanswered("a malformed answer") from None
+    if len(results) != len(operations):
+        raise Unanswered("an answer that does not match the request")
+    for operation, result in zip(operations, results, strict=True):
+        if operation["op"] == "put" and not result.applied:
+            raise Unanswered("a write was not applied")
+        if operation["op"] == "getPrefix" and result.rows is None:
+            raise Unanswered("a listing has no rows")
+    return results
+
+
+def call(broker: Broker, operations: Sequence[Operation]) -> Deferred[list[Result]]:
+    body = msgspec.json.encode({"operations": operations})
+    return broker.ask(Request("/api/v1/kv", partial(parse_results, operations), BODY_BYTES, body))
+
+
+async def remaining_rows(
+    broker: Broker, listing: Operation, first: Result, page: int, most: int
+) -> list[Row]:
+    """The rows of `first`, and of the pages after it, up to about `most`."""
+    rows, result = list(first.rows or []), first
+    while result.truncated and result.rows and len(rows) < most:
+        [result] = await call(broker, [{**listing, "limit": page, "after": result.rows[-1].key}])
+        rows += result.rows or []
+    return rows

@@ -1,0 +1,95 @@
+"""A status document in the key/value store, in upstream's format: a head, and the JSON in chunks."""
+
+import base64
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from queen.supervisor.broker import kv
+from queen.supervisor.broker.client import Broker
+from queen.supervisor.config.model import RemoteStatus
+from queen.supervisor.state import documents
+from queen.supervisor.state.documents import Document
+from queen.supervisor.state.status import without_worker_details
+
+FORMAT = "queen.supervisor.remote-status/v1"
+CHUNK_BYTES = 45_000
+MOST_CHUNKS = 24
+# A hundred full chunks stay well inside one answer.
+PAGE = 100
+MOST_ROWS = 5000
+NOT_CONFIGURED = "masters list each other through remote_status, which this configuration does not set"
+
+
+def operations_for(status: Document, settings: RemoteStatus) -> list[kv.Operation]:
+    # Each master writes this every few seconds, so it leaves out what no reader elsewhere shows.
+    shared = {key: value for key, value in without_worker_details(status).items() if key != "pools"}
+    content, write = msgspec.json.encode(shared), os.urandom(16).hex()
+    chunks = [content[start : start + CHUNK_BYTES] for start in range(0, len(content), CHUNK_BYTES)]
+    values: dict[str, Document] = {
+        "head": {"format": FORMAT, "write": write, "chunks": len(chunks), "bytes": len(content)}
+    }
+    for index, chunk in enumerate(chunks):
+        values[f"chunk/{index:04}"] = {
+            "write": write,
+            "index": index,
+            "data": base64.b64encode(chunk).decode(),
+        }
+    slot = f"{settings.key}/{status['instance_id']}"
+    return [
+        kv.put(settings.namespace, f"{slot}/{name}", value, settings.ttl) for name, value in values.items()
+    ]
+
+
+def statuses_in(rows: Iterable[kv.Row], key: str) -> list[Document]:
+    """The documents that are whole. One that was rewritten between two pages is left out."""
+    slots: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+    for row in rows:
+        instance, _, name = row.key.removeprefix(f"{key}/").partition("/")
+        slots[instance][name] = row.value
+    found = ((instance, _assembled(values)) for instance, values in slots.items())
+    return [status for instance, status in found if status and status.get("instance_id") == instance]
+
+
+async def list_instances(broker: Broker, settings: RemoteStatus, now: float) -> list[Document]:
+    listing = kv.get_prefix(settings.namespace, f"{settings.key}/", PAGE, keys_only=False)
+    [first] = await kv.call(broker, [listing])
+    statuses = statuses_in(await kv.remaining_rows(broker, listing, first, PAGE, MOST_ROWS), settings.key)
+    summaries = [summary_of(status, now) for status in statuses]
+    return sorted(summaries, key=lambda each: (not each["live"], each["hostname"] or "", each["instance_id"]))
+
+
+def summary_of(status: Document, now: float) -> Document:
+    """One instance as a fleet listing shows it. The document is another program's, so nothing is assumed."""
+    beat, lanes, settings = (status.get(key) for key in ("updated_at_epoch", "pool_status", "configuration"))
+    timeout = settings.get("heartbeat_timeout") if isinstance(settings, dict) else None
+    age = max(0, int(now) - beat) if documents.is_int(beat) else None
+    fresh = age is not None and age <= (timeout if documents.is_int(timeout) else 60)
+    lanes = [lane for lane in lanes if isinstance(lane, dict)] if isinstance(lanes, list) else []
+    names = ("instance_id", "hostname", "engine", "engine_version", "state")
+    return {
+        **{key: status[key][:128] if isinstance(status.get(key), str) else None for key in names},
+        **{
+            key: sum(lane[key] for lane in lanes if documents.is_int(lane.get(key)))
+            for key in ("running", "desired", "draining")
+        },
+        "heartbeat_age_seconds": age,
+        "live": fresh and status.get("state") in ("running", "paused"),
+    }
+
+
+def _assembled(values: dict[str, Any]) -> Document | None:
+    try:
+        head = values["head"]
+        if head["format"] != FORMAT or not documents.is_int(head["chunks"], 1, MOST_CHUNKS):
+            return None
+        chunks = [values[f"chunk/{index:04}"] for index in range(head["chunks"])]
+        if any(chunk["write"] != head["write"] for chunk in chunks):
+            return None
+        content = b"".join(base64.b64decode(chunk["data"], validate=True) for chunk in chunks)
+        return documents.parse(content) if len(content) == head["bytes"] else None
+    except (KeyError, TypeError, ValueError):
+        return None

@@ -1,0 +1,208 @@
+"""Learns of pushes as they happen, from one parked fetch for each connection.
+
+A fetch reads by offset and takes no lease. Each partition is first probed for the offset of its next message;
+the fetch parked at those offsets returns as soon as any of them is written.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+
+import msgspec
+from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet.task import deferLater
+from twisted.logger import Logger
+
+from queen.supervisor.broker.client import Broker, BrokerError, Rejected, Request
+from queen.supervisor.broker.http import Answer, TooLarge, Unanswered
+from queen.supervisor.policy.cadence import WATCH_REST_SECONDS
+
+MOST_ENTRIES = 1024
+BODY_BYTES = 8 * 2**20
+PAST_THE_END = 2**62 - 1
+PARK_SECONDS = 20
+MISSING_SECONDS = 30
+FAILURE_SECONDS = 5
+# Between two fetches, so that many busy queues cannot make us spin.
+GAP_SECONDS = 0.1
+OUT_OF_RANGE = "OFFSET_OUT_OF_RANGE"
+
+Partition = tuple[str, str]
+
+log = Logger()
+
+
+class Entry(msgspec.Struct, rename="camel", gc=False):
+    high_watermark: int = 0
+    error: str | None = None
+
+
+class _Body(msgspec.Struct):
+    entries: list[Entry]
+
+
+def parse_fetch(expected: int, answer: Answer) -> list[Entry]:
+    if answer.status != 200:
+        raise Rejected(answer.status)
+    try:
+        entries = msgspec.json.decode(answer.body, type=_Body).entries
+    except (ValueError, RecursionError):
+        raise Unanswered("a malformed answer") from None
+    if len(entries) != expected or not all(entry.high_watermark <= PAST_THE_END for entry in entries):
+        raise Unanswered("an answer that does not match the request")
+    return entries
+
+
+def fair_selection(partitions: Mapping[str, Sequence[str]]) -> list[Partition]:
+    """Take from the queues in turn, so that each is in the fetch even when not all partitions fit."""
+    columns = [zip(itertools.repeat(queue), names) for queue, names in partitions.items()]
+    in_turn = itertools.chain.from_iterable(itertools.zip_longest(*columns))
+    return list(itertools.islice(filter(None, in_turn), MOST_ENTRIES))
+
+
+class Watch:
+    def __init__(
+        self,
+        broker: Broker,
+        name: str,
+        pushed: Callable[[Collection[str]], None],
+        pushed_somewhere: Callable[[], None],
+    ) -> None:
+        self._broker, self._name, self._clock = broker, name, broker.reactor
+        self._pushed, self._pushed_somewhere = pushed, pushed_somewhere
+        self._partitions: dict[str, Sequence[str]] = {}
+        self._selection: list[Partition] | None = None
+        self._marks: dict[Partition, int] = {}
+        self._missing_until: dict[str, float] = {}
+        self._resting_until: dict[str, float] = {}
+        self._parked: Deferred[list[Entry]] | Deferred[None] | None = None
+        self._stopped = self._failing = self._overflow_noted = False
+        self._running = Deferred.fromCoroutine(self._run())
+
+    def follow(self, queue: str, partitions: Sequence[str]) -> None:
+        if list(self._partitions.get(queue, ())) != list(partitions):
+            self._partitions[queue], self._selection = partitions, None
+            self._unpark()
+
+    def exists(self, queue: str) -> None:
+        if self._missing_until.pop(queue, None) is not None:
+            self._unpark()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._running.cancel()
+
+    def _unpark(self) -> None:
+        if self._parked is not None:
+            self._parked.cancel()
+
+    async def _run(self) -> None:
+        pause = 0.0
+        while not self._stopped:
+            try:
+                await deferLater(self._clock, pause)
+                pause = GAP_SECONDS
+                pause = await self._round()
+                self._recovered()
+            except CancelledError:
+                continue
+            except BrokerError as error:
+                pause = self._failed(error)
+
+    async def _round(self) -> float:
+        """Returns how long to pause before the next."""
+        now = self._clock.seconds()
+        present = [each for each in self._selected() if self._missing_until.get(each[0], now) <= now]
+        if unmarked := [each for each in present if each not in self._marks]:
+            await self._probe(unmarked)
+            return GAP_SECONDS / 10
+        awake = [each for each in present if self._resting_until.get(each[0], now) <= now]
+        changes = [
+            at - now for at in (*self._resting_until.values(), *self._missing_until.values()) if at > now
+        ]
+        seconds = min([PARK_SECONDS, *changes])
+        try:
+            if not awake:
+                self._parked = deferLater(self._clock, seconds)
+                await self._parked
+                return 0
+            self._parked = fetch = self._fetch({each: self._marks[each] for each in awake}, seconds)
+            entries = await fetch
+        finally:
+            self._parked = None
+        if self._rearm(awake, entries):
+            return GAP_SECONDS
+        waited: float = self._clock.seconds() - now
+        if waited < seconds - GAP_SECONDS:
+            self._pushed_somewhere()
+            return max(GAP_SECONDS, WATCH_REST_SECONDS - waited)
+        return 0 if waited >= GAP_SECONDS else GAP_SECONDS
+
+    def _selected(self) -> list[Partition]:
+        if self._selection is None:
+            self._selection = fair_selection(self._partitions)
+            self._marks = {each: self._marks[each] for each in self._selection if each in self._marks}
+            if sum(map(len, self._partitions.values())) > MOST_ENTRIES and not self._overflow_noted:
+                self._overflow_noted = True
+                message = "only {most} partitions can be watched; pushes to the rest may wait for the poll"
+                log.warn(message, event="watch_limited", connection=self._name, most=MOST_ENTRIES)
+        return self._selection
+
+    async def _probe(self, partitions: list[Partition]) -> None:
+        entries = await self._fetch(dict.fromkeys(partitions, PAST_THE_END), 0)
+        written = set()
+        for (queue, name), entry in zip(partitions, entries, strict=True):
+            if entry.error in (None, OUT_OF_RANGE):
+                self._marks[queue, name] = max(0, entry.high_watermark)
+                written |= {queue} if entry.high_watermark > 0 else set()
+            else:
+                self._missing_until[queue] = self._clock.seconds() + MISSING_SECONDS
+        # A push may have come between the last depth read and now.
+        self._pushed(written)
+
+    def _rearm(self, partitions: list[Partition], entries: list[Entry]) -> bool:
+        grown = set()
+        for partition, entry in zip(partitions, entries, strict=True):
+            if entry.error is None and entry.high_watermark > self._marks[partition]:
+                grown.add(partition[0])
+            if entry.error in (None, OUT_OF_RANGE):
+                self._marks[partition] = max(0, entry.high_watermark)
+            else:
+                del self._marks[partition]
+        self._resting_until.update(dict.fromkeys(grown, self._clock.seconds() + WATCH_REST_SECONDS))
+        if grown:
+            self._pushed(grown)
+        return bool(grown)
+
+    def _fetch(self, offsets: Mapping[Partition, int], seconds: float) -> Deferred[list[Entry]]:
+        entries = [
+            {"queue": queue, "partition": name, "offset": offset, "maxBytes": 1}
+            for (queue, name), offset in offsets.items()
+        ]
+        body = msgspec.json.encode({"entries": entries, "maxWaitMs": math.ceil(seconds * 1000)})
+        parse = partial(parse_fetch, len(entries))
+        return self._broker.ask(Request("/api/v1/fetch", parse, BODY_BYTES, body, max(seconds, GAP_SECONDS)))
+
+    def _failed(self, error: BrokerError) -> float:
+        self._marks.clear()
+        if any(isinstance(cause, TooLarge) for cause in error.causes):
+            self._pushed(list(self._partitions))
+            return WATCH_REST_SECONDS
+        fields = {"connection": self._name, "error": str(error)}
+        refused = all(
+            isinstance(cause, Rejected) and cause.status in (401, 403, 404) for cause in error.causes
+        )
+        # A token file may be rotated, so its refusal is not final.
+        if refused and not self._broker.connection.bearer_token_file:
+            self._stopped = True
+            log.warn("the broker refuses the watch ({error}); polling goes on", event="watch_off", **fields)
+        elif not self._failing:
+            log.warn("the watch failed ({error}); polling goes on", event="watch_failed", **fields)
+        self._failing = True
+        return FAILURE_SECONDS
+
+    def _recovered(self) -> None:
+        if self._failing:
+            self._failing = False
+            log.info("the watch is back", event="watch_recovered", connection=self._name)

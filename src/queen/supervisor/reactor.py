@@ -1,0 +1,6 @@
+"""The type of the reactor that the edges are given."""
+
+from typing import Any
+
+# Twisted's reactors implement a dozen interfaces, and have no one type that says so.
+Reactor = Any
