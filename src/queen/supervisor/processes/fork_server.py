@@ -1,0 +1,223 @@
+"""The master's end of one fork server: requests on its stdin, answers and exits on its descriptor 3."""
+
+import json
+import os
+import signal
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+from attrs import define
+from twisted.internet.defer import Deferred
+from twisted.internet.protocol import ProcessProtocol
+from twisted.logger import Logger
+from twisted.python.failure import Failure
+
+from queen.supervisor.policy.launch import ForkServerLaunch
+from queen.supervisor.policy.observations import Exit
+from queen.supervisor.processes.children import Child, exit_code
+from queen.supervisor.processes.groups import Groups
+from queen.supervisor.processes.pipes import PipeReader
+from queen.supervisor.reactor import Reactor
+
+BOOT_SECONDS = 60
+FORK_SECONDS = 5
+CLOSE_SECONDS = 5
+LINE_BYTES = 2**20
+# More would risk filling the pipe, and a request's five seconds would be spent in line.
+MOST_IN_FLIGHT = 8
+ORPHAN_POLL_SECONDS = 0.5
+
+log = Logger()
+
+
+@define(eq=False)
+class Fork:
+    argv: Sequence[str]
+    env: Mapping[str, str | None]
+    protocol: ProcessProtocol
+    # Called in place of `protocol.makeConnection` when the worker has to be spawned after all.
+    fall_back: Callable[[], None]
+    timer: Any = None
+
+
+def parse_event(line: bytes) -> tuple[str, Any, Any] | None:
+    """("ready", version, None), ("forked", id, pid), ("failed", id, error) or ("exited", pid, status)."""
+    try:
+        event = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    match event:
+        case {"ready": str(version)}:
+            return "ready", version, None
+        case {"forked": int(number), "pid": int(pid)} if 1 < pid < 2**31:
+            return "forked", number, pid
+        case {"failed": int(number)}:
+            return "failed", number, str(event.get("error"))[:200]
+        case {"exited": int(pid), "status": int(status)} if 0 <= status < 2**16 and status & 0x7F != 0x7F:
+            return "exited", pid, status
+    return None
+
+
+class ForkServer(ProcessProtocol):
+    def __init__(self, reactor: Reactor, groups: Groups, launch: ForkServerLaunch, version: str) -> None:
+        self.state: Literal["booting", "ready", "broken"] = "booting"
+        # Fires with None once ready, or with what went wrong.
+        self.booted: Deferred[str | None] = Deferred()
+        self.ended: Deferred[None] = Deferred()
+        self.exited_while_booting = False
+        self.waiting: deque[Fork] = deque()
+        self.workers: dict[int, Child] = {}
+        self._reactor, self._groups, self._launch, self._version = reactor, groups, launch, version
+        self._sent: dict[int, Fork] = {}
+        self._overdue: set[int] = set()
+        self._last_id, self._partial = 0, b""
+        self._retired = self._dead = False
+        self._requests = -1
+        self._timer: Any = None
+
+    def start(self) -> None:
+        try:
+            self._child, self._requests, events = self._groups.spawn_server(self, self._launch, self._version)
+        except OSError as error:
+            self._dead = True
+            self._break(f"it could not be started ({error.strerror})")
+            self.ended.callback(None)
+            return
+        self._events = PipeReader(self._reactor, events, self._received)
+        self._timer = self._reactor.callLater(BOOT_SECONDS, self._boot_timed_out)
+
+    def fork(self, request: Fork) -> None:
+        self.waiting.append(request)
+        self._send()
+
+    def retire(self) -> None:
+        """It closes once its last worker has gone, because closing it kills them."""
+        self._retired = True
+        self.close_if_done()
+
+    def worker_exited(self, pid: int) -> None:
+        del self.workers[pid]
+        self.close_if_done()
+
+    def processExited(self, reason: Failure) -> None:
+        self._dead = True
+        self._events.finish()
+        self._cancel_timer()
+        if self._requests >= 0:
+            self.exited_while_booting = self.state == "booting"
+            self._close_requests()
+            self._break(f"it exited with {Exit(exit_code(reason))}")
+        for number in list(self._sent):
+            self._answered(number).fall_back()
+        self._poll_orphans()
+
+    def processEnded(self, reason: Failure) -> None:
+        self.ended.callback(None)
+
+    def _received(self, data: bytes) -> None:
+        *lines, partial = (self._partial + data).split(b"\n")
+        self._partial = partial[: LINE_BYTES + 1]
+        for line in lines:
+            match parse_event(line) if len(line) <= LINE_BYTES else None:
+                case ("ready", version, _) if self.state == "booting" and version == self._version:
+                    self._cancel_timer()
+                    self.state = "ready"
+                    self.booted.callback(None)
+                case ("forked", number, pid) if number in self._sent:
+                    self._adopt(self._answered(number).protocol, pid)
+                case ("forked", number, pid) if number in self._overdue:
+                    self._overdue.remove(number)
+                    self._groups.dismiss(self._adopt(ProcessProtocol(), pid))
+                case ("failed", number, error) if number in self._sent:
+                    request = self._answered(number)
+                    self._break(f"a fork failed ({error})")
+                    request.fall_back()
+                case ("exited", pid, status) if pid in self.workers:
+                    self._groups.children.exited(pid, status)
+        self._send()
+        self.close_if_done()
+
+    def _adopt(self, protocol: ProcessProtocol, pid: int) -> Child:
+        self.workers[pid] = self._groups.adopt(protocol, pid, lambda: self.worker_exited(pid))
+        return self.workers[pid]
+
+    def _send(self) -> None:
+        while self.state == "ready" and self.waiting and len(self._sent) < MOST_IN_FLIGHT:
+            request = self.waiting[0]
+            self._last_id += 1
+            line = (
+                json.dumps({"fork": {"id": self._last_id, "argv": request.argv, "env": request.env}}) + "\n"
+            )
+            try:
+                complete = os.write(self._requests, line.encode()) == len(line)
+            except OSError:
+                complete = False
+            if not complete:
+                self._break("it does not read its requests")
+                return
+            self._sent[self._last_id] = self.waiting.popleft()
+            request.timer = self._reactor.callLater(FORK_SECONDS, self._fork_timed_out, self._last_id)
+
+    def _answered(self, number: int) -> Fork:
+        request = self._sent.pop(number)
+        if request.timer.active():
+            request.timer.cancel()
+        return request
+
+    def _fork_timed_out(self, number: int) -> None:
+        request = self._answered(number)
+        self._overdue.add(number)
+        self._break(f"a fork was not answered within {FORK_SECONDS} s")
+        request.fall_back()
+        self.close_if_done()
+
+    def _boot_timed_out(self) -> None:
+        self._break(f"it was not ready within {BOOT_SECONDS} s")
+        self._child.signal_group(signal.SIGKILL)
+
+    def _break(self, fault: str) -> None:
+        before, self.state = self.state, "broken"
+        if before == "booting":
+            self.booted.callback(fault)
+        elif before == "ready":
+            log.warn(
+                "fork server: {fault}; workers are spawned from now on", event="prefork_failed", fault=fault
+            )
+        while self.waiting:
+            self.waiting.popleft().fall_back()
+
+    def close_if_done(self) -> None:
+        if (
+            not self._retired
+            or self._dead
+            or self._requests < 0
+            or self.workers
+            or self._sent
+            or self.waiting
+        ):
+            return
+        self._cancel_timer()
+        self._close_requests()
+        # One that is still booting is not listening, and has no workers to lose.
+        patience = 0 if self.state == "booting" else CLOSE_SECONDS
+        self.state = "broken"
+        self._timer = self._reactor.callLater(patience, self._child.signal_group, signal.SIGKILL)
+
+    def _close_requests(self) -> None:
+        self._groups.close_server_input(self._requests)
+        self._requests = -1
+
+    def _cancel_timer(self) -> None:
+        if self._timer and self._timer.active():
+            self._timer.cancel()
+
+    def _poll_orphans(self) -> None:
+        """On Linux they are now ours to reap. One that vanishes unreaped counts as exit 0."""
+        for pid in list(self.workers):
+            try:
+                os.kill(pid, 0)
+            except OSError:
+                self._groups.children.exited(pid, 0)
+        if self.workers:
+            self._reactor.callLater(ORPHAN_POLL_SECONDS, self._poll_orphans)

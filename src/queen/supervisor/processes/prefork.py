@@ -1,0 +1,114 @@
+"""Which fork server, if any, starts a pool's next worker."""
+
+import math
+from collections.abc import Collection
+
+from attrs import define
+from twisted.internet.defer import Deferred, gatherResults
+from twisted.logger import Logger
+
+from queen.supervisor.policy.launch import ForkServerLaunch
+from queen.supervisor.processes.fork_server import Fork, ForkServer
+from queen.supervisor.processes.groups import Groups
+from queen.supervisor.reactor import Reactor
+
+# v2 only adds a `command` to requests, which defaults to the `queue:work` that we run. Every Laravel package
+# so far accepts v1 and only the newest accept v2, so v2 is asked for when v1 is turned down.
+V1, V2 = "queen.fork-server/v1", "queen.fork-server/v2"
+FIRST_RETRY_SECONDS = 60
+LONGEST_RETRY_SECONDS = 900
+
+log = Logger()
+
+
+@define(eq=False)
+class Slot:
+    launch: ForkServerLaunch
+    server: ForkServer | None = None
+    failed_boots: int = 0
+    retry_at: float = -math.inf
+
+
+class Prefork:
+    def __init__(self, reactor: Reactor, groups: Groups) -> None:
+        self._reactor, self._groups = reactor, groups
+        self._slots: dict[ForkServerLaunch, Slot] = {}
+        # From before a roll. Their servers still hold the code to go back to.
+        self._previous: dict[ForkServerLaunch, Slot] = {}
+        self._servers: set[ForkServer] = set()
+
+    def begin(self, launches: Collection[ForkServerLaunch], renewed: Collection[ForkServerLaunch]) -> None:
+        """Have a server for each of `launches`: a new one for those in `renewed`."""
+        self._previous = self._slots
+        self._slots = {
+            launch: slot
+            for launch, slot in self._slots.items()
+            if launch in launches and launch not in renewed
+        }
+        for launch in launches:
+            if launch not in self._slots:
+                self._boot(self._slots.setdefault(launch, Slot(launch)), V1)
+
+    def end(self, keep_new: bool) -> None:
+        if not keep_new:
+            self._slots, self._previous = self._previous, self._slots
+        for slot in set(self._previous.values()) - set(self._slots.values()):
+            self._retire(slot)
+        self._previous = {}
+
+    def fork(self, launch: ForkServerLaunch, request: Fork) -> None:
+        slot = self._slots.get(launch)
+        if slot and slot.server and slot.server.state != "broken":
+            slot.server.fork(request)
+        else:
+            request.fall_back()
+
+    def cancel(self, request: Fork) -> bool:
+        """True if the request had not been sent, and now will not be."""
+        for server in self._servers:
+            if request in server.waiting:
+                server.waiting.remove(request)
+                server.close_if_done()
+                return True
+        return False
+
+    def restart_was_asked(self, launch: ForkServerLaunch, pid: int) -> None:
+        """A worker left for `queue:restart`, so the code that its server holds is old."""
+        slot = self._slots.get(launch)
+        if slot is None or slot.server is None:
+            return
+        unusable = slot.server.state == "broken" and self._reactor.seconds() >= slot.retry_at
+        if unusable or (pid in slot.server.workers and slot.server.state == "ready"):
+            self._retire(slot)
+            self._boot(slot, V1)
+
+    def close(self) -> Deferred[list[None]]:
+        ended = [server.ended for server in self._servers]
+        for server in list(self._servers):
+            server.retire()
+        return gatherResults(ended)
+
+    def _retire(self, slot: Slot) -> None:
+        if slot.server:
+            slot.server.retire()
+            slot.server = None
+
+    def _boot(self, slot: Slot, version: str) -> None:
+        server = slot.server = ForkServer(self._reactor, self._groups, slot.launch, version)
+        self._servers.add(server)
+        server.ended.addCallback(lambda _: self._servers.remove(server))
+        server.booted.addCallback(self._booted, slot, server, version)
+        server.start()
+
+    def _booted(self, fault: str | None, slot: Slot, server: ForkServer, version: str) -> None:
+        if fault is None:
+            slot.failed_boots = 0
+            log.info("the fork server is ready ({version})", event="prefork_ready", version=version)
+        elif slot.server is server and server.exited_while_booting and version == V1 and slot.launch.laravel:
+            self._boot(slot, V2)
+            while server.waiting:
+                self.fork(slot.launch, server.waiting.popleft())
+        else:
+            delay = min(FIRST_RETRY_SECONDS * 2**slot.failed_boots, LONGEST_RETRY_SECONDS)
+            slot.failed_boots, slot.retry_at = slot.failed_boots + 1, self._reactor.seconds() + delay
+            log.warn("fork server: {fault}; workers are spawned instead", event="prefork_failed", fault=fault)
