@@ -56,7 +56,7 @@ def run_export(command: ExportCommand, seconds: float = EXPORT_SECONDS) -> Expor
     try:
         exporter = subprocess.Popen(command.argv, cwd=command.cwd, env=command.env, stdout=subprocess.PIPE)
     except OSError as error:
-        raise _not_started(command, error) from None
+        raise not_started(command, error) from None
     assert exporter.stdout is not None
     try:
         with selectors.DefaultSelector() as selector:
@@ -78,7 +78,7 @@ def run_export(command: ExportCommand, seconds: float = EXPORT_SECONDS) -> Expor
     return ExportResult(None, bytes(output))
 
 
-def _not_started(command: ExportCommand, error: OSError) -> ConfigError:
+def not_started(command: ExportCommand, error: OSError) -> ConfigError:
     if error.filename == command.cwd:
         fault = f"the directory {shown(command.cwd)} cannot be entered ({error.strerror}); check the path"
     else:

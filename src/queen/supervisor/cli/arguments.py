@@ -1,0 +1,133 @@
+"""queen-ctl's command line."""
+
+import argparse
+from collections.abc import Sequence
+
+from queen.supervisor import __version__
+
+Arguments = argparse.Namespace
+
+COMMANDS = {
+    "status": "show the master and its queues",
+    "explain": "say why each queue has its size",
+    "pause": "drain the workers, and start none until continue",
+    "continue": "undo a pause",
+    "terminate": "drain the workers and end the master",
+    "reload": "read the configuration again, and roll the pools that changed",
+    "restart": "roll the workers onto new code",
+    "scale": "change a pool's bounds until --reset, or until the master ends",
+    "dashboard": "print a URL that signs a browser in to the dashboard",
+    "config": "validate the configuration, and print it resolved",
+    "simulate": "replay a trace of jobs against a configuration, offline",
+}
+WHERE = {
+    "--state-directory": ("DIR", "the master's state directory: the quickest way to name it"),
+    "--config": ("FILE", "a .toml file, or a resolved JSON document"),
+    "--php": ("BIN", "the PHP that runs Laravel's export"),
+    "--artisan": ("PATH", "the Laravel application's artisan"),
+}
+SWITCHES = {
+    "status": {
+        "--json": "print the status and its verdicts as one line of JSON",
+        "--check": "exit 1 unless the master is ready",
+        "--check-capacity": "exit 1 unless every queue is healthy and has its desired workers",
+        "--check-liveness": "exit 1 unless the master is alive; a paused one is",
+        "--watch": "keep the table live",
+        "--fleet": "list every master that publishes a remote status",
+    },
+    "explain": {"--json": "print JSON"},
+    "terminate": {"--wait": "return once the master has stopped"},
+    "reload": {"--force": "accept a gap where process_limit leaves no slot for a successor"},
+    "restart": {"--force": "accept a gap where process_limit leaves no slot for a successor"},
+    "scale": {"--reset": "go back to the configured bounds"},
+    "config": {"--pretty": "indent", "--for-engine": "include tokens and header values"},
+    "simulate": {"--json": "print the figures as JSON"},
+}
+FENCED = ("status", "pause", "continue", "terminate", "reload", "restart", "scale")
+
+
+def parse_arguments(words: Sequence[str]) -> Arguments:
+    """Exits with 2 on wrong usage."""
+    parser = argparse.ArgumentParser(
+        prog="queen-ctl",
+        description="Look at a Queen supervisor, and control it.",
+        epilog="With no source named it uses QUEEN_SUPERVISOR_STATE_DIRECTORY, "
+        "then ./queen.toml, then ./artisan.",
+        allow_abbrev=False,
+        formatter_class=_formatter,
+    )
+    parser.add_argument("-V", "--version", action="version", version=f"queen-ctl {__version__}")
+    _add_where(parser, None)
+    parser.set_defaults(command="status")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    # Building all the parsers would cost a probe more than its work does.
+    chosen = {}
+    for name in [words[0]] if words and words[0] in COMMANDS else COMMANDS:
+        summary = COMMANDS[name]
+        chosen[name] = commands.add_parser(
+            name, help=summary, description=summary, allow_abbrev=False, formatter_class=_formatter
+        )
+        _add_own(chosen[name], name)
+    arguments = parser.parse_args(words)
+    if fault := _conflict(arguments):
+        chosen[arguments.command].error(fault)
+    return arguments
+
+
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    # A fixed width spares argparse the import of shutil.
+    return argparse.HelpFormatter(prog, width=100)
+
+
+def _add_where(parser: argparse.ArgumentParser, default: object) -> None:
+    for flag, (metavar, summary) in WHERE.items():
+        parser.add_argument(flag, metavar=metavar, help=summary, default=default)
+
+
+def _add_own(parser: argparse.ArgumentParser, name: str) -> None:
+    if name in ("explain", "pause", "continue", "restart", "scale"):
+        parser.add_argument("pool", metavar="POOL", nargs=None if name == "scale" else "?")
+    for flag, summary in SWITCHES.get(name, {}).items():
+        parser.add_argument(flag, action="store_true", help=summary)
+    if name == "scale":
+        parser.add_argument("--min", type=int, metavar="N", help="min_processes")
+        parser.add_argument("--max", type=int, metavar="N", help="max_processes")
+    if name == "simulate":
+        parser.add_argument(
+            "--trace", required=True, metavar="CSV", help="columns arrival, queue, runtime, in seconds"
+        )
+        parser.add_argument(
+            "--boot",
+            type=float,
+            default=0.5,
+            metavar="SECONDS",
+            help="a worker's start-up time (default: 0.5)",
+        )
+        parser.add_argument(
+            "--partitions", type=int, metavar="N", help="partitions of each queue (default: unlimited)"
+        )
+    if name in FENCED:
+        parser.add_argument("--instance", metavar="ID", help="fail unless the master is this instance")
+    _add_where(parser, argparse.SUPPRESS)
+
+
+def _conflict(arguments: Arguments) -> str | None:
+    if arguments.config and (arguments.php or arguments.artisan):
+        return "--config cannot be combined with --php or --artisan"
+    if "" in (arguments.state_directory, arguments.config, arguments.php, arguments.artisan):
+        return "a path cannot be empty"
+    if arguments.command == "scale" and arguments.reset == (
+        arguments.min is not None or arguments.max is not None
+    ):
+        return "give --min, --max or both, or else --reset"
+    if arguments.command == "simulate" and not 0 <= arguments.boot <= 3600:
+        return "--boot must be from 0 to 3600 seconds"
+    if arguments.command == "simulate" and arguments.partitions is not None and arguments.partitions < 1:
+        return "--partitions must be at least 1"
+    if arguments.command == "status":
+        checks = arguments.check or arguments.check_capacity or arguments.check_liveness
+        if arguments.watch and (checks or arguments.json or arguments.fleet):
+            return "--watch shows only the table"
+        if arguments.fleet and checks:
+            return "checks are for one master, not for --fleet"
+    return None

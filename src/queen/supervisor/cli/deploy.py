@@ -1,0 +1,42 @@
+"""queen-ctl reload, restart and scale, with their progress."""
+
+import sys
+import time
+
+from queen.supervisor.cli.arguments import Arguments
+from queen.supervisor.cli.control import without_socket
+from queen.supervisor.cli.output import Failure, plain, say
+from queen.supervisor.cli.target import state_directory
+from queen.supervisor.control.client import CommandFailed, NoSocket, call
+from queen.supervisor.state.directory import StateDirectory
+from queen.supervisor.state.reader import read_assessed
+
+
+def run(arguments: Arguments) -> int:
+    directory = state_directory(arguments)
+    names = {"instance": "instance", "pool": "pool", "force": "force", "minimum": "min", "maximum": "max"}
+    fields: dict[str, object] = {field: getattr(arguments, name, None) for field, name in names.items()}
+    try:
+        say(plain(call(directory, arguments.command.title(), fields, None, Progress(directory).show)))
+    except CommandFailed as error:
+        raise Failure(error) from None
+    except NoSocket:
+        raise without_socket(directory, arguments.command) from None
+    return 0
+
+
+class Progress:
+    def __init__(self, directory: StateDirectory) -> None:
+        self._directory, self._shown = directory, ""
+
+    def show(self) -> None:
+        """A roll has no time limit, so the heartbeat is what tells a slow one from a frozen master."""
+        status = read_assessed(self._directory, time.time())
+        if status.get("state") == "stale":
+            raise Failure(f"gave up waiting, and the outcome is unknown: {status['liveness_issue']}")
+        if roll := status.get("roll"):
+            done = f"{roll['workers'] - roll['remaining']} of {roll['workers']}"
+            line = f"{done} replaced, {roll['unproven']} proving, {status['draining']} draining"
+            if line != self._shown:
+                self._shown = line
+                print(line, file=sys.stderr, flush=True)

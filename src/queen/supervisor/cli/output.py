@@ -1,0 +1,37 @@
+"""Words for the terminal. What they quote comes from files and workers, and stays text."""
+
+import sys
+
+
+class Failure(Exception):
+    """Ends a command with this message and exit status 1."""
+
+
+def plain(value: object) -> str:
+    text = str(value)
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str) -> None:
+    # As bytes, so that a queue's name cannot fail to print under some locale.
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace") + b"\n")
+    sys.stdout.flush()
+
+
+def complain(message: str) -> int:
+    print("queen-ctl: " + "\n".join(map(plain, message.split("\n"))), file=sys.stderr, flush=True)
+    return 1
+
+
+def table(rows: list[list[object]]) -> str:
+    """The first row is the heading. None shows as a dash."""
+    cells = [["-" if value is None else plain(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def duration(seconds: int) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length} {unit}"
+    return f"{seconds} s"

@@ -1,0 +1,56 @@
+"""The command line that `queen-supervisor` and `twistd queen` share."""
+
+import argparse
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from queen.supervisor import __version__
+from queen.supervisor.config.listen import parse_listen
+
+
+class Options(NamedTuple):
+    config: str | None
+    php: str | None
+    artisan: str | None
+    http: tuple[str, int] | None
+
+
+def parse_options(arguments: Sequence[str], prog: str) -> Options:
+    """Exits with 2 on wrong usage, and with 0 after help or the version."""
+    parser = argparse.ArgumentParser(
+        prog=prog,
+        description="Start, scale and drain the workers of a Queen broker.",
+        epilog="With no source named it uses ./queen.toml, else the export of ./artisan. "
+        "SIGTERM, SIGINT and SIGQUIT drain the workers and exit 0. SIGHUP reloads.",
+        allow_abbrev=False,
+    )
+    version = f"queen-supervisor {__version__}"
+    parser.add_argument("-V", "--version", action="version", version=version)
+    parser.add_argument(
+        "--config", metavar="FILE", action="append", help="a .toml file, or a resolved JSON document"
+    )
+    parser.add_argument(
+        "--php", metavar="BIN", action="append", help="the PHP that runs Laravel's export (default: php)"
+    )
+    parser.add_argument(
+        "--artisan", metavar="PATH", action="append", help="the Laravel application's artisan"
+    )
+    parser.add_argument(
+        "--http", metavar="HOST:PORT", action="append", help="serve probes, metrics and the dashboard"
+    )
+    # Help and the version win over any mistake beside them.
+    for flags in (("-h", "--help"), ("-V", "--version")):
+        if set(flags) & set(arguments):
+            parser.parse_args([flags[1]])
+
+    given = vars(parser.parse_args(arguments))
+    for name, values in given.items():
+        if values and (len(values) > 1 or not values[0]):
+            parser.error(f"--{name} takes one value, once")
+    config, php, artisan, http = ((given[name] or [None])[0] for name in Options._fields)
+    if config and (php or artisan):
+        parser.error("--config cannot be combined with --php or --artisan; use [laravel] in a TOML file")
+    try:
+        return Options(config, php, artisan, parse_listen(http) if http else None)
+    except ValueError as error:
+        parser.error(f"--http {error}")

@@ -1,0 +1,48 @@
+"""Scans workers' telemetry for job runtimes, a little at a time."""
+
+import time
+from collections.abc import Iterator
+
+from twisted.internet.task import Cooperator
+
+from queen.supervisor.master.engine import Engine
+from queen.supervisor.master.loops import Loop, Trouble
+from queen.supervisor.policy.launch import uses_telemetry
+from queen.supervisor.state.telemetry import TelemetryFiles, runtimes
+
+
+class Runtimes:
+    def __init__(self, engine: Engine, files: TelemetryFiles) -> None:
+        self._policy, self._files = engine.policy, files
+        self._cooperator = Cooperator(scheduler=lambda work: engine.reactor.callLater(0, work))
+        self._loop = Loop(engine.reactor, self._begin)
+        self._trouble = Trouble("telemetry", "telemetry can be read again")
+        self._scanning = False
+
+    def start(self) -> None:
+        self._loop.start(self._policy.config.poll_interval)
+
+    def stop(self) -> None:
+        self._loop.stop()
+        self._files.remove_departed()
+
+    def _begin(self) -> None:
+        if not any(map(uses_telemetry, self._policy.config.pools.values())):
+            self._files.remove_departed()
+        elif not self._scanning:
+            self._scanning = True
+            self._cooperator.cooperate(self._scan())
+
+    def _scan(self) -> Iterator[None]:
+        try:
+            yield from self._files.scan(self._policy.config.telemetry_ttl, time.time())
+            files = self._files.files
+            for name, pool in self._policy.config.pools.items():
+                if uses_telemetry(pool):
+                    self._policy.runtimes_read(name, runtimes(files, pool))
+                    yield
+            self._trouble.clear()
+        except OSError as error:
+            self._trouble.report(f"cannot read telemetry ({error.strerror}); the last runtimes are used")
+        finally:
+            self._scanning = False
