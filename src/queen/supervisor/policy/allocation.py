@@ -102,7 +102,7 @@ def _asked(pool: Pool, demands: Sequence[Demand], share: Share) -> int:
     pairs = list(zip(demands, pool.queues, strict=True))
     if pool.strategy == "wait":
         return sum(max(demand.wanted, floor_of(pool, queue)) for demand, queue in pairs)
-    pressure = 0.0
+    pressure, unused_floors = 0.0, 0
     for demand, queue in pairs:
         own_max = pool.limits.get(queue, NO_LIMITS).max
         usable = min(
@@ -110,9 +110,12 @@ def _asked(pool: Pool, demands: Sequence[Demand], share: Share) -> int:
             math.inf if own_max is None else own_max * share.replicas,
         )
         pressure += min(demand.weight, usable * work_per_worker(pool))
+        unused_floors += max(0, floor_of(pool, queue) - share.of(demand.asked))
+    # Upstream takes per-queue minima out of the total. They must not come out of a total that caps have cut.
+    uncapped = workers_for(pool, sum(demand.weight for demand in demands))
+    asked = min(share.of(uncapped), share.of(workers_for(pool, pressure)) + unused_floors)
     backlogged = sum(d.weight > 0 for d in demands) if pool.balance == "auto" else 0
-    fleet = max(workers_for(pool, pressure), backlogged)
-    return max(share.of(fleet), math.ceil(backlogged / share.replicas))
+    return max(asked, math.ceil(backlogged / share.replicas))
 
 
 def _first_workers(pool: Pool, floors: Counts, total: int, unserved: list[int], share: Share) -> Counts:

@@ -111,6 +111,10 @@ class Lane:
         return self.launch.laravel or self.pool.graceful or self.reporting
 
     @property
+    def is_booting(self) -> bool:
+        return bool(self.running) and not next(reversed(self.running.values())).proven
+
+    @property
     def has_backlog(self) -> bool:
         depth = self.depth
         if depth is None:

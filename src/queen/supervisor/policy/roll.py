@@ -121,7 +121,11 @@ class Rolls:
             pools[lane.pool.name].sized_at >= roll.began_at or pools[lane.pool.name].paused
             for lane in roll.lanes
         )
-        filled = all(len(lane.running) >= lane.size for lane in roll.lanes - roll.vouched)
+        # A slot that an old worker holds for a long job is filled later, once the new code is proven.
+        filled = all(
+            len(lane.running) >= lane.size or (lane.running and lane.short_of_slots)
+            for lane in roll.lanes - roll.vouched
+        )
         return sized and filled and not roll.remaining
 
     def _free_a_slot(self, roll: Roll, now: float) -> None:

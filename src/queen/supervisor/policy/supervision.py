@@ -211,7 +211,8 @@ class Supervision:
         if not (pool.watched and lane.pool.strategy == "wait"):
             return False
         recently_active = lane.forecast.load or now - lane.active_at <= LAST_WORKER_SECONDS + TICK
-        return bool(recently_active) or lane.desired > lane.target or lane.looks_saturated(self._read_report)
+        unsettled = lane.desired > lane.target or lane.is_booting
+        return bool(recently_active) or unsettled or lane.looks_saturated(self._read_report)
 
     def _look_after(self, lane: Lane, now: float) -> None:
         rounds.look_after(lane, self.roster, self.config.shutdown_grace, self._read_report, now)

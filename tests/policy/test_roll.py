@@ -1,0 +1,97 @@
+"""Reloads and restarts."""
+
+from queen.supervisor.policy.actions import RollEnded
+from queen.supervisor.policy.roll import READY_SECONDS, Refused
+from tests.policy.rig import PolicyCase, backlog, configured, laravel
+
+
+def four(name="jobs", **keys):
+    return laravel(name, **{"min_processes": 4, "max_processes": 4, **keys})
+
+
+class RollTests(PolicyCase):
+    def restart(self, rig, **keywords):
+        return rig.tell("reconfigure", rig.policy.config, restarted=list(rig.policy.config.pools), **keywords)
+
+    def reload(self, rig, *pools, **top):
+        return rig.tell("reconfigure", configured(*pools, **top))
+
+    def test_an_old_worker_leaves_only_when_a_new_one_is_ready(self):
+        rig = self.rig(four())
+        old, rig.new_workers = rig.workers(), "starting"
+        self.assertEqual(self.restart(rig), 4)
+        self.assertEqual((len(rig.run(20).started), rig.drained), (5, []))
+        rig.new_workers = "idle"
+        rig.report(rig.started[-1], "idle")
+        self.assertEqual((set(rig.run(2).drained), rig.size(), rig.rolls), (set(old), 4, [RollEnded()]))
+
+    def test_a_worker_that_reports_nothing_proves_itself_by_staying_up(self):
+        rig = self.rig(four(min_processes=0))
+        rig.new_workers, rig.depths["default"] = None, backlog(10)
+        self.restart(rig.run(5))
+        self.assertEqual(rig.run(2.5).drained, [])
+        self.assertEqual((len(rig.run(1).drained), rig.rolls), (1, [RollEnded()]))
+
+    def test_a_crash_stops_the_roll_and_brings_the_old_configuration_back(self):
+        rig = self.rig(four())
+        old, before, rig.crash = rig.workers(), rig.policy.config, 3
+        self.reload(rig, four(tries=9), laravel("added"))
+        [outcome] = rig.run(10).rolls
+        self.assertIn("exited with status 3", outcome.fault)
+        self.assertEqual((rig.alive, rig.policy.config, rig.lane().circuit.state), (old, before, "closed"))
+
+    def test_so_does_a_worker_that_never_becomes_ready(self):
+        rig = self.rig(four())
+        old, rig.new_workers = rig.workers(), "starting"
+        self.restart(rig)
+        self.assertIn("not ready", rig.run(READY_SECONDS + 1).rolls[0].fault)
+        self.assertEqual(rig.alive, old)
+
+    def test_a_reload_touches_only_what_changed(self):
+        rig = self.rig(four("kept"), four("changed"), four("removed"))
+        kept = rig.workers(pool="kept")
+        replaced = self.reload(rig, four("kept", scale_down_delay=5), four("changed", tries=9), four("added"))
+        rig.run(3)
+        self.assertEqual((replaced, rig.rolls, rig.workers(pool="kept")), (4, [RollEnded()], kept))
+        self.assertEqual({worker.lane.pool.name for worker in rig.drained}, {"changed", "removed"})
+        self.assertEqual({worker.lane.pool.name for worker in rig.alive}, {"kept", "changed", "added"})
+
+    def test_a_long_job_finishes_while_new_workers_serve_within_the_limit(self):
+        rig = self.rig(four(), process_limit=4)
+        busy = rig.workers()[3]
+        rig.occupy([busy], timeout=0)
+        self.restart(rig.run(1))
+        for _ in range(400):
+            self.assertTrue(len(rig.run().alive) <= 4 and rig.size() >= 3)
+        self.assertEqual((rig.drained[-1], rig.killed, rig.rolls), (busy, [], [RollEnded()]))
+        rig.finish([busy])
+        self.assertEqual(rig.size(), 4)
+
+    def test_a_queue_s_last_worker_gives_up_its_slot_only_by_force(self):
+        rig = self.rig(laravel(max_processes=1), process_limit=1)
+        old = rig.workers()
+        self.assertIn("--force", str(self.assertRaises(Refused, self.restart, rig)))
+        self.assertEqual(rig.run(5).workers(), old)
+        self.restart(rig, force=True)
+        self.assertEqual((rig.run(2).drained, rig.size(), rig.rolls), (old, 1, [RollEnded()]))
+
+    def test_it_borrows_a_slot_from_a_larger_queue(self):
+        rig = self.rig(four("large"), laravel("small", max_processes=1), process_limit=5)
+        self.restart(rig)
+        for _ in range(40):
+            self.assertTrue(rig.run().workers(pool="small"))
+        self.assertEqual((len(rig.drained), rig.size(), rig.rolls), (5, 5, [RollEnded()]))
+
+    def test_one_roll_at_a_time_and_pause_ends_it(self):
+        rig = self.rig(four())
+        rig.new_workers = "starting"
+        self.restart(rig)
+        self.assertRaises(Refused, self.restart, rig)
+        rig.tell("pause")
+        self.assertIn("told to pause", rig.rolls[0].fault)
+        self.assertEqual(rig.alive, [])
+
+    def test_a_lowered_maximum_applies_at_once(self):
+        rig = self.rig(laravel(scale_down_delay=600), depths={"default": backlog(500)}).run(2)
+        self.reload(rig, laravel(scale_down_delay=600, max_processes=3, balance_max_shift=1))
+        self.assertEqual(rig.size(), 3)
