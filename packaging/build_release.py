@@ -7,7 +7,7 @@ import sysconfig
 import venv
 from pathlib import Path
 
-from sources import fingerprint, source_files
+from sources import source_files, stamp
 
 ROOT = Path(__file__).resolve().parents[1]
 WORK = ROOT / "build" / "release"
@@ -19,7 +19,6 @@ def main() -> None:
         print("note: this Python is static. PyInstaller needs its libpython too, or another PYTHON=")
     shutil.rmtree(WORK, ignore_errors=True)
     source = copy_sources(WORK / "source")
-    built_from = fingerprint(source)
     python = install_wheel(source, WORK / "environment")
 
     scripts = source / "packaging"
@@ -27,7 +26,8 @@ def main() -> None:
     run("bundling", python, *freeze, scripts / "bundle.spec")
     run("packing", python, scripts / "write_archive.py", "bundle", "dist")
     run("writing the manifest", python, scripts / "write_manifest.py", "dist")
-    (WORK / "dist" / ".sources").write_text(built_from)
+    (archive,) = (WORK / "dist").glob("*.tar.gz")
+    (WORK / "dist" / ".sources").write_text(stamp(source, archive))
     replace_dist(WORK / "dist")
 
 
@@ -57,7 +57,7 @@ def run(step: str, python: Path, *arguments: str | Path) -> None:
 
 def replace_dist(built: Path) -> None:
     DIST.mkdir(exist_ok=True)
-    for path in sorted(built.iterdir(), reverse=True):
+    for path in sorted(built.iterdir()):
         shutil.copy(path, DIST)
         if not path.name.startswith("."):
             print(f"wrote dist/{path.name}")

@@ -9,14 +9,16 @@ from pathlib import Path
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules
 
 HERE = Path(SPECPATH)
-# Each command, with the modules that it imports by name, which the analysis cannot follow.
-COMMANDS = {
-    "queen-supervisor": [],
-    "queen-ctl": collect_submodules("queen.supervisor.cli"),
-    "queen-install": [],
-}
+# queen-worker and queen-dev run an application's Python code, so they belong in its environment.
+LEFT_OUT = {"worker", "dev"}
+MODULES = collect_submodules(
+    "queen.supervisor", filter=lambda name: LEFT_OUT.isdisjoint(name.split(".")[2:3]), on_error="raise"
+)
+# Each command, with the modules that it may import by name, which the analysis cannot follow.
+COMMANDS = {"queen-supervisor": MODULES, "queen-ctl": MODULES, "queen-install": []}
 # Reached only by optional imports. certifi must stay out, so that the host decides whom to trust.
 UNUSED = ["certifi", "curses", "multiprocessing", "pkg_resources", "readline", "setuptools", "sqlite3", "tkinter"]
+UNUSED += ["_uuid", "bz2", "lzma"]
 # On macOS, stripping would invalidate the libraries' signatures.
 STRIP = sys.platform == "linux"
 

@@ -1,4 +1,4 @@
-"""The files that a bundle is built from, and a fingerprint by which the tests know a stale one."""
+"""The files that a bundle is built from, and the stamp by which the tests know a stale one."""
 
 import hashlib
 from pathlib import Path
@@ -12,8 +12,9 @@ def source_files(root: Path) -> list[Path]:
     return sorted(path.relative_to(root) for path in found if path.is_file() and path.suffix != ".pyc")
 
 
-def fingerprint(root: Path) -> str:
-    digest = hashlib.sha256()
+def stamp(root: Path, archive: Path) -> str:
+    """Changes with any source under `root`, and with the archive."""
+    digest = hashlib.sha256(archive.read_bytes())
     for path in source_files(root):
         digest.update(bytes(path) + b"\0" + hashlib.sha256((root / path).read_bytes()).digest())
     return digest.hexdigest()

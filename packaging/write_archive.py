@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import subprocess
 import sys
 import sysconfig
 import tarfile
@@ -16,7 +17,7 @@ LICENCE = re.compile(r"\.dist-info/(licenses/|LICEN[CS]E|COPYING|NOTICE)")
 
 
 def main(bundle: Path, directory: Path) -> None:
-    add_licences(bundle / "licenses")
+    add_licences(bundle)
     directory.mkdir(exist_ok=True)
     name = f"queen-supervisor-{__version__}-{host_target()}"
     # The installer accepts no links.
@@ -24,14 +25,28 @@ def main(bundle: Path, directory: Path) -> None:
         archive.add(bundle, name, filter=anonymous)
 
 
-def add_licences(directory: Path) -> None:
+def add_licences(bundle: Path) -> None:
     licences = [("python", path) for path in Path(sysconfig.get_path("stdlib")).glob("LICENSE.txt")]
     for package in distributions():
         if package.name not in BUILD_TOOLS:
             licences += [(package.name, file.locate()) for file in package.files if LICENCE.search(str(file))]
+    for library in (bundle / "_internal").glob("lib*"):
+        if not library.name.startswith("libpython"):
+            licences += [(library.name, path) for path in system_licences(library.name)]
     for name, path in licences:
-        (directory / name).mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, directory / name / path.name)
+        (bundle / "licenses" / name).mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, bundle / "licenses" / name / path.name)
+
+
+def system_licences(library: str) -> list[Path]:
+    """Of a shared library that the bundler copied from this host, such as OpenSSL."""
+    owners = ""
+    if shutil.which("dpkg-query"):
+        owners = subprocess.run(["dpkg-query", "-S", f"*/{library}"], capture_output=True, text=True).stdout
+    paths = [Path("/usr/share/doc", line.partition(":")[0], "copyright") for line in owners.splitlines()]
+    if not (found := [path for path in paths if path.is_file()]):
+        print(f"note: found no licence for {library} on this host, so the archive lacks it")
+    return found
 
 
 def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:

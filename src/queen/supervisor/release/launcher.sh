@@ -26,13 +26,12 @@ enter_version() {
   cd -P "${launcher%/*}/.." || refuse "cannot enter the directory of $launcher"
 }
 
-choose_hasher() {
-  if command -v sha256sum >/dev/null; then
-    sha256() { sha256sum -- "$@"; }
-  elif command -v shasum >/dev/null; then
-    sha256() { shasum -a 256 -- "$@"; }
+# Prints as sha256sum does. OpenSSL comes first because it uses the processor's SHA instructions.
+sha256() {
+  if sums=$(openssl dgst -sha256 -r "$@" 2>/dev/null); then
+    printf '%s\n' "$sums" | tr '*' ' '
   else
-    refuse "cannot check the installation: neither sha256sum nor shasum is on PATH"
+    sha256sum -- "$@"
   fi
 }
 
@@ -48,7 +47,8 @@ read_receipt() {
   check_readable receipt.sha256
   read -r format <receipt
   [ "$format" = "queen-supervisor-receipt 1" ] || damaged receipt "is not a receipt of format 1"
-  [ "$(sha256 receipt)" = "$(cat receipt.sha256)" ] || damaged receipt "does not match receipt.sha256"
+  sum=$(sha256 receipt 2>/dev/null) || refuse "cannot check the installation without openssl or sha256sum"
+  [ "$sum" = "$(cat receipt.sha256)" ] || damaged receipt "does not match receipt.sha256"
   files=' ' expected=''
   while read -r key digest file; do
     [ "$key" = file ] || continue
@@ -95,7 +95,6 @@ verified_master() {
   newline='
 '
   enter_version "$1"
-  choose_hasher
   read_receipt
   check_nothing_added ""
   check_hashes
