@@ -102,6 +102,15 @@ def assemble(options: Options, source: Source, loaded: Loaded, ownership: Owners
         log_lines_dropped=lambda: LOGS.writer.dropped,
     )
 
+    serving: list[Callable[[], object]] = []
+    if http := _http_settings(options, config.http):
+        # Only a master that serves HTTP pays for these imports.
+        from queen.supervisor.web.service import Web
+
+        web = Web(reactor, http, ownership, commands, LOGS.recent, lambda: bool(policy.config.remote_status))
+        publisher.listeners.append(web.published)
+        serving.append(web.start)
+
     def announce() -> None:
         message = "queen-supervisor {version} (pid {own_pid}) runs {source}, with its state in {state}"
         log.info(
@@ -130,6 +139,7 @@ def assemble(options: Options, source: Source, loaded: Loaded, ownership: Owners
         memory.start,
         runtimes.start,
         engine.start,
+        *serving,
         systemd.ready,
     ]
     stopping = [
@@ -148,10 +158,15 @@ def assemble(options: Options, source: Source, loaded: Loaded, ownership: Owners
         Step(remote.finished, FAREWELL_SECONDS),
         # The lock goes with the process.
     ]
-    http = config.http
-    if options.http:
-        http = Http(host=options.http[0], port=options.http[1], token_file=http.token_file if http else None)
     return Master(engine, commands, starting, stopping, lambda: upkeep.state_failed)
+
+
+def _http_settings(options: Options, configured: Http | None) -> Http | None:
+    """`--http` overrides the address alone."""
+    if options.http is None:
+        return configured
+    host, port = options.http
+    return Http(host=host, port=port, token_file=configured.token_file if configured else None)
 
 
 def _until(engine: Engine, condition: Callable[[], bool]) -> Deferred[None]:

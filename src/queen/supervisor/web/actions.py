@@ -1,0 +1,53 @@
+"""The dashboard's buttons: pause, continue and restart."""
+
+from collections.abc import Awaitable, Callable
+
+import msgspec
+
+from queen.supervisor.control.interface import Controls
+from queen.supervisor.policy.roll import Refused
+from queen.supervisor.web.messages import Request, Response, json, text
+
+
+class Target(msgspec.Struct, forbid_unknown_fields=True):
+    """A misspelt `pool` must not come to mean every pool."""
+
+    pool: str | None = None
+    instance: str | None = None
+
+
+class Actions:
+    def __init__(self, controls: Controls) -> None:
+        self._controls = controls
+        self._restarting = False
+
+    async def pause(self, request: Request) -> Response:
+        return await self._run(request, self._controls.pause)
+
+    async def resume(self, request: Request) -> Response:
+        return await self._run(request, self._controls.resume)
+
+    async def restart(self, request: Request) -> Response:
+        return await self._run(request, self._restart)
+
+    async def _restart(self, pool: str | None) -> str:
+        # Restarts take turns, so each impatient click would queue one more.
+        if self._restarting:
+            raise Refused("a restart is already under way")
+        self._restarting = True
+        try:
+            return await self._controls.restart(pool)
+        finally:
+            self._restarting = False
+
+    async def _run(self, request: Request, command: Callable[[str | None], str | Awaitable[str]]) -> Response:
+        try:
+            target = msgspec.json.decode(request.body or b"{}", type=Target)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            return text(400, f'the body must be JSON such as {{"pool": "NAME"}}: {error}')
+        try:
+            self._controls.fence(target.instance)
+            outcome = command(target.pool)
+            return json({"message": outcome if isinstance(outcome, str) else await outcome})
+        except Refused as refusal:
+            return text(409, str(refusal))

@@ -1,0 +1,132 @@
+"""The answers that only read. Each is made at most once for a snapshot, so more pollers cost no more work."""
+
+import math
+import time
+from collections.abc import Callable, Hashable, Iterable, Reversible
+
+from prometheus_client.core import Metric
+from twisted.internet.task import deferLater
+
+from queen.supervisor.control.interface import Controls
+from queen.supervisor.policy.roll import Refused
+from queen.supervisor.reactor import Reactor
+from queen.supervisor.state.directory import StateDirectory
+from queen.supervisor.state.documents import Document
+from queen.supervisor.web import metrics, views
+from queen.supervisor.web.history import ALL, STEPS, History
+from queen.supervisor.web.messages import Request, Response, json, text
+from queen.supervisor.web.shared import Shared
+from queen.supervisor.web.snapshot import Snapshot, take_snapshot
+
+MOST_CACHED = 16
+FLEET_SECONDS = 5
+# The metrics of 256 queues take many times this, so they are made in slices with the reactor's turns between.
+SLICE_SECONDS = 0.002
+
+
+class Reports:
+    def __init__(
+        self,
+        reactor: Reactor,
+        directory: StateDirectory,
+        controls: Controls,
+        events: Reversible[Document],
+        has_fleet: Callable[[], bool],
+    ) -> None:
+        self._reactor, self._directory, self._controls = reactor, directory, controls
+        self._events, self._has_fleet = events, has_fleet
+        self._history = History()
+        self._status: Document = {}
+        self._snapshot: Snapshot | None = None
+        self._responses: dict[Hashable, Response] = {}
+        self._scrape: tuple[Snapshot, Shared[Response]] | None = None
+        self._status_metrics: tuple[Document | None, bytes] = (None, b"")
+        self._listing: Shared[Response] | None = None
+        self._listed_at = -math.inf
+
+    def published(self, status: Document) -> None:
+        self._status, self._snapshot = status, None
+        self._history.record(status, self._reactor.seconds())
+
+    async def live(self, request: Request) -> Response:
+        return _probe(self._current().assessed["live"], "live")
+
+    async def ready(self, request: Request) -> Response:
+        if "capacity" in request.query:
+            return _probe(self._current().assessed["processing_healthy"], "at full capacity")
+        return _probe(self._current().assessed["ready"], "ready")
+
+    async def status(self, request: Request) -> Response:
+        return self._cached("status", lambda snapshot: json(snapshot.assessed))
+
+    async def overview(self, request: Request) -> Response:
+        return self._cached(
+            "overview",
+            lambda snapshot: json({**views.overview(snapshot, self._history), "fleet": self._has_fleet()}),
+        )
+
+    async def detail(self, request: Request) -> Response:
+        key = request.query.get("pool", ALL[0]), request.query.get("queue", ALL[1])
+        spans = {str(span): span for span in STEPS}
+        if (span := spans.get(request.query.get("seconds", str(max(STEPS))))) is None:
+            return text(400, f"seconds must be {' or '.join(spans)}")
+
+        def make(snapshot: Snapshot) -> Response:
+            if (detail := views.detail(snapshot.status, key, reversed(self._events))) is None:
+                return text(404, "there is no such queue")
+            series = self._history.series(key, span, self._reactor.seconds())
+            return json({**detail, "now": time.time(), "history": series})
+
+        return self._cached((key, span), make)
+
+    async def metrics(self, request: Request) -> Response:
+        snapshot = self._current()
+        if self._scrape is None or (self._scrape[0] is not snapshot and self._scrape[1].done):
+            self._scrape = snapshot, Shared(self._make_metrics(snapshot))
+        return await self._scrape[1].result()
+
+    async def fleet(self, request: Request) -> Response:
+        now = self._reactor.seconds()
+        if self._listing is None or (self._listing.done and now - self._listed_at >= FLEET_SECONDS):
+            self._listing, self._listed_at = Shared(self._list_fleet()), now
+        return await self._listing.result()
+
+    def _current(self) -> Snapshot:
+        now = time.time()
+        if self._snapshot is None or self._snapshot.second != int(now):
+            self._snapshot, self._responses = take_snapshot(self._directory, self._status, now), {}
+        return self._snapshot
+
+    def _cached(self, key: Hashable, make: Callable[[Snapshot], Response]) -> Response:
+        snapshot = self._current()
+        response = self._responses.get(key) or make(snapshot)
+        if len(self._responses) < MOST_CACHED:
+            self._responses[key] = response
+        return response
+
+    async def _make_metrics(self, snapshot: Snapshot) -> Response:
+        status = snapshot.status
+        if self._status_metrics[0] is not status:
+            families = metrics.status_families(status, self._history.rates)
+            self._status_metrics = status, await self._render(families)
+        body = await self._render(metrics.verdict_families(snapshot)) + self._status_metrics[1]
+        return Response(200, metrics.CONTENT_TYPE, body)
+
+    async def _render(self, families: Iterable[Metric]) -> bytes:
+        parts, began = [], self._reactor.seconds()
+        for family in families:
+            parts.append(metrics.render(family))
+            if self._reactor.seconds() - began > SLICE_SECONDS:
+                began = await deferLater(self._reactor, 0, self._reactor.seconds)
+        return b"".join(parts)
+
+    async def _list_fleet(self) -> Response:
+        try:
+            return json({"instances": await self._controls.fleet()})
+        except Refused as refusal:
+            return text(502 if self._has_fleet() else 404, str(refusal))
+
+
+def _probe(passed: bool, quality: str) -> Response:
+    """Anyone may ask, so the verdict is all that it says."""
+    return text(200, quality) if passed else text(503, f"not {quality}")

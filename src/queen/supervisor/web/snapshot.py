@@ -1,0 +1,61 @@
+"""The status with its verdicts, worked out once for all who ask."""
+
+import msgspec
+from attrs import field, frozen
+
+from queen.supervisor.state import verdicts
+from queen.supervisor.state.directory import StateDirectory, StateError
+from queen.supervisor.state.documents import Document
+from queen.supervisor.state.locks import current_owner
+from queen.supervisor.state.reader import STATUS, STATUS_BYTES, read_pop_failures, read_status
+
+LaneKey = tuple[str, str]
+
+
+@frozen(eq=False)
+class Snapshot:
+    status: Document
+    # What `queen-ctl status --json` prints: older than `status` while `status.json` cannot be written.
+    assessed: Document
+    # The verdicts count whole seconds, so they hold for this one.
+    second: int
+    assessed_lanes: dict[LaneKey, Document] = field(init=False)
+
+    @assessed_lanes.default
+    def _by_key(self) -> dict[LaneKey, Document]:
+        return {key_of(lane): lane for lane in self.assessed["pool_status"]}
+
+
+def take_snapshot(directory: StateDirectory, status: Document, now: float) -> Snapshot:
+    """The verdicts are on the file, as those of `queen-ctl status` are, so that the two never disagree."""
+    try:
+        filed = _filed(directory, status)
+        assessed = verdicts.assess(filed, current_owner(directory), now, read_pop_failures(directory, filed))
+    except (OSError, StateError) as error:
+        cause = f"cannot read {STATUS}: {error.strerror}" if isinstance(error, OSError) else str(error)
+        assessed = {**verdicts.assess(status, None, now), "liveness_issue": cause}
+    return Snapshot(status, assessed, int(now))
+
+
+def key_of(lane: Document) -> LaneKey:
+    return lane["supervisor"], lane["queue"]
+
+
+def depths_of(status: Document) -> dict[tuple[str, str, str], int]:
+    """The known depths by connection, consumer group and queue. Two pools may serve the same one."""
+    pools = {pool["name"]: pool for pool in status["configuration"]["supervisors"]}
+    return {
+        (pool["connection"], pool["consumer_group"], lane["queue"]): lane["depth"]
+        for lane in status["pool_status"]
+        if lane["depth"] is not None and (pool := pools.get(lane["supervisor"]))
+    }
+
+
+def _filed(directory: StateDirectory, status: Document) -> Document:
+    # Nearly always the file is this very value, and comparing takes a tenth of the time of parsing.
+    if directory.read(STATUS, STATUS_BYTES) == msgspec.json.encode(status):
+        return status
+    filed = read_status(directory)
+    if filed.get("instance_id") != status["instance_id"]:
+        raise StateError(f"{STATUS} is not this master's")
+    return filed
