@@ -1,0 +1,128 @@
+// The three charts. Each legend shows the latest values, or those under the pointer.
+"use strict";
+
+const CHART_HEIGHT = 168;
+const SHORTEST_SPAN_SECONDS = 60;
+const CHART_FONT = "11px system-ui, sans-serif";
+const WHOLE_STEPS = Array.from({ length: 16 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
+
+class Chart {
+  // The `stacked` series lie on each other, the first at the bottom. The `dashed` ones are lines over them.
+  constructor({ title, stacked, dashed = [], stepped = false, whole = true, whenEmpty }) {
+    Object.assign(this, { title, stacked, dashed, stepped, whole, whenEmpty });
+    this.names = [...stacked, ...dashed];
+    this.values = this.names.map(() => element("b"));
+    const legend = this.names.map((name, index) =>
+      this.names.length > 1
+        ? element("span", "", element("i", `swatch ${name}`), `${name} `, this.values[index])
+        : this.values[index],
+    );
+    this.area = element("div", "plot");
+    this.area.role = "img";
+    this.notice = element("p", "notice");
+    this.time = element("span", "time");
+    const caption = element("figcaption", "", element("h3", "", title), element("div", "legend", ...legend));
+    this.node = element("figure", "", caption, this.area, this.notice, this.time);
+    new ResizeObserver(() => this.plot?.setSize(this.size())).observe(this.area);
+  }
+
+  size() {
+    return { width: this.area.clientWidth, height: CHART_HEIGHT };
+  }
+
+  show(times, history, now) {
+    Object.assign(this, { times, history, now });
+    let below = times.map(() => 0);
+    const layers = this.stacked.map((name) => {
+      below = history[name].map((value, index) => (value == null ? null : value + below[index]));
+      return below;
+    });
+    const data = [times, ...layers, ...this.dashed.map((name) => history[name])];
+    if (this.plot) this.plot.setData(data);
+    else this.plot = new uPlot(this.options(), data, this.area);
+
+    const known = layers.at(-1).filter((value) => value != null);
+    const summary = `${this.title}: now ${amount(layers.at(-1).at(-1))}, peak ${amount(Math.max(...known))}`;
+    const notice = known.length ? "" : times.length > 1 ? this.whenEmpty : "Collecting…";
+    setText(this.notice, notice);
+    this.node.classList.toggle("blank", !known.length);
+    this.area.ariaLabel = notice || summary;
+    this.describe(this.plot.cursor.idx);
+  }
+
+  // A canvas does not follow the style sheet.
+  recolor() {
+    this.plot?.destroy();
+    this.plot = null;
+    if (this.times) this.show(this.times, this.history, this.now);
+  }
+
+  describe(index) {
+    this.names.forEach((name, at) => setText(this.values[at], amount(this.history[name].at(index ?? -1))));
+    setText(this.time, this.times[index] ? clock(this.times[index] * 1000) : "");
+  }
+
+  options() {
+    const paths = this.stepped ? uPlot.paths.stepped({ align: 1 }) : uPlot.paths.linear();
+    const line = (name) => ({ stroke: cssColor(name), paths, points: { show: false } });
+    const layered = this.stacked.length > 1;
+    const layer = (name) => ({
+      ...line(name),
+      width: layered ? 0 : 1.75,
+      fill: cssColor(name) + (layered ? "d9" : "22"),
+    });
+    const axis = { stroke: cssColor("muted"), font: CHART_FONT, ticks: { show: false } };
+    return {
+      ...this.size(),
+      padding: [8, 4, 0, 0],
+      legend: { show: false },
+      cursor: { y: false, drag: { x: false }, points: { show: false }, sync: { key: "charts" } },
+      hooks: { setCursor: [(plot) => this.describe(plot.cursor.idx)] },
+      series: [
+        {},
+        ...this.stacked.map(layer),
+        ...this.dashed.map((name) => ({ ...line(name), width: 1.5, dash: [4 * uPlot.pxRatio, 3 * uPlot.pxRatio] })),
+      ],
+      bands: this.stacked.slice(1).map((_, index) => ({ series: [index + 2, index + 1] })),
+      scales: {
+        x: { range: () => [Math.min(this.times[0] ?? this.now, this.now - SHORTEST_SPAN_SECONDS), this.now] },
+        y: { range: (_, least, most) => [0, Math.max(most ?? 0, 1) * 1.12] },
+      },
+      axes: [
+        {
+          ...axis,
+          size: 26,
+          space: 76,
+          grid: { show: false },
+          values: (_plot, ticks, _axis, _space, step) =>
+            ticks.map((tick) => clock(tick * 1000).slice(0, step < 60 ? 8 : 5)),
+        },
+        {
+          ...axis,
+          size: 40,
+          space: 32,
+          grid: { stroke: cssColor("line"), width: 1 },
+          values: (_, ticks) => ticks.map((tick) => COMPACT.format(tick)),
+          ...(this.whole ? { incrs: WHOLE_STEPS } : {}),
+        },
+      ],
+    };
+  }
+}
+
+const CHARTS = [
+  new Chart({ title: "Pending jobs", stacked: ["depth"], whenEmpty: "The depth has not been read." }),
+  new Chart({ title: "Workers", stacked: ["busy", "idle", "draining"], dashed: ["desired"], stepped: true }),
+  new Chart({
+    title: "Jobs a second",
+    stacked: ["rate"],
+    whole: false,
+    whenEmpty: "Unknown: no worker here has reported its jobs.",
+  }),
+];
+byId("charts").append(...CHARTS.map((chart) => chart.node));
+
+function showCharts({ history, now }) {
+  const times = history.age.map((age) => now - age);
+  for (const chart of CHARTS) chart.show(times, history, times.at(-1) ?? now);
+}

@@ -1,0 +1,174 @@
+// What the reader has chosen, and the loop that keeps the page fresh.
+"use strict";
+
+const POLL_MILLISECONDS = 1000;
+const HIDDEN_POLL_MILLISECONDS = 10000;
+const FLEET_MILLISECONDS = 5000;
+const FLEET_ANSWER_MILLISECONDS = 60000;
+const DARK = matchMedia("(prefers-color-scheme: dark)");
+
+const view = { overview: null, heardAt: null, reachable: true, pool: null, queue: null, seconds: "3600" };
+let round = 0;
+let nextPoll;
+let fleetDue = 0;
+
+// The fragment holds the chosen queue and span and, for a moment, the token.
+function readFragment() {
+  const fragment = new URLSearchParams(location.hash.slice(1));
+  if (fragment.has("token")) keepToken(fragment.get("token"));
+  view.pool = fragment.get("pool");
+  view.queue = fragment.get("queue");
+  view.seconds = fragment.get("seconds") === "300" ? "300" : "3600";
+  change({});
+}
+
+function change(choices) {
+  Object.assign(view, choices);
+  const fragment = new URLSearchParams(view.pool == null ? {} : { pool: view.pool, queue: view.queue });
+  if (view.seconds === "300") fragment.set("seconds", view.seconds);
+  history.replaceState(null, "", `${fragment}` ? `#${fragment}` : location.pathname);
+  poll();
+}
+
+function chosenLane({ queues }) {
+  if (queues.length === 1) return queues[0];
+  return queues.find((lane) => lane.supervisor === view.pool && lane.queue === view.queue);
+}
+
+function choose(lane) {
+  const again = lane.supervisor === view.pool && lane.queue === view.queue;
+  change(again ? { pool: null, queue: null } : { pool: lane.supervisor, queue: lane.queue });
+  if (!again) byId("detail").querySelector("figure").scrollIntoView({ block: "nearest" });
+}
+
+async function poll() {
+  clearTimeout(nextPoll);
+  const mine = ++round;
+  try {
+    const overview = await read("overview");
+    const lane = chosenLane(overview);
+    const query = { seconds: view.seconds, ...(lane && { pool: lane.supervisor, queue: lane.queue }) };
+    const detail = await read(`detail?${new URLSearchParams(query)}`);
+    if (mine !== round) return;
+    Object.assign(view, { overview, heardAt: Date.now(), reachable: true });
+    showAll(overview, lane, detail);
+    if (overview.fleet && performance.now() >= fleetDue) pollFleet();
+  } catch (error) {
+    if (mine !== round) return;
+    if (error.status === 401) return showSignIn();
+    // A 404 is a queue that a reload removed between the two requests.
+    if (error.status !== 404 || !view.overview) showUnreachable(error);
+  }
+  nextPoll = setTimeout(poll, document.hidden ? HIDDEN_POLL_MILLISECONDS : POLL_MILLISECONDS);
+}
+
+// Apart from the rest, because it waits for the broker.
+async function pollFleet() {
+  fleetDue = Infinity;
+  try {
+    showFleet((await read("fleet", FLEET_ANSWER_MILLISECONDS)).instances, view.overview.master.instance_id);
+  } catch (error) {
+    showFleetFault(error instanceof Refusal ? error.message : "The master did not list the fleet.");
+  }
+  fleetDue = performance.now() + FLEET_MILLISECONDS;
+}
+
+function showAll(overview, lane, detail) {
+  const began = performance.now();
+  showMain();
+  showMaster(overview.master);
+  showVerdict(overview.verdict);
+  showTotals(overview.totals, overview.queues.length);
+  showTable();
+  showEndpoints(overview.endpoints);
+  byId("fleet-card").hidden = !overview.fleet;
+
+  setText(byId("detail-title"), lane ? `${lane.supervisor} / ${lane.queue}` : "All queues");
+  byId("show-all").hidden = !lane || overview.queues.length === 1;
+  for (const button of byId("spans").children) button.ariaPressed = button.dataset.seconds === view.seconds;
+  showFacts(detail.facts);
+  showWorkers(detail);
+  showEvents(detail.events);
+  showCharts(detail);
+  performance.clearMeasures("render");
+  performance.measure("render", { start: began });
+}
+
+function showMain() {
+  const { overview, reachable } = view;
+  byId("sign-in").hidden = true;
+  byId("main").hidden = false;
+  byId("main").classList.toggle("stale", !reachable);
+  byId("main").classList.toggle("unheard", !overview);
+  byId("master-actions").hidden = !overview;
+  if (!overview) return;
+  const { state } = overview.master;
+  const possible = reachable && ["running", "paused"].includes(state);
+  const lane = chosenLane(overview);
+  showActions(byId("master-actions"), { paused: state === "paused", possible });
+  showActions(byId("pool-actions"), { paused: Boolean(lane?.pool_paused), possible });
+  byId("pool-actions").hidden = !lane;
+}
+
+function showTable() {
+  const lane = chosenLane(view.overview);
+  showQueues(view.overview.queues, lane && keyOf(lane), choose);
+}
+
+function showUnreachable(error) {
+  view.reachable = false;
+  showMain();
+  const cause =
+    error instanceof Refusal
+      ? `The server answered HTTP ${error.status}`
+      : error.name === "TimeoutError"
+        ? `No answer within ${duration(ANSWER_MILLISECONDS / 1000)}: the master may be frozen`
+        : "No connection: the master may have stopped";
+  const shown = view.heardAt ? `This page shows how things stood at ${clock(view.heardAt)}, and` : "This page";
+  showVerdict({ level: "bad", title: "Master unreachable", reasons: [cause, `${shown} keeps trying`] });
+}
+
+function showSignIn() {
+  const wasShown = !byId("sign-in").hidden;
+  byId("main").hidden = byId("master-actions").hidden = true;
+  byId("sign-in").hidden = false;
+  document.title = "Sign in · Queen supervisor";
+  setText(byId("master"), "");
+  setText(byId("sign-in-fault"), token ? "The master does not accept that token." : "");
+  if (!wasShown) byId("token").focus();
+}
+
+function applyTheme(theme) {
+  document.documentElement.dataset.theme = theme ?? (DARK.matches ? "dark" : "light");
+  for (const chart of CHARTS) chart.recolor();
+}
+
+function onButton(id, handle) {
+  for (const button of byId(id).children) button.addEventListener("click", () => handle(button.dataset));
+}
+
+function act(action, pool) {
+  confirmAction(action, { pool, instance: view.overview.master.instance_id }, poll);
+}
+
+onButton("master-actions", ({ action }) => act(action, null));
+onButton("pool-actions", ({ action }) => act(action, chosenLane(view.overview).supervisor));
+onButton("spans", ({ seconds }) => change({ seconds }));
+byId("show-all").addEventListener("click", () => change({ pool: null, queue: null }));
+byId("filter").addEventListener("input", showTable);
+byId("sign-in").addEventListener("submit", (event) => {
+  event.preventDefault();
+  keepToken(byId("token").value);
+  byId("token").value = "";
+  poll();
+});
+byId("theme").addEventListener("click", () => {
+  const other = document.documentElement.dataset.theme === "dark" ? "light" : "dark";
+  applyTheme(stored("localStorage", "theme", other));
+});
+DARK.addEventListener("change", () => applyTheme(stored("localStorage", "theme")));
+document.addEventListener("visibilitychange", () => document.hidden || poll());
+window.addEventListener("hashchange", readFragment);
+
+applyTheme(stored("localStorage", "theme"));
+readFragment();

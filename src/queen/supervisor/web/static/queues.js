@@ -1,0 +1,108 @@
+// The table of queues. Rows are updated in place, so the focus stays and 256 of them stay quick.
+"use strict";
+
+const SVG = "http://www.w3.org/2000/svg";
+// Troubled queues come first. The rest keep the configuration's order, so that rows do not jump about.
+const RANKS = { bad: 0, warn: 1 };
+const LEVEL_WORDS = { good: "healthy", busy: "scaling up", warn: "degraded", bad: "not ready", off: "not running" };
+const FILTER_FROM_QUEUES = 7;
+
+const keyOf = (lane) => JSON.stringify([lane.supervisor, lane.queue]);
+
+class QueueRow {
+  constructor(lane, choose) {
+    this.mark = mark(lane.level);
+    this.mark.role = "img";
+    const names = element("span", "names", element("span", "muted", `${lane.supervisor} / `), lane.queue);
+    this.button = element("button", "", this.mark, names);
+    this.button.title = `${lane.supervisor} / ${lane.queue}`;
+    const name = element("th", "name", this.button);
+    name.scope = "row";
+
+    const trend = document.createElementNS(SVG, "svg");
+    trend.setAttribute("viewBox", "0 -2 100 24");
+    trend.setAttribute("preserveAspectRatio", "none");
+    this.trend = trend.appendChild(document.createElementNS(SVG, "path"));
+    this.parts = ["busy", "idle", "draining"].map((part) => element("i", part));
+    this.bar = element("span", "bar", ...this.parts);
+    this.bar.role = "img";
+    for (const cell of ["depth", "workers", "rate", "wait"]) this[cell] = element("td", `number ${cell}`);
+    this.note = element("td", "note");
+    this.node = element("tr", "", name, this.depth, element("td", "trend", trend), this.workers);
+    this.node.append(element("td", "load", this.bar), this.rate, this.wait, this.note);
+    this.node.addEventListener("click", () => choose(lane));
+  }
+
+  show(lane, chosen) {
+    const shown = JSON.stringify([lane, chosen]);
+    if (shown === this.shown) return;
+    this.shown = shown;
+    this.node.dataset.level = this.mark.dataset.level = lane.level;
+    this.mark.ariaLabel = LEVEL_WORDS[lane.level];
+    this.node.classList.toggle("chosen", chosen);
+    this.button.ariaPressed = chosen;
+    setText(this.depth, amount(lane.depth));
+    setText(this.workers, `${lane.running} / ${lane.desired}`);
+    setText(this.rate, amount(lane.rate));
+    this.rate.title = lane.reporting ? "" : "No worker of this queue has reported its jobs";
+    setText(this.wait, duration(lane.estimated_wait_seconds));
+    setText(this.note, lane.note);
+    this.note.title = lane.note;
+    this.trend.setAttribute("d", trendPath(lane.trend));
+
+    const busy = lane.busy ?? 0;
+    const counts = [busy, lane.running - busy, lane.draining];
+    const whole = Math.max(1, Math.max(lane.running, lane.desired) + lane.draining);
+    this.parts.forEach((part, index) => (part.style.width = `${(100 * counts[index]) / whole}%`));
+    this.bar.title = `${counts[0]} busy, ${counts[1]} idle, ${counts[2]} draining`;
+  }
+}
+
+function trendPath(depths) {
+  const peak = Math.max(1, ...depths);
+  const points = depths.map((depth, index) => {
+    if (depth == null) return "";
+    const x = (100 * index) / Math.max(1, depths.length - 1);
+    return `${depths[index - 1] == null ? "M" : "L"}${x.toFixed(1)} ${(20 - (20 * depth) / peak).toFixed(1)}`;
+  });
+  return points.join("");
+}
+
+let queueRows = new Map();
+
+function showQueues(lanes, chosenKey, choose) {
+  queueRows = new Map(lanes.map((lane) => [keyOf(lane), queueRows.get(keyOf(lane)) ?? new QueueRow(lane, choose)]));
+  const words = byId("filter").value.toLowerCase().split(/\s+/);
+  const matching = lanes
+    .filter((lane) => words.every((word) => `${lane.supervisor}/${lane.queue}`.toLowerCase().includes(word)))
+    .sort((one, other) => (RANKS[one.level] ?? 2) - (RANKS[other.level] ?? 2));
+  const rows = matching.map((lane) => queueRows.get(keyOf(lane)));
+  rows.forEach((row, index) => row.show(matching[index], keyOf(matching[index]) === chosenKey));
+
+  const focused = rows.find((row) => row.button === document.activeElement);
+  arrange(byId("queues"), rows.map((row) => row.node));
+  focused?.button.focus({ preventScroll: true });
+  // The table is one stop for Tab; the arrow keys move within it.
+  const stop = focused ?? rows.find((row) => row === queueRows.get(chosenKey)) ?? rows[0];
+  for (const row of rows) row.button.tabIndex = row === stop ? 0 : -1;
+
+  const filtered = matching.length < lanes.length;
+  setText(byId("queue-count"), filtered ? `${matching.length} of ${lanes.length}` : `${lanes.length}`);
+  byId("filter").hidden = lanes.length < FILTER_FROM_QUEUES && !byId("filter").value;
+  byId("no-queues").hidden = matching.length > 0;
+}
+
+byId("queues").addEventListener("keydown", (event) => {
+  const row = event.target.closest("tr");
+  const next = {
+    ArrowDown: row.nextElementSibling,
+    ArrowUp: row.previousElementSibling,
+    Home: row.parentElement.firstElementChild,
+    End: row.parentElement.lastElementChild,
+  }[event.key];
+  if (!next) return;
+  event.preventDefault();
+  event.target.tabIndex = -1;
+  next.querySelector("button").tabIndex = 0;
+  next.querySelector("button").focus();
+});
