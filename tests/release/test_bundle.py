@@ -1,15 +1,19 @@
 """The real bundle, installed and run."""
 
+import contextlib
+import http.client
 import json
 import os
 import signal
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 from twisted.trial.unittest import SkipTest
 
 from queen.supervisor.cli.arguments import COMMANDS
+from queen.supervisor.web.page import Page
 from tests.release.bare_root import BareRoot
 from tests.release.bundle import ARCHIVE, DIST, FILES, NAME, why_unusable
 from tests.release.case import InstallerCase, run
@@ -117,7 +121,16 @@ class Environment(BundleCase):
             self.assertStops(master)
             record.unlink()
 
-    def test_so_does_the_export(self):
+    def test_sighup_is_ignored_by_the_launcher_alone(self):
+        self.configure({"jobs": fixed()})
+        master = self.launch_bundle()
+        (worker,) = master.until_running(1)
+        master.signal(signal.SIGHUP)
+        master.until_logged("reloaded")
+        os.kill(worker, signal.SIGHUP)
+        master.until(lambda: not is_alive(worker), "SIGHUP to end the worker")
+
+    def test_the_export_gets_the_callers(self):
         artisan, record = self.here / "artisan", self.here / "record"
         artisan.write_text(f"env >{record}; exit 1")
         for variables in (PLAIN, CROWDED):
@@ -126,7 +139,7 @@ class Environment(BundleCase):
                 self.assertInherited(self.recorded(record), variables)
                 record.unlink()
 
-    def test_so_do_the_fork_server_and_its_workers_and_the_watchdog_gets_only_a_path(self):
+    def test_the_fork_server_and_its_workers_get_the_callers_and_the_watchdog_only_a_path(self):
         app = LaravelApp(self.here / "app", self.broker.url, settings={"prefork": True})
         jobs = app.push("default", 1)
         master = self.launch_bundle(folder=app.folder, variables=CROWDED)
@@ -145,6 +158,30 @@ class Environment(BundleCase):
         self.assertNotIn(str(self.path), watchdog.environ()["PATH"])
         for process in (server, worker, watchdog):
             self.assertHoldsNothingOfTheBundle(process.pid)
+
+
+class Http(BundleCase):
+    def get(self, url, path):
+        """With the token from the fragment of `url`."""
+        parts = urlsplit(url)
+        headers = {"Authorization": f"Bearer {parts.fragment.removeprefix('token=')}"}
+        with contextlib.closing(http.client.HTTPConnection(parts.netloc, timeout=30)) as connection:
+            connection.request("GET", path, headers=headers)
+            response = connection.getresponse()
+            body = response.read().decode()
+        self.assertEqual(response.status, 200, body)
+        return body
+
+    def test_it_serves_probes_metrics_and_the_dashboard(self):
+        self.install_bundle()
+        self.configure({"jobs": fixed()})
+        master = self.launch_bundle("--http", "127.0.0.1:0")
+        master.until_running(1)
+        url = self.assertSucceeds(run(self.ctl, "dashboard", cwd=self.here, env=PLAIN)).strip()
+        self.get(url, "/livez")
+        self.assertEqual(json.loads(self.get(url, "/api/status"))["pid"], master.pid)
+        self.assertIn('="jobs"', self.get(url, "/metrics"))
+        self.assertEqual(self.get(url, "/"), Page().signed_in.body.decode())
 
 
 class Upgrade(BundleCase):

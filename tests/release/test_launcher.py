@@ -24,6 +24,9 @@ class Starting(InstallerCase):
             process.terminate()
         self.assertEqual((pid, process.returncode), (process.pid, -signal.SIGTERM))
 
+    def test_an_early_reload_does_not_kill_the_master(self):
+        self.assertEqual(run(self.launcher, "sh", "-c", "kill -HUP $$; echo alive").stdout, "alive\n")
+
     def test_environment_and_directory_are_the_callers(self):
         here = self.folder()
         variables = {"PATH": os.defpath, "file": "mine", "name": "mine", "CDPATH": "/usr", "PWD": str(here)}

@@ -4,7 +4,8 @@
 
 # As the master answers them. With no trap, PID 1 would not get these at all.
 trap 'exit 0' TERM INT QUIT
-trap : HUP
+# Ignored, because that outlasts the exec: a reload cannot kill a master that has no handler yet.
+trap '' HUP
 
 refuse() {
   printf 'queen-supervisor: %s\n' "$1" >&2
