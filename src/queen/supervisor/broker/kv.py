@@ -1,6 +1,6 @@
 """The broker's key/value store."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -65,11 +65,21 @@ def call(broker: Broker, operations: Sequence[Operation]) -> Deferred[list[Resul
 
 
 async def remaining_rows(
-    broker: Broker, listing: Operation, first: Result, page: int, most: int
+    broker: Broker,
+    listing: Operation,
+    first: Result,
+    page: int,
+    most: int,
+    group_of: Callable[[str], str] = str,
 ) -> list[Row]:
-    """The rows of `first`, and of the pages after it, up to about `most`."""
-    rows, result = list(first.rows or []), first
-    while result.truncated and result.rows and len(rows) < most:
-        [result] = await call(broker, [{**listing, "limit": page, "after": result.rows[-1].key}])
-        rows += result.rows or []
-    return rows
+    """The rows of `first`, and of the pages after it, up to about `most`.
+
+    Each page is a snapshot of its own, so a group of keys that a page cuts through is read again whole.
+    """
+    rows: list[Row] = []
+    result = first
+    while result.truncated and result.rows and len(rows) + len(result.rows) < most:
+        last = group_of(result.rows[-1].key)
+        rows += [row for row in result.rows if group_of(row.key) != last] or result.rows
+        [result] = await call(broker, [{**listing, "limit": page, "after": rows[-1].key}])
+    return rows + (result.rows or [])

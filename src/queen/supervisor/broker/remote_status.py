@@ -2,6 +2,7 @@
 
 import base64
 import os
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -14,6 +15,7 @@ from queen.supervisor.config.model import RemoteStatus
 from queen.supervisor.state import documents
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.status import without_worker_details
+from queen.supervisor.state.verdicts import SCHEMA
 
 FORMAT = "queen.supervisor.remote-status/v1"
 CHUNK_BYTES = 45_000
@@ -21,6 +23,8 @@ MOST_CHUNKS = 24
 # A hundred full chunks stay well inside one answer.
 PAGE = 100
 MOST_ROWS = 5000
+# A heartbeat further ahead of our clock than this would stay fresh long after its master had gone.
+CLOCK_SKEW = 5
 NOT_CONFIGURED = "masters list each other through remote_status, which this configuration does not set"
 
 
@@ -45,20 +49,25 @@ def operations_for(status: Document, settings: RemoteStatus) -> list[kv.Operatio
 
 
 def statuses_in(rows: Iterable[kv.Row], key: str) -> list[Document]:
-    """The documents that are whole. One that was rewritten between two pages is left out."""
+    """The masters' documents that are whole. The SDKs' consumers publish others in the same format."""
     slots: defaultdict[str, dict[str, Any]] = defaultdict(dict)
     for row in rows:
         instance, _, name = row.key.removeprefix(f"{key}/").partition("/")
         slots[instance][name] = row.value
     found = ((instance, _assembled(values)) for instance, values in slots.items())
-    return [status for instance, status in found if status and status.get("instance_id") == instance]
+    return [
+        status
+        for instance, status in found
+        if status and (status.get("schema"), status.get("instance_id")) == (SCHEMA, instance)
+    ]
 
 
-async def list_instances(broker: Broker, settings: RemoteStatus, now: float) -> list[Document]:
+async def list_instances(broker: Broker, settings: RemoteStatus) -> list[Document]:
+    """Live instances first."""
     listing = kv.get_prefix(settings.namespace, f"{settings.key}/", PAGE, keys_only=False)
     [first] = await kv.call(broker, [listing])
-    statuses = statuses_in(await kv.remaining_rows(broker, listing, first, PAGE, MOST_ROWS), settings.key)
-    summaries = [summary_of(status, now) for status in statuses]
+    rows = await kv.remaining_rows(broker, listing, first, PAGE, MOST_ROWS, _instance_of)
+    summaries = [summary_of(status, time.time()) for status in statuses_in(rows, settings.key)]
     return sorted(summaries, key=lambda each: (not each["live"], each["hostname"] or "", each["instance_id"]))
 
 
@@ -66,8 +75,8 @@ def summary_of(status: Document, now: float) -> Document:
     """One instance as a fleet listing shows it. The document is another program's, so nothing is assumed."""
     beat, lanes, settings = (status.get(key) for key in ("updated_at_epoch", "pool_status", "configuration"))
     timeout = settings.get("heartbeat_timeout") if isinstance(settings, dict) else None
-    age = max(0, int(now) - beat) if documents.is_int(beat) else None
-    fresh = age is not None and age <= (timeout if documents.is_int(timeout) else 60)
+    age = int(now) - beat if documents.is_int(beat) else None
+    fresh = age is not None and -CLOCK_SKEW <= age <= (timeout if documents.is_int(timeout) else 60)
     lanes = [lane for lane in lanes if isinstance(lane, dict)] if isinstance(lanes, list) else []
     names = ("instance_id", "hostname", "engine", "engine_version", "state")
     return {
@@ -76,9 +85,13 @@ def summary_of(status: Document, now: float) -> Document:
             key: sum(lane[key] for lane in lanes if documents.is_int(lane.get(key)))
             for key in ("running", "desired", "draining")
         },
-        "heartbeat_age_seconds": age,
+        "heartbeat_age_seconds": age and max(0, age),
         "live": fresh and status.get("state") in ("running", "paused"),
     }
+
+
+def _instance_of(key: str) -> str:
+    return key.partition("/")[2].partition("/")[0]
 
 
 def _assembled(values: dict[str, Any]) -> Document | None:

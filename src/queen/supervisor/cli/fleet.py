@@ -1,7 +1,6 @@
 """queen-ctl status --fleet: through the local master, or from the broker itself when there is none."""
 
 import json
-import time
 from contextlib import suppress
 
 from queen.supervisor.cli.arguments import Arguments
@@ -45,7 +44,7 @@ def _from_broker(arguments: Arguments) -> list[Document]:
         raise Failure(remote_status.NOT_CONFIGURED)
     broker = Broker(reactor, settings.connection, config.http_timeout)
     outcomes: list[object] = []
-    listing = Deferred.fromCoroutine(remote_status.list_instances(broker, settings, time.time()))
+    listing = Deferred.fromCoroutine(remote_status.list_instances(broker, settings))
     listing.addCallbacks(outcomes.append, lambda failure: outcomes.append(failure.value))
     listing.addBoth(lambda _: reactor.callWhenRunning(reactor.stop))
     reactor.run()

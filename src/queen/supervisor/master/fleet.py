@@ -1,18 +1,20 @@
 """This master's part in a fleet: its membership, and its status for other hosts to read."""
 
 import math
-import time
-from collections.abc import Coroutine
+import random
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from twisted.internet.defer import CancelledError, Deferred
+from twisted.logger import Logger
 
 from queen.supervisor.broker import kv, membership, remote_status
 from queen.supervisor.broker.client import Broker, BrokerError
-from queen.supervisor.config.model import Connection
+from queen.supervisor.config import model
 from queen.supervisor.master.engine import Engine
-from queen.supervisor.master.loops import Loop, Trouble
+from queen.supervisor.master.loops import Trouble
 from queen.supervisor.policy.observations import ALONE, Share
 from queen.supervisor.policy.roll import Refused
 from queen.supervisor.state.documents import Document
@@ -23,29 +25,52 @@ from queen.supervisor.state.status import Identity
 FLEET_CALLS_PER_SECOND = 40
 # So that one lost call is not taken for a death.
 CALLS_PER_LIFETIME = 3
+# Masters that started together would otherwise call together for ever.
+SCATTER = 0.4
+# A status that comes this much before it is due is not left for the next one, a whole poll later.
+EARLY_SECONDS = 0.1
+
+log = Logger()
 
 
-def spaced(interval: float, replicas: int, lifetime: float) -> float:
-    return max(interval, min(replicas / FLEET_CALLS_PER_SECOND, lifetime / CALLS_PER_LIFETIME))
+def spaced(least: float, calls: int, lifetime: float, chance: random.Random) -> float:
+    """Seconds until the next turn, in a fleet whose masters make `calls` between them in one."""
+    usual = min(calls / FLEET_CALLS_PER_SECOND, lifetime / CALLS_PER_LIFETIME)
+    return max(least, usual * chance.uniform(1 - SCATTER, 1 + SCATTER))
 
 
 class _Writer:
     """Makes one call at a time, so that a later word cannot be overtaken by an earlier one."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self._policy = engine, engine.policy
+    def __init__(self, engine: Engine, lifetime_key: str) -> None:
+        self._engine, self._policy, self._lifetime_key = engine, engine.policy, lifetime_key
         self._broker: Broker | None = None
-        self._call: Deferred[None] | None = None
-
-    @property
-    def _busy(self) -> bool:
-        return self._call is not None and not self._call.called
+        self._next: Callable[[], Awaitable[None]] | None = None
+        self._writing: Deferred[None] | None = None
+        self._chance = random.Random()
+        self._crowded = False
 
     async def finished(self) -> None:
-        while self._call is not None and self._busy:
-            await self._call
+        if self._writing is not None:
+            await self._writing
 
-    def _client(self, connection: Connection) -> Broker:
+    def _submit(self, write: Callable[[], Awaitable[None]]) -> None:
+        """Of those that come while a call is out, only the last is made."""
+        self._next = write
+        if self._writing is None or self._writing.called:
+            self._writing = Deferred.fromCoroutine(self._write_all())
+
+    async def _write_all(self) -> None:
+        while self._next:
+            write, self._next = self._next, None
+            try:
+                await write()
+            except CancelledError:
+                return
+            except Exception:
+                log.failure("a fault in the master; supervision goes on")
+
+    def _client(self, connection: model.Connection) -> Broker:
         timeout = self._policy.config.http_timeout
         if self._broker is None or (self._broker.connection, self._broker.timeout) != (connection, timeout):
             if self._broker:
@@ -53,93 +78,113 @@ class _Writer:
             self._broker = Broker(self._engine.reactor, connection, timeout)
         return self._broker
 
-    def _replace_call(self, work: Coroutine[Any, Any, None]) -> None:
-        async def quietly() -> None:
-            with suppress(CancelledError):
-                await work
-
-        if self._call is not None and self._busy:
-            self._call.cancel()
-        self._call = Deferred.fromCoroutine(quietly())
+    def _pause(self, least: int, calls: int, lifetime: int) -> float:
+        crowded = calls > FLEET_CALLS_PER_SECOND * max(least, lifetime / CALLS_PER_LIFETIME)
+        if crowded and not self._crowded:
+            log.warn(
+                "this fleet is too large for {key} = {lifetime} and may meet the broker's limit on "
+                "key/value writes; raise it to {enough}",
+                event="fleet_crowded",
+                key=self._lifetime_key,
+                lifetime=lifetime,
+                enough=math.ceil(calls * CALLS_PER_LIFETIME / FLEET_CALLS_PER_SECOND),
+            )
+        self._crowded = crowded
+        return spaced(least, calls, lifetime, self._chance)
 
 
 class Membership(_Writer):
     def __init__(self, engine: Engine, identity: Identity) -> None:
-        super().__init__(engine)
+        super().__init__(engine, "coordination.ttl")
+        # As last counted. It outlasts a pause or an outage, neither of which is a reason to call more often.
         self.replicas = 1
         self._identity = identity
-        self._loop = Loop(engine.reactor, self._beat)
         self._trouble = Trouble("coordination", "coordination works again")
         self._joined: set[str] = set()
+        self._joined_under: model.Coordination | None = None
         self._heard_at = -math.inf
+        self._timer: Any = None
 
     def refresh(self) -> None:
         """At the start, and whenever the state or the configuration has changed."""
-        if self._policy.config.coordination:
-            self._replace_call(self._update())
-            self._keep_pace()
-        else:
-            self._loop.stop()
-            self._apply({})
+        self.stop()
+        config = self._policy.config
+        if config.coordination and (scopes := set(self._scopes().values())):
+            calls = self.replicas * math.ceil(len(scopes) / membership.SCOPES_PER_CALL)
+            pause = self._pause(config.poll_interval, calls, config.coordination.ttl)
+            self._timer = self._engine.reactor.callLater(pause, self.refresh)
+        self._submit(self._update)
 
     def stop(self) -> None:
-        self._loop.stop()
-
-    def _beat(self) -> None:
-        if not self._busy:
-            self._replace_call(self._update())
-
-    def _keep_pace(self) -> None:
-        config = self._policy.config
-        if config.coordination:
-            calls = self.replicas * max(1, math.ceil(len(self._joined) / membership.SCOPES_PER_CALL))
-            self._loop.start(round(spaced(config.poll_interval, calls, config.coordination.ttl)), now=False)
+        if self._timer is not None and self._timer.active():
+            self._timer.cancel()
 
     def _scopes(self) -> dict[str, str]:
-        """By pool, for the pools that are taking work."""
+        """By pool, for the coordinated pools that are taking work."""
         config, pools = self._policy.config, self._policy.layout.pools
+        if config.coordination is None or self._policy.state != "running":
+            return {}
         return {
             name: membership.scope_of(config.connections[pool.config.connection], pool.config)
             for name, pool in pools.items()
-            if self._policy.state == "running" and not pool.paused and pool.config.balance != "simple"
+            if not pool.paused and pool.config.balance != "simple"
         }
 
     async def _update(self) -> None:
-        settings, me = self._policy.config.coordination, self._identity
-        if settings is None:
-            return
-        broker, wanted = self._client(settings.connection), set(self._scopes().values())
-        self._joined |= wanted
-        if left := self._joined - wanted:
+        settings, scopes = self._policy.config.coordination, self._scopes()
+        uncoordinated = [
+            name
+            for name, pool in self._policy.layout.pools.items()
+            if pool.share != ALONE and (settings is None or pool.config.balance == "simple")
+        ]
+        self._apply(dict.fromkeys(uncoordinated, ALONE))
+        await self._leave_all_but(set(scopes.values()), settings)
+        if settings and scopes:
+            await self._announce(scopes, settings)
+
+    async def _leave_all_but(self, wanted: set[str], settings: model.Coordination | None) -> None:
+        old = self._joined_under
+        same_list = settings and old and _place_of(settings) == _place_of(old)
+        left = self._joined - wanted if same_list else self._joined
+        self._joined, self._joined_under = wanted, settings
+        if old and left:
             # If this fails the keys expire by themselves.
             with suppress(BrokerError):
-                await membership.leave(broker, settings, left, me.instance_id)
-            self._joined -= left
+                await membership.leave(self._client(old.connection), old, left, self._identity.instance_id)
+
+    async def _announce(self, scopes: dict[str, str], settings: model.Coordination) -> None:
+        broker, me = self._client(settings.connection), self._identity
+        distinct = sorted(set(scopes.values()))
         try:
-            shares = await membership.announce(broker, settings, sorted(wanted), me.instance_id, me.hostname)
+            shares = await membership.announce(broker, settings, distinct, me.instance_id, me.hostname)
         except BrokerError as error:
             self._trouble.report(
                 f"coordination failed ({error}); the last shares hold for {settings.ttl} s "
                 "(coordination.ttl), then this master sizes as if alone"
             )
             if self._engine.now() - self._heard_at >= settings.ttl:
-                self._apply({})
+                self._apply(dict.fromkeys(scopes, ALONE))
         else:
             self._trouble.clear()
             self._heard_at = self._engine.now()
-            self._apply(shares)
-            self._keep_pace()
+            self.replicas = max(share.replicas for share in shares.values())
+            self._apply({name: shares[scope] for name, scope in scopes.items()})
 
     def _apply(self, shares: dict[str, Share]) -> None:
-        self.replicas = max((share.replicas for share in shares.values()), default=1)
-        for name, scope in self._scopes().items():
-            self._policy.share_changed(name, shares.get(scope, ALONE))
-        self._engine.settle_soon()
+        for name, share in shares.items():
+            # A reload may have dropped it while the call was out.
+            if name in self._policy.layout.pools:
+                self._policy.share_changed(name, share)
+                self._engine.settle_soon()
+
+
+def _place_of(settings: model.Coordination) -> tuple[str, frozenset[str]]:
+    return settings.namespace, frozenset(settings.connection.urls)
 
 
 class RemoteStatus(_Writer):
     def __init__(self, engine: Engine, fleet: Membership) -> None:
-        super().__init__(engine)
+        super().__init__(engine, "heartbeat_timeout")
         self._fleet = fleet
         self._trouble = Trouble("remote_status", "the remote status is being published again")
         self._state: str | None = None
@@ -148,30 +193,26 @@ class RemoteStatus(_Writer):
     def published(self, status: Document) -> None:
         config, now = self._policy.config, self._engine.now()
         settings = config.remote_status
-        if settings is None or (status["state"] == self._state and (now < self._due or self._busy)):
+        if settings is None or (status["state"] == self._state and now < self._due - EARLY_SECONDS):
             return
-        # Heartbeats come a moment early or late; missing one by that moment would double the interval.
-        interval = spaced(settings.interval, self._fleet.replicas, config.heartbeat_timeout)
-        self._state, self._due = status["state"], max(self._due, now - 0.1) + interval
-        self._due = min(self._due, now + interval)
-        self._replace_call(
-            self._put(self._client(settings.connection), remote_status.operations_for(status, settings))
-        )
+        # The next status after the due time may be a third of the timeout later, and must still be in time.
+        least = min(settings.interval, config.heartbeat_timeout * 2 // 3 - 1)
+        self._state = status["state"]
+        self._due = now + self._pause(least, self._fleet.replicas, config.heartbeat_timeout)
+        self._submit(partial(self._put, status, settings))
 
     async def instances(self) -> list[Document]:
         settings = self._policy.config.remote_status
         if settings is None:
             raise Refused(remote_status.NOT_CONFIGURED)
         try:
-            return await remote_status.list_instances(
-                self._client(settings.connection), settings, time.time()
-            )
+            return await remote_status.list_instances(self._client(settings.connection), settings)
         except BrokerError as error:
             raise Refused(f"cannot list the fleet: {error}") from None
 
-    async def _put(self, broker: Broker, operations: list[kv.Operation]) -> None:
+    async def _put(self, status: Document, settings: model.RemoteStatus) -> None:
         try:
-            await kv.call(broker, operations)
+            await kv.call(self._client(settings.connection), remote_status.operations_for(status, settings))
         except BrokerError as error:
             self._trouble.report(f"cannot publish the remote status ({error}); supervision is not affected")
         else:

@@ -3,11 +3,13 @@
 import socket
 import time
 from collections.abc import MutableMapping
-from contextlib import suppress
 
-from queen.supervisor.master.loops import Loop
+from queen.supervisor.master.loops import Loop, Trouble
+from queen.supervisor.policy.explain import count
 from queen.supervisor.reactor import Reactor
 from queen.supervisor.state.documents import Document
+
+PINGS_PER_WATCHDOG = 3
 
 
 class Systemd:
@@ -16,29 +18,46 @@ class Systemd:
         address = environ.pop("NOTIFY_SOCKET", "")
         microseconds, watched = environ.pop("WATCHDOG_USEC", ""), environ.pop("WATCHDOG_PID", str(pid))
         self._address = "\0" + address[1:] if address.startswith("@") else address
-        self._watchdog = int(microseconds) / 1e6 if microseconds.isdigit() and watched == str(pid) else 0
+        self._watchdog = int(microseconds) / 1e6 if microseconds.isdecimal() and watched == str(pid) else 0
         self._loop = Loop(reactor, lambda: self._send("WATCHDOG=1"))
-        self._summary = ""
+        self._trouble = Trouble("systemd", "systemd is being notified again")
+        self._summary, self._stopping = "", False
+        # A change of phase that systemd has yet to take. Were READY lost, it would kill a sound master.
+        self._unsent = ""
         if address:
             self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
             self._socket.setblocking(False)
 
     def ready(self) -> None:
-        self._send("READY=1")
+        self._enter("READY=1")
         if self._address and self._watchdog:
-            self._loop.start(self._watchdog / 3)
+            self._loop.start(self._watchdog / PINGS_PER_WATCHDOG)
 
     def reloading(self) -> None:
-        self._send(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        self._enter(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
 
     def published(self, status: Document) -> None:
-        running = status["process_budget"]["active_worker_processes"]
-        summary = f"STATUS={status['state']}, {running} workers, {status['draining']} draining"
-        if summary != self._summary:
+        self._enter("STOPPING=1" if status["stopping"] else self._unsent)
+        self._stopping = self._stopping or status["stopping"]
+        workers = count(status["process_budget"]["active_worker_processes"], "worker")
+        summary = f"STATUS={status['state']}, {workers}, {status['draining']} draining"
+        if summary != self._summary and self._send(summary):
             self._summary = summary
-            self._send(summary + ("\nSTOPPING=1" if status["stopping"] else ""))
 
-    def _send(self, message: str) -> None:
-        if self._address:
-            with suppress(OSError):
-                self._socket.sendto(message.encode(), self._address)
+    def _enter(self, phase: str) -> None:
+        # A stop ends any reload, and the end of that reload does not make the master ready again.
+        if not self._stopping:
+            self._unsent = phase
+        if self._unsent and self._send(self._unsent):
+            self._unsent = ""
+
+    def _send(self, message: str) -> bool:
+        if not self._address:
+            return True
+        try:
+            self._socket.sendto(message.encode(), self._address)
+        except OSError as error:
+            self._trouble.report(f"cannot notify systemd through NOTIFY_SOCKET ({error.strerror or error})")
+            return False
+        self._trouble.clear()
+        return True

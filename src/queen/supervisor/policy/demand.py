@@ -106,8 +106,12 @@ def _wait_demand(lane: Lane, depth: Depth, share: Share, turn: int, now: float) 
 
     runtime = runtime_of(lane, share)
     lingering = pool.scale_down_delay is None and now - lane.active_at < LAST_WORKER_SECONDS
-    steady = max(lane.forecast.to_keep_up(runtime, pool.target_wait_seconds), int(lingering))
-    needed = lane.forecast.to_catch_up(busy, waiting, runtime, pool.target_wait_seconds)
+    # Counts overstate a short job's runtime, as arrivals hide its end. That is safe for a real backlog. Short
+    # of one it would keep needless workers, so a fleet goes by the runtime that all its masters are told.
+    usual = runtime if alone else min(runtime, pool.default_runtime_seconds)
+    steady = max(lane.forecast.to_keep_up(usual, pool.target_wait_seconds), int(lingering))
+    each = runtime if waiting > busy else usual
+    needed = lane.forecast.to_catch_up(busy, waiting, each, pool.target_wait_seconds)
     asked = max(steady, needed)
 
     usable = depth.partitions
