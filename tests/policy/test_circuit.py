@@ -1,5 +1,7 @@
 """What follows a worker's exit."""
 
+import itertools
+
 from tests.policy.rig import PolicyCase, Rig, laravel
 
 
@@ -17,7 +19,7 @@ class CircuitTests(PolicyCase):
     def test_back_off_doubles_to_its_cap_and_never_gives_up(self):
         rig = self.failing().run(200)
         starts = [worker.started_at for worker in rig.started]
-        gaps = [round(later - earlier - 0.13) for earlier, later in zip(starts, starts[1:], strict=False)]
+        gaps = [round(later - earlier - 0.13) for earlier, later in itertools.pairwise(starts)]
         self.assertEqual(gaps, [1, 2, 4, 8, 30, 30, 30, 30, 30, 30])
         self.assertEqual(state(rig), ("open", 11))
 

@@ -1,5 +1,7 @@
 """Drains, their deadlines, and workers that are alive but unwell."""
 
+import itertools
+
 from queen.supervisor.state.verdicts import assess
 from tests.policy.rig import EPOCH, PolicyCase, Rig, backlog, laravel
 
@@ -102,7 +104,7 @@ class SicknessTests(PolicyCase):
         rig = self.rig(laravel(min_processes=10, max_time=1000)).run(1001)
         times = sorted(worker.drained_at for worker in rig.drained)
         self.assertEqual((len(times), rig.size()), (10, 10))
-        self.assertTrue(min(b - a for a, b in zip(times, times[1:], strict=False)) > 2, times)
+        self.assertTrue(min(b - a for a, b in itertools.pairwise(times)) > 2, times)
 
     def test_workers_that_leave_free_jobs_lying_are_reported_and_not_restarted(self):
         for reports in ("idle", None):

@@ -21,6 +21,8 @@ from tests.support.waiting import wait_until
 SUPERVISOR = (BIN / "queen-supervisor",)
 TWISTD = (BIN / "twistd", "-n", "queen")
 SLEEPER = ["sleep", "3600"]
+# In a log line, or from a crash. A worker's own traceback is neither.
+OWN_TRACEBACK = r'Traceback \(most recent call last\):\\n|File ".*/supervisor/master/'
 
 
 def puppet(*flags):
@@ -196,7 +198,7 @@ class MasterCase(Case):
     def launch(self, *arguments, folder=None, **options):
         """Start a master without waiting for it."""
         master = Master(folder or self.here, *arguments, **options)
-        self.addCleanup(lambda: self.assertNotIn("Traceback", master.log()))
+        self.addCleanup(lambda: self.assertNotRegex(master.log(), OWN_TRACEBACK))
         self.addCleanup(master.close)
         return master
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -26,3 +27,21 @@ def require(program, hint):
     if path is None:
         raise SkipTest(f"{program} is missing: {hint}")
     return path
+
+
+def require_linux(purpose):
+    if sys.platform != "linux":
+        raise SkipTest(f"{purpose} needs Linux")
+
+
+def require_namespaces(*flags):
+    """The words that run a command in new namespaces, or a skip if this user may not make them."""
+    command = (require("unshare", "apt-get install util-linux"), *flags)
+    if subprocess.run([*command, "true"], capture_output=True).returncode:
+        raise SkipTest("namespaces are not allowed here: run the tests as root")
+    return command
+
+
+def require_root(purpose):
+    if os.geteuid():
+        raise SkipTest(f"{purpose} needs root")

@@ -22,7 +22,7 @@ fd = (
 
 def report(state):
     if fd is not None:
-        os.pwrite(fd, f"{state} {time.monotonic():.3f} {jobs} 0\n".encode(), 0)
+        os.pwrite(fd, f"{state} {time.monotonic():.3f} {jobs} 0 {flags.get('timeout', '')}\n".encode(), 0)
 
 
 report("starting")

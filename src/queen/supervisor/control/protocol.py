@@ -9,6 +9,10 @@ from queen.supervisor.policy.roll import Refused
 VALUE_BYTES = 60_000
 
 
+class Malformed(Exception):
+    pass
+
+
 class LongText(amp.Argument):
     """An AMP value holds at most 65,535 bytes, so text goes out as NAME.0, NAME.1 and so on."""
 
@@ -27,6 +31,13 @@ class _Command(amp.Command):
     arguments: ClassVar[Any] = [INSTANCE]
     response: ClassVar[Any] = [(b"message", LongText())]
     errors: ClassVar[Any] = {Refused: b"REFUSED"}
+
+    @classmethod
+    def parseArguments(cls, box: amp.AmpBox, protocol: amp.AMP) -> Any:
+        try:
+            return super().parseArguments(box, protocol)
+        except (KeyError, TypeError, ValueError):
+            raise Malformed from None
 
 
 class Status(_Command):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.internet.error import CannotListenError
 from twisted.internet.protocol import Factory
 from twisted.logger import Logger
@@ -114,11 +114,7 @@ class _Session(amp.AMP, TimeoutMixin):
         super().ampBoxReceived(box)
 
     def dispatchCommand(self, box: amp.AmpBox) -> Any:
-        try:
-            return super().dispatchCommand(box)
-        except (KeyError, TypeError, ValueError):
-            log.warn("dropped a control request: its arguments are malformed", event="control_dropped")
-            return Deferred.fromCoroutine(_refuse("malformed arguments"))
+        return maybeDeferred(super().dispatchCommand, box).addErrback(_refuse_malformed)
 
     def drop(self, reason: str | None) -> None:
         if reason and not self._dropped:
@@ -180,8 +176,10 @@ class _Session(amp.AMP, TimeoutMixin):
         self._factory.unspoken.pop(self, None)
 
 
-async def _refuse(reason: str) -> None:
-    raise amp.RemoteAmpError(b"REFUSED", reason)
+def _refuse_malformed(failure: Failure) -> None:
+    failure.trap(protocol.Malformed)
+    log.warn("dropped a control request: its arguments are malformed", event="control_dropped")
+    raise amp.RemoteAmpError(b"REFUSED", "malformed arguments")
 
 
 def _json(value: object) -> str:

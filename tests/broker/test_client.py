@@ -1,0 +1,113 @@
+"""Requests and failover, against endpoints that misbehave."""
+
+import socket
+
+from twisted.internet import reactor
+from twisted.internet.task import deferLater
+from twisted.trial.unittest import TestCase
+
+from queen.supervisor.broker.client import Broker, BrokerError
+from queen.supervisor.broker.depth import BODY_BYTES, depth_request
+from queen.supervisor.config.model import Connection
+from tests.support.case import Case
+from tests.support.endpoint import Endpoint, Stall, answer, depth_of
+from tests.support.programs import require_linux
+
+HALF = b'HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n{"pending":'
+
+
+class ClientTests(TestCase):
+    timeout = 30
+    folder = Case.folder
+
+    def serving(self, *replies):
+        return [Endpoint.start(self, lambda request, reply=reply: reply) for reply in replies]
+
+    def client(self, endpoints, timeout=20, **settings):
+        urls = tuple(getattr(each, "url", each) for each in endpoints)
+        return Broker(reactor, Connection(urls=urls, **settings), timeout)
+
+    async def depth(self, broker, queue="orders"):
+        """The pending count, or the words of the failure."""
+        try:
+            return (await broker.ask(depth_request(queue, "shop"))).depth.pending
+        except BrokerError as error:
+            return str(error)
+        finally:
+            await deferLater(reactor, 0.01)
+
+    async def test_every_kind_of_failure_moves_on_and_the_one_that_answered_is_preferred(self):
+        broken = self.serving(answer(500, {}), b"", b"garbage\r\n\r\n", HALF, answer(200, b"<html>"))
+        broker = self.client([*broken, *self.serving(depth_of(3))])
+        self.assertEqual([await self.depth(broker), await self.depth(broker)], [3, 3])
+        self.assertEqual([len(each.requests) for each in broken], [1] * 5)
+
+    async def test_when_all_fail_each_cause_is_given(self):
+        [gone, forbidden] = self.serving(b"", answer(403, {}))
+        gone.stop()
+        self.assertEqual(
+            await self.depth(self.client([gone, forbidden])),
+            "endpoint 1: connection refused; endpoint 2: HTTP 403, the token may not do this",
+        )
+
+    async def test_a_body_that_stalls_times_out_and_its_connection_is_closed(self):
+        [endpoint] = self.serving(Stall(HALF))
+        self.assertEqual(await self.depth(self.client([endpoint], 0.3)), "no answer in 0.3 s")
+        while endpoint.stalled:
+            await deferLater(reactor, 0.01)
+
+    async def test_the_next_endpoint_is_asked_while_one_is_silent(self):
+        self.assertEqual(await self.depth(self.client(self.serving(Stall(), depth_of(2)), 600)), 2)
+
+    async def test_a_body_past_the_cap_is_refused(self):
+        endless = Stall(b"HTTP/1.1 200 OK\r\n\r\n" + bytes(BODY_BYTES + 1))
+        self.assertEqual(
+            await self.depth(self.client(self.serving(endless))), "an answer of more than 16 MiB"
+        )
+
+    async def test_a_redirect_is_not_followed(self):
+        [target] = self.serving(depth_of(1))
+        broker = self.client(self.serving(answer(302, b"", location=target.url)))
+        self.assertEqual(
+            (await self.depth(broker), target.requests), ("HTTP 302, redirects are not followed", [])
+        )
+
+    async def test_retry_after_is_honoured_for_that_queue_alone(self):
+        [endpoint] = self.serving(answer(429, {}, retry_after=60))
+        broker = self.client([endpoint])
+        await self.depth(broker)
+        endpoint.respond = lambda request: depth_of(1)
+        self.assertEqual(
+            [await self.depth(broker), await self.depth(broker, "other")], ["HTTP 429, rate limited", 1]
+        )
+        self.assertEqual(len(endpoint.requests), 2)
+
+    async def test_a_rotated_token_file_is_read_again(self):
+        token = self.folder() / "token"
+        token.write_text("new\n")
+        endpoint = Endpoint.start(
+            self,
+            lambda request: (
+                depth_of(1) if request.headers["authorization"] == "Bearer new" else answer(401, {})
+            ),
+        )
+        broker = self.client([endpoint], bearer_token="old", bearer_token_file=str(token))
+        self.assertEqual(
+            [await self.depth(broker), await self.depth(broker)], ["HTTP 401, check the bearer token", 1]
+        )
+
+    async def test_a_name_that_moves_is_resolved_again(self):
+        require_linux("a second loopback address")
+        [old] = self.serving(depth_of(1))
+        Endpoint.start(self, lambda request: depth_of(2), address=("127.0.0.2", old.port))
+        addresses = ["127.0.0.1"]
+
+        def resolve(name, port, *rest):
+            return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (addresses[-1], port))]
+
+        self.patch(reactor.nameResolver, "_getaddrinfo", resolve)
+        broker = self.client([f"http://queen.test:{old.port}"])
+        self.assertEqual(await self.depth(broker), 1)
+        old.stop()
+        addresses.append("127.0.0.2")
+        self.assertEqual(await self.depth(broker), 2)

@@ -1,0 +1,99 @@
+"""The parked fetch, on a fake clock."""
+
+import contextlib
+import json
+
+from hypothesis import given
+from twisted.internet.defer import Deferred
+from twisted.internet.task import Clock
+from twisted.trial.unittest import SynchronousTestCase
+
+from queen.supervisor.broker.client import BrokerError, Rejected
+from queen.supervisor.broker.http import Answer, TooLarge, Unanswered
+from queen.supervisor.broker.watch import MOST_ENTRIES, PAST_THE_END, Watch, fair_selection, parse_fetch
+from queen.supervisor.config.model import Connection
+from tests.support.values import damaged
+
+
+class WatchTests(SynchronousTestCase):
+    """The test case stands in for the broker."""
+
+    connection = Connection(urls=("http://queen.test",))
+
+    def setUp(self):
+        self.reactor, self.asked, self.woken = Clock(), [], []
+        self.watch = Watch(self, "queen", self.woken.extend, lambda: self.woken.append("somewhere"))
+        self.addCleanup(self.watch.stop)
+        self.watch.follow("orders", ["a", "b"])
+        self.wait(0.1)
+
+    def ask(self, request):
+        self.asked.append((request, Deferred()))
+        return self.asked[-1][1]
+
+    def wait(self, seconds):
+        self.reactor.pump([0.05] * round(seconds / 0.05))
+
+    def offsets(self):
+        return [entry["offset"] for entry in json.loads(self.asked[-1][0].body)["entries"]]
+
+    def answer(self, *marks, error=None):
+        request, waiting = self.asked[-1]
+        body = {"entries": [{"highWatermark": mark, "error": error} for mark in marks]}
+        waiting.callback(request.parse(Answer(200, json.dumps(body).encode())))
+        self.wait(0.1)
+
+    def armed(self):
+        self.assertEqual(self.offsets(), [PAST_THE_END] * 2)
+        self.answer(4, 0, error="OFFSET_OUT_OF_RANGE")
+        self.woken.clear()
+
+    def refuse(self, cause):
+        self.asked[-1][1].errback(BrokerError({0: cause}))
+
+    def test_growth_wakes_the_queue_and_the_watch_rests_before_it_parks_again(self):
+        self.armed()
+        self.assertEqual(self.offsets(), [4, 0])
+        self.answer(4, 3)
+        self.assertEqual((self.woken, len(self.asked)), (["orders"], 2))
+        self.wait(1.1)
+        self.assertEqual(self.offsets(), [4, 3])
+
+    def test_an_early_empty_answer_means_a_push_elsewhere_and_a_late_one_nothing(self):
+        self.armed()
+        self.wait(20)
+        self.answer(4, 0)
+        self.assertEqual(self.woken, [])
+        self.answer(4, 0)
+        self.assertEqual(self.woken, ["somewhere"])
+
+    def test_a_missing_queue_is_probed_again_later_or_when_it_is_seen(self):
+        self.answer(0, 0, error="UNKNOWN_TOPIC_OR_PARTITION")
+        self.wait(25)
+        self.assertEqual(len(self.asked), 1)
+        self.watch.exists("orders")
+        self.wait(0.2)
+        self.assertEqual(len(self.asked), 2)
+
+    def test_an_oversized_answer_counts_as_growth(self):
+        self.armed()
+        self.refuse(TooLarge())
+        self.assertEqual(self.woken, ["orders"])
+
+    def test_a_failure_is_retried_and_a_refusal_is_final(self):
+        self.refuse(Rejected(503))
+        self.wait(5.1)
+        self.assertEqual(len(self.asked), 2)
+        self.refuse(Rejected(404))
+        self.wait(60)
+        self.assertEqual(len(self.asked), 2)
+
+    def test_every_queue_has_a_place_when_not_all_partitions_fit(self):
+        chosen = fair_selection({"huge": list(map(str, range(5000))), "small": ["only"]})
+        self.assertEqual((len(chosen), chosen[1]), (MOST_ENTRIES, ("small", "only")))
+
+    @given(damaged({"entries": [{"highWatermark": 1, "error": None}]}))
+    def test_any_answer_is_refused_or_has_one_entry_for_each_partition(self, body):
+        with contextlib.suppress(Unanswered):
+            [entry] = parse_fetch(1, Answer(200, json.dumps(body).encode()))
+            self.assertIsInstance(entry.high_watermark, int)
