@@ -1,0 +1,106 @@
+"""Real `queue:work` processes under `twistd -n queen`, configured by the application's export."""
+
+import shutil
+
+from tests.laravel.case import LaravelCase
+from tests.support.master import is_alive
+from tests.support.readers import check_status
+
+
+class WithoutListenerTests(LaravelCase):
+    listener = False
+
+    def test_a_burst_grows_the_pool_and_it_shrinks_after(self):
+        master = self.supervise({"strategy": "time", "target_clear_seconds": 2})
+        jobs = self.app.push("default", 40, 0.2)
+        master.until_running(4)
+        check_status(master.status())
+        self.assertRanOnce(jobs)
+        master.until_running(1)
+        self.assertTrue(0.2 <= master.lane()["runtime_seconds"] < 1)
+        self.assertEqual(master.lane()["reporting"], self.listener)
+
+    def test_pause_and_terminate_let_the_job_in_hand_finish(self):
+        master = self.supervise()
+        first = self.begin_long_job()
+        master.do("pause")
+        waiting = self.app.push("default", 1)
+        self.end_long_job()
+        master.until(lambda: not is_alive(first.pid), "the drain")
+        self.assertEqual([each.id for each in self.app.finished()], [first.id])
+        (self.here / "go").unlink()
+        master.do("continue")
+        second = self.begin_long_job()
+        master.do("terminate")
+        self.end_long_job()
+        self.assertEqual((master.exit_status(), master.descendants()), (0, []))
+        self.assertRanOnce([first.id, *waiting, second.id])
+
+    def test_memory_and_timeout_exits_are_no_crashes(self):
+        master = self.supervise({"memory": 32, "max_processes": 1, "balance_max_shift": 1})
+        self.app.push("default", 1, allocate=40)
+        self.app.push("default", 1, 30, timeout=1, tries=1)
+        master.until(lambda: master.lane()["exits"] == {"memory": 1, "timeout": 1}, "both exits")
+        self.run_one()
+        self.assertEqual(master.lane()["restart_failures"], 0)
+
+
+class WithListenerTests(WithoutListenerTests):
+    listener = True
+
+    def test_a_toml_file_over_the_export_gives_the_wait_strategy(self):
+        (self.here / "queen.toml").write_text('[laravel]\n[supervisors.jobs]\nstrategy = "wait"\n')
+        master = self.supervise()
+        jobs = self.app.push("default", 8, 0.5)
+        master.until_running(4)
+        self.assertRanOnce(jobs)
+        [settings] = master.status()["configuration"]["supervisors"]
+        self.assertEqual((settings["strategy"], settings["scaling_strategy"]), ("time", "wait"))
+
+
+class ReleaseTests(LaravelCase):
+    prefork = False
+
+    def release(self, name, **options):
+        settings = {"state_directory": self.here / "state", "prefork": self.prefork}
+        shared = {"folder": self.here / name, "journal": self.here / "journal"}
+        self.app = self.application({"min_processes": 2}, settings, release=name, **shared, **options)
+        (self.here / "next").symlink_to(name)
+        (self.here / "next").replace(self.here / "current")
+
+    def setUp(self):
+        self.release("one")
+        self.master = self.launch("--artisan", self.here / "current" / "artisan").until_started()
+        self.old = self.master.until_ready(2)
+
+    def test_switch_restart_delete_and_the_new_code_answers_while_an_old_job_finishes(self):
+        long = self.begin_long_job()
+        self.release("two")
+        self.master.do("restart")
+        self.master.until(lambda: self.master.lane()["draining_pids"] == [long.pid], "the idle one to leave")
+        self.assertEqual(self.run_one().release, "two")
+        self.end_long_job()
+        self.master.until(lambda: not is_alive(long.pid), "the old worker to leave")
+        shutil.rmtree(self.here / "one")
+        self.assertEqual(self.run_one().release, "two")
+        self.assertEqual([each.release for each in self.app.finished() if each.id == long.id], ["one"])
+
+    def test_a_release_that_cannot_boot_is_rolled_back(self):
+        self.release("two", crash_at_boot=True)
+        done = self.master.ctl("restart")
+        self.assertEqual((done.returncode, self.master.pids()), (1, self.old))
+        self.assertIn("exited with status 1", done.stderr)
+        self.master.do("scale", "jobs", "--min", "3")
+        self.master.until_ready(3)
+        self.assertEqual(self.run_one().release, "one")
+
+    def test_a_master_whose_release_is_gone_exports_again(self):
+        self.release("two")
+        shutil.rmtree(self.here / "one")
+        self.master.until_running(2, but=self.old)
+        self.master.until(lambda: not any(map(is_alive, self.old)), "the old workers to leave")
+        self.assertEqual(self.run_one().release, "two")
+
+
+class PreforkedReleaseTests(ReleaseTests):
+    prefork = True
