@@ -2,19 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 TESTS ?= tests
 
-.PHONY: demo test lint release
+.PHONY: demo test lint chaos bench release
 
 demo: .venv/worker
 	$(BIN)/queen-dev demo
 
 test: .venv/test
-	$(BIN)/python -m twisted.trial -j2 $(TESTS)
+	$(BIN)/python -m twisted.trial -j4 $(TESTS)
 
 lint: .venv/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+chaos: .venv/test
+	$(BIN)/python -m tests.chaos.run
 
 release:
 	$(PYTHON) packaging/build_release.py

@@ -34,6 +34,16 @@ def _parser() -> argparse.ArgumentParser:
         help="0 picks a free port (default: %(default)s)",
     )
     broker.set_defaults(run=_broker)
+
+    demo = commands.add_parser(
+        "demo",
+        help="watch a real master and real workers meet a burst and a steady stream",
+        description="Runs the development broker, a master and workers under load, and ends within a minute.",
+    )
+    demo.add_argument(
+        "--keep", action="store_true", help="repeat the load until Ctrl-C, to try the dashboard"
+    )
+    demo.set_defaults(run=_demo)
     return parser
 
 
@@ -48,3 +58,9 @@ def _broker(arguments: argparse.Namespace) -> int:
     from queen.supervisor.dev.broker import serve
 
     return serve(arguments.port)
+
+
+def _demo(arguments: argparse.Namespace) -> int:
+    from queen.supervisor.dev.demo.show import run
+
+    return run(keep=arguments.keep)

@@ -66,5 +66,8 @@ def _worth_reading(pool: PoolState, lane: Lane, now: float) -> bool:
     if lane.cadence.woken or lane.has_backlog:
         return True
     if served_by.reporting and pool.share.replicas == 1:
-        return served_by.busy > 0 and served_by.idle == 0
+        saturated = served_by.busy > 0 and served_by.idle == 0
+        # One more read when the work ends, or the status would show finished jobs until the next poll.
+        just_finished = lane.depth.pending > 0 and not served_by.busy and served_by.active_at > lane.depth_at
+        return saturated or just_finished
     return lane.depth.pending > 0

@@ -1,0 +1,1 @@
+"""`queen-dev demo`: the whole system under a scripted load."""

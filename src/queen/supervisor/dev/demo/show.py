@@ -1,0 +1,109 @@
+"""Plays the load, prints a line each second, and sums up what was measured."""
+
+import importlib.metadata
+import itertools
+import random
+import signal
+import statistics
+import sys
+import time
+from collections import Counter, deque
+
+from queen.supervisor.dev.demo import load
+from queen.supervisor.dev.demo.stage import MOST_WORKERS, DemoError, Stage, staged
+from queen.supervisor.state.documents import Document
+
+PARTITIONS = 64
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# After the script, the pool gets this long to finish the jobs and shrink.
+SETTLE_SECONDS = 15
+HEADING = f"{'TIME':>5}  {'LOAD':6}  {'DEPTH':>5}  {'DONE':>5}  {'WAIT':>7}  WORKERS (# busy, . idle)"
+
+
+def run(*, keep: bool) -> int:
+    if not any(importlib.metadata.distributions(name="queen-mq")):
+        print("queen-dev: the demo's workers need the SDK: pip install '.[worker]'", file=sys.stderr)
+        return 1
+    show = Show()
+    for number in STOP_SIGNALS:
+        signal.signal(number, show.interrupt)
+    try:
+        with staged() as stage:
+            _say(f"A real master runs 2 to {MOST_WORKERS} Python workers on the development broker.")
+            _say(f"Dashboard: {stage.dashboard_url()}")
+            _say(f"Control:   {sys.argv[0].removesuffix('dev')}ctl explain --state-directory {stage.state}")
+            _say(f"\n{HEADING}")
+            show.play(stage)
+            while keep and not show.interrupted:
+                show.play(stage)
+        _say(f"\n{show.summary()}\nThe workers, the master and the broker have stopped.")
+    except (DemoError, OSError) as error:
+        print(f"queen-dev: {error}", file=sys.stderr)
+        return 1
+    return 0 if show.interrupted or show.each_ran_once else 1
+
+
+class Show:
+    def __init__(self) -> None:
+        self.interrupted = False
+        self._phases: list[str] = []
+        self._finished: list[tuple[int, float]] = []
+        self._sizes: list[int] = []
+        self._chance = random.Random(1)
+
+    @property
+    def each_ran_once(self) -> bool:
+        return Counter(job for job, _ in self._finished) == Counter(range(len(self._phases)))
+
+    def interrupt(self, *_: object) -> None:
+        self.interrupted = True
+
+    def play(self, stage: Stage) -> None:
+        began, due = time.monotonic(), deque(load.arrivals(self._chance))
+        for second in range(1, load.SECONDS + SETTLE_SECONDS):
+            while (elapsed := time.monotonic() - began) < second:
+                if self.interrupted:
+                    return
+                arrived = list(itertools.takewhile(lambda job: job.at <= elapsed, due))
+                if arrived:
+                    stage.push([self._item(due.popleft()) for _ in arrived])
+                time.sleep(0.005)
+            self._print_line(stage, load.phase_at(second - 0.5))
+            if second >= load.SECONDS and self.each_ran_once and self._sizes[-1] <= self._sizes[0]:
+                return
+
+    def summary(self) -> str:
+        once = ", each exactly once" if self.each_ran_once else ""
+        lines = [f"jobs     {len(self._finished)} of {len(self._phases)} done{once}"]
+        for phase in (load.BURST, load.STEADY):
+            waits = [waited for job, waited in self._finished if self._phases[job] == phase]
+            if len(waits) > 1:
+                median, p95 = statistics.quantiles(waits, n=20, method="inclusive")[9::9]
+                lines.append(f"{phase:8} {len(waits)} jobs waited: median {median:.2f} s, p95 {p95:.2f} s")
+        if sizes := self._sizes:
+            lines.append(
+                f"workers  {sizes[0]} at first, {max(sizes)} at most, {sizes[-1]} at the end: about {sum(sizes)} "
+                f"worker-seconds, where a fixed pool of {max(sizes)} takes {max(sizes) * len(sizes)}"
+            )
+        return "\n".join(lines)
+
+    def _item(self, arrival: load.Arrival) -> Document:
+        job = len(self._phases)
+        self._phases.append(arrival.phase)
+        payload = {"id": job, "seconds": arrival.seconds, "pushed": time.monotonic()}
+        return {"queue": arrival.queue, "partition": f"customer-{job % PARTITIONS}", "payload": payload}
+
+    def _print_line(self, stage: Stage, phase: str) -> None:
+        lanes, finished = stage.lanes(), stage.newly_finished()
+        depth, running, busy = (
+            sum(lane.get(key) or 0 for lane in lanes) for key in ("depth", "running", "busy")
+        )
+        self._finished += finished
+        self._sizes.append(running)
+        wait = f"{statistics.median(waited for _, waited in finished):.2f} s" if finished else "-"
+        workers = f"{running:2} {'#' * busy}{'.' * (running - busy)}"
+        _say(f"{len(self._sizes):3} s  {phase:6}  {depth:5}  {len(self._finished):5}  {wait:>7}  {workers}")
+
+
+def _say(text: str) -> None:
+    print(text, flush=True)
