@@ -28,7 +28,11 @@ class Browser:
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-            for flag in (*FLAGS, f"--user-data-dir={folder}", *(["--no-sandbox"] if os.geteuid() == 0 else [])):
+            for flag in (
+                *FLAGS,
+                f"--user-data-dir={folder}",
+                *(["--no-sandbox"] if os.geteuid() == 0 else []),
+            ):
                 options.add_argument(flag)
             self.driver = stack.enter_context(webdriver.Chrome(options, service))
             self.resize(*DESKTOP)
@@ -81,4 +85,6 @@ class Browser:
     def faults(self):
         """Script errors and breaches of the content policy since the last call."""
         entries = self.driver.get_log("browser")
-        return [each["message"] for each in entries if each["level"] == "SEVERE" and each["source"] != "network"]
+        return [
+            each["message"] for each in entries if each["level"] == "SEVERE" and each["source"] != "network"
+        ]

@@ -29,12 +29,12 @@ class History:
         self.rates: dict[LaneKey, float] = {}
         self._tracks = {span: _Track(span, step) for span, step in STEPS.items()}
         self._counts: dict[LaneKey, deque[tuple[float, int]]] = {}
-        self._recorded_at = -math.inf
+        self._began_at, self._recorded_at = math.inf, -math.inf
 
     def record(self, status: Document, now: float) -> None:
         if now - self._recorded_at < min(STEPS.values()) - EARLY:
             return
-        self._recorded_at = now
+        self._began_at, self._recorded_at = min(self._began_at, now), now
         lanes = {key_of(lane): lane for lane in status["pool_status"]}
         self._count_jobs(lanes, now)
         points = {key: _point(lane, self.rates.get(key)) for key, lane in lanes.items()}
@@ -47,7 +47,13 @@ class History:
 
     def series(self, key: LaneKey, span: int, now: float) -> Document:
         """Each of SERIES, oldest first, and the `age` of each point in seconds."""
-        return self._tracks[span].series(key, now)
+        fine = self._tracks[min(STEPS)].series(key, now)
+        if span == min(STEPS) or now - self._began_at <= min(STEPS):
+            return fine
+        # The newest point keeps a chart of long steps as live as one of short ones.
+        coarse = self._tracks[span].series(key, now)
+        newer = coarse["age"][-1:] != fine["age"][-1:]
+        return {name: coarse[name] + fine[name][-1:] for name in coarse} if newer else coarse
 
     def recent_depths(self, key: LaneKey, points: int) -> list[int | None]:
         values = self._tracks[min(STEPS)].values.get(key, array("f"))

@@ -10,6 +10,7 @@ import socket
 from collections.abc import Awaitable, Callable
 from io import BytesIO
 from typing import Any
+from urllib.parse import parse_qsl
 
 from twisted.internet.defer import Deferred
 from twisted.internet.protocol import ServerFactory
@@ -63,10 +64,10 @@ def bind(host: str, port: int) -> socket.socket:
 
 def serve(reactor: Reactor, listener: socket.socket, answer: Answer) -> Any:
     with listener:
-        return reactor.adoptStreamPort(listener.fileno(), listener.family, _Factory(reactor, answer))
+        return reactor.adoptStreamPort(listener.fileno(), listener.family, Server(reactor, answer))
 
 
-class _Factory(ServerFactory):
+class Server(ServerFactory):
     noisy = False
 
     def __init__(self, reactor: Reactor, answer: Answer) -> None:
@@ -113,14 +114,12 @@ class _Exchange(http.Request):
             self._send(response)
 
     def _as_value(self) -> Request:
-        assert self.content is not None and self.args is not None
+        assert self.content is not None
         return Request(
             self.method.decode("latin-1"),
             self.path.decode("latin-1"),
-            {
-                key.decode(errors="replace"): each[0].decode(errors="replace")
-                for key, each in self.args.items()
-            },
+            # Twisted's own parser drops a key that has no value, as in `?capacity`.
+            dict(parse_qsl(self.uri.decode("latin-1").partition("?")[2], keep_blank_values=True)),
             {
                 name.decode("latin-1").lower(): each[-1].decode("latin-1")
                 for name, each in self.requestHeaders.getAllRawHeaders()
@@ -148,7 +147,7 @@ class _Exchange(http.Request):
 class _Channel(http.HTTPChannel):
     requestFactory: Any = _Exchange
 
-    def __init__(self, server: _Factory) -> None:
+    def __init__(self, server: Server) -> None:
         super().__init__()
         self.server = self.factory = server
         self.asked = self.dropped = False

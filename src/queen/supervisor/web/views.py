@@ -18,6 +18,7 @@ LONGEST_MESSAGE = 600
 TREND_POINTS = 40
 # Every pool is below its desired size while it grows, so that alone is no fault.
 GROWING = "pool_below_desired_capacity"
+CAPS = ("pool_max", "queue_max", "partitions", "memory")
 
 MASTER_KEYS = ("hostname", "pid", "instance_id", "engine_version", "state", "uptime_seconds")
 LANE_KEYS = (
@@ -86,11 +87,7 @@ def _verdict(snapshot: Snapshot, issues: Issues) -> Document:
     status, assessed = snapshot.status, snapshot.assessed
     faults = [(code, words) for each in issues.values() for code, words in each.items() if code != GROWING]
     grave = [words for code, words in faults if code not in CAPACITY_ONLY]
-    lesser = [words for code, words in faults if code in CAPACITY_ONLY] + [
-        f"endpoint {each['number']} of connection {each['connection']}: {each['error']}"
-        for each in status["endpoints"]
-        if each["healthy"] is False
-    ]
+    lesser = [words for code, words in faults if code in CAPACITY_ONLY]
     paused = [f"pool {lane['supervisor']} is paused" for lane in status["pool_status"] if lane["pool_paused"]]
     if status["state"] in ("terminating", "stopped"):
         return _said("warn", "Shutting down", [f"{count(status['draining'], 'worker')} left to drain"])
@@ -108,8 +105,10 @@ def _verdict(snapshot: Snapshot, issues: Issues) -> Document:
         done = roll["workers"] - roll["remaining"]
         return _said("busy", "Replacing workers", [f"{done} of {roll['workers']} replaced"])
     if issues:
-        return _said("busy", "Scaling up", [each[GROWING] for each in issues.values()])
-    return _said("good", "Healthy", ["Every queue has the workers it should"])
+        return _said("busy", "Scaling up", [f"Starting workers for {count(len(issues), 'queue')}"])
+    capped = sum(lane["scaling"]["bound"] in CAPS for lane in status["pool_status"] if "scaling" in lane)
+    caveat = f"; a limit caps {capped} of them" if capped else ""
+    return _said("good", "Healthy", [f"All queues have their desired workers{caveat}"])
 
 
 def _said(level: str, title: str, reasons: list[str]) -> Document:

@@ -114,7 +114,7 @@ const CHARTS = [
   new Chart({ title: "Pending jobs", stacked: ["depth"], whenEmpty: "The depth has not been read." }),
   new Chart({ title: "Workers", stacked: ["busy", "idle", "draining"], dashed: ["desired"], stepped: true }),
   new Chart({
-    title: "Jobs a second",
+    title: "Jobs per second",
     stacked: ["rate"],
     whole: false,
     whenEmpty: "Unknown: no worker here has reported its jobs.",

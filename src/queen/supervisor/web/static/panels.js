@@ -31,7 +31,7 @@ function showTotals(totals, queues) {
   const tiles = [
     ["Pending jobs", amount(totals.depth), across(totals.without_depth)],
     ["Workers", amount(totals.running), `${amount(totals.busy)} busy${draining}`],
-    ["Jobs a second", amount(totals.rate), totals.rate == null ? "not reported" : across(totals.without_rate)],
+    ["Jobs per second", amount(totals.rate), totals.rate == null ? "not reported" : across(totals.without_rate)],
     ["Longest wait", duration(totals.longest_wait), totals.longest_wait == null ? "unknown" : "estimated"],
   ];
   setChildren(byId("totals"), tiles, ([name, value, remark]) =>
@@ -101,7 +101,7 @@ function showEndpoints(endpoints) {
       "tr",
       "",
       cell("", `${connection} #${number}`),
-      healthy == null ? stateCell("off", "not asked yet") : stateCell(healthy ? "good" : "bad", error ?? "answers"),
+      healthy == null ? stateCell("off", "not asked yet") : stateCell(healthy ? "good" : "bad", error ?? "answered"),
       cell("number", duration(healthy ? latency_seconds : null)),
     ),
   );

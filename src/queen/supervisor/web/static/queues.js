@@ -59,7 +59,8 @@ class QueueRow {
 }
 
 function trendPath(depths) {
-  const peak = Math.max(1, ...depths);
+  // With a lower floor, one job coming and going would look like a storm.
+  const peak = Math.max(20, ...depths);
   const points = depths.map((depth, index) => {
     if (depth == null) return "";
     const x = (100 * index) / Math.max(1, depths.length - 1);

@@ -1,0 +1,122 @@
+"""The dashboard in Chromium. Starting one is slow, so each test is a whole visit."""
+
+import os
+import signal
+
+from selenium.webdriver import Keys
+
+from tests.support.browser import PHONE, Browser
+from tests.support.master import fixed, pool, puppet
+from tests.support.waiting import wait_until
+from tests.web.case import WebCase
+
+MARKUP = "<img/src=x>&amp;"
+COLOURS_DRAWN = """
+const canvas = document.querySelectorAll("canvas")[arguments[0]];
+const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+return [...new Set(new Uint32Array(data.buffer).map((pixel) => pixel & 0xffffff))];
+"""
+
+
+class DashboardTests(WebCase):
+    def setUp(self):
+        self.browser = Browser.start(self)
+        self.addCleanup(lambda: self.assertEqual(self.browser.faults(), []))
+
+    def has_drawn(self, chart, name):
+        colour = self.browser.run("return cssColor(arguments[0])", name)
+        wanted = bytes.fromhex(colour[1:])
+        # A translucent pixel comes back a shade off.
+        return any(
+            all(abs(a - b) <= 2 for a, b in zip(pixel.to_bytes(3, "little"), wanted, strict=True))
+            for pixel in self.browser.run(COLOURS_DRAWN, chart)
+        )
+
+    def test_an_operator_looks_and_acts(self):
+        browser = self.browser
+        self.broker.push(MARKUP, range(1234))
+        pools = {"shop": fixed(puppet("busy"), 2, queues=[MARKUP]), "silent": fixed()}
+        master, client = self.serve(pools, remote_status={"key": "shop"})
+        pids = master.until_ready(2, "shop")
+        browser.driver.get(client.link)
+        browser.until_shown("#verdict", "Healthy")
+        self.assertEqual(browser.driver.current_url, client.url)
+        browser.until_shown("#queues", f"shop / {MARKUP} 1,234 2 / 2")
+        browser.until_shown("#endpoints", "queen #1 answered")
+        browser.until_shown("#fleet", "this one running python")
+
+        browser.find("#queues tr:nth-child(2)").click()
+        browser.until_shown(".notice", "no worker here has reported its jobs")
+        self.assertEqual(browser.texts("#queues .rate")[1], "\N{EN DASH}")
+        browser.find("#queues tr:nth-child(1)").click()
+        browser.until_shown("#facts", "1234 jobs pending")
+        browser.until_shown("#workers", f"{pids[0]} shop / {MARKUP} busy")
+        browser.until_shown("#workers", "MiB")
+        wait_until(lambda: self.has_drawn(0, "depth") and self.has_drawn(1, "busy"), "the charts")
+        self.assertFalse(self.has_drawn(1, "draining"))
+
+        browser.find("#pool-actions [data-action=pause]").click()
+        self.assertEqual(browser.text("#question"), "Pause pool shop?")
+        browser.press(Keys.ENTER)
+        self.assertEqual((browser.text("#question"), browser.text("#outcome")), ("", ""))
+        self.assertFalse(master.lane("shop")["pool_paused"])
+
+        (self.here / "crash").write_text("3")
+        browser.find("#pool-actions [data-action=restart]").click()
+        browser.find("#proceed").click()
+        browser.until_shown("#outcome", "Restart failed:")
+        browser.until_shown("#events", MARKUP)
+        self.assertEqual(browser.run("return document.images.length"), 0)
+        self.assertIn(MARKUP, browser.text("#outcome"))
+
+        os.kill(pids[0], signal.SIGKILL)
+        browser.until_shown("#summary", f"Degraded shop/{MARKUP}: workers are crashing")
+
+        browser.find("#master-actions [data-action=pause]").click()
+        browser.find("#proceed").click()
+        browser.until_shown("#outcome", "paused all pools")
+        browser.until_shown("#verdict", "Paused")
+        self.assertEqual(master.status()["state"], "paused")
+        browser.press(Keys.ENTER, Keys.TAB, Keys.ENTER)
+        browser.until_shown("#outcome", "continued")
+        self.assertEqual(master.status()["state"], "running")
+
+        requested = browser.run("return performance.getEntriesByType('resource').map((each) => each.name)")
+        self.assertEqual({url.partition("api/")[0] for url in requested}, {client.url})
+        self.assertNotIn(client.token, "".join(requested))
+
+    def test_signing_in_to_256_queues_and_losing_the_master(self):
+        browser = self.browser
+        queues = [f"q{number:03}" for number in range(256)]
+        master, client = self.serve({"jobs": pool(queues=queues, min_processes=0, max_processes=256)})
+        browser.driver.get(client.url)
+        browser.until_shown("#sign-in", "queen-ctl dashboard")
+        browser.press("wrong", Keys.ENTER)
+        browser.until_shown("#sign-in", "does not accept")
+        browser.press(client.token, Keys.ENTER)
+        browser.until_shown("#queue-count", "256")
+        browser.until_shown("#verdict", "Healthy")
+
+        browser.find("#filter").send_keys("q25")
+        self.assertEqual(browser.texts("#queues th"), [f"jobs / {queue}" for queue in queues[250:]])
+        browser.press(Keys.TAB, Keys.END, Keys.ARROW_UP, Keys.ENTER)
+        browser.until_shown("#detail-title", "jobs / q254")
+        browser.driver.refresh()
+        browser.until_shown("#detail-title", "jobs / q254")
+
+        background = "return getComputedStyle(document.body).backgroundColor"
+        light = browser.run(background)
+        browser.prefer("dark")
+        wait_until(lambda: browser.run(background) != light, "the dark theme")
+        browser.find("#theme").click()
+        self.assertEqual(browser.run(background), light)
+        browser.resize(*PHONE)
+        self.assertEqual(browser.run("return document.documentElement.scrollWidth"), PHONE[0])
+
+        master.close()
+        browser.until_shown("#summary", "Master unreachable")
+        self.assertFalse(browser.find("#master-actions [data-action=pause]").is_enabled())
+        self.configure({"next": fixed()})
+        self.launch("--http", client.address.netloc)
+        browser.until_shown("#detail-title", "next / default")
+        self.assertTrue(browser.find("#master-actions [data-action=pause]").is_enabled())

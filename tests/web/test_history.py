@@ -1,0 +1,68 @@
+from twisted.trial.unittest import SynchronousTestCase
+
+from queen.supervisor.web.history import ALL, History
+
+A, B = ("shop", "a"), ("shop", "b")
+
+
+def lane(queue="a", supervisor="shop", **keys):
+    counts = {"depth": 0, "running": 0, "busy": 0, "draining": 0, "desired": 0, "jobs": None}
+    return {"supervisor": supervisor, "queue": queue, **counts, **keys}
+
+
+def status(*lanes):
+    pools = [{"name": name, "connection": "queen", "consumer_group": "g"} for name in ("shop", "twin")]
+    return {"pool_status": list(lanes), "configuration": {"supervisors": pools}}
+
+
+class HistoryTests(SynchronousTestCase):
+    def setUp(self):
+        self.history = History()
+
+    def test_a_queue_and_the_sum_of_all(self):
+        first = lane(depth=7, running=3, busy=2, draining=1, desired=4, jobs=10)
+        silent, twin = lane("b", depth=None, running=1, desired=1), lane(supervisor="twin", depth=7)
+        self.history.record(status(first, silent, twin), 100)
+        self.history.record(status({**first, "jobs": 15}, silent, twin), 102)
+        self.assertEqual(
+            self.history.series(A, 300, 103),
+            {"age": [3, 1], "depth": [7, 7], "rate": [None, 2.5]}
+            | {"busy": [2, 2], "idle": [1, 1], "draining": [1, 1], "desired": [4, 4]},
+        )
+        unknown, total = self.history.series(B, 300, 103), self.history.series(ALL, 300, 103)
+        self.assertEqual((unknown["depth"], unknown["rate"]), ([None, None], [None, None]))
+        # The twin pool serves the same jobs, so they count once.
+        self.assertEqual((total["depth"], total["idle"], total["rate"]), ([7, 7], [2, 2], [None, 2.5]))
+
+    def test_the_rate_is_of_the_last_ten_seconds_and_survives_a_new_count(self):
+        for second in range(31):
+            self.history.record(status(lane(jobs=100 * min(second, 20) + second)), second)
+        self.assertEqual(self.history.rates[A], 1)
+        self.history.record(status(lane(jobs=0)), 31)
+        self.assertEqual(self.history.rates, {})
+        self.history.record(status(lane(jobs=4)), 32)
+        self.assertEqual(self.history.rates[A], 4)
+
+    def test_an_hour_is_kept_with_its_bursts_and_its_newest_point(self):
+        for second in range(4005):
+            self.history.record(status(lane(depth=900 if second == 1003 else 1, desired=second)), second)
+        hour, minutes = self.history.series(A, 3600, 4004), self.history.series(A, 300, 4004)
+        self.assertEqual(hour["desired"], [*range(410, 4001, 10), 4004])
+        self.assertEqual(hour["depth"].count(900), 1)
+        self.assertEqual(minutes["desired"], list(range(3704, 4005)))
+        # Asked about the past, it has no more to give: the rest is gone, not hidden.
+        self.assertEqual(len(self.history.series(A, 300, 0)["age"]), 301)
+
+    def test_a_young_master_shows_every_second_and_no_more(self):
+        for quarter in range(13):
+            self.history.record(status(lane(desired=quarter)), quarter / 4)
+        self.assertEqual(self.history.series(A, 3600, 3)["desired"], [0, 4, 8, 12])
+
+    def test_queues_come_and_go(self):
+        self.history.record(status(lane(depth=1)), 0)
+        self.history.record(status(lane(depth=2), lane("b", depth=5)), 1)
+        self.history.record(status(lane("b", depth=6)), 2)
+        late = self.history.series(B, 300, 2)
+        self.assertEqual((late["age"], late["depth"]), ([1, 0], [5, 6]))
+        self.assertEqual(self.history.series(A, 300, 2)["age"], [])
+        self.assertEqual(self.history.recent_depths(B, 1), [6])
