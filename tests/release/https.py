@@ -2,13 +2,11 @@
 
 import functools
 import json
-import ssl
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-import trustme
-
 from tests.support.broker import request
+from tests.support.https import Authority
 
 
 class HttpsServer:
@@ -19,10 +17,8 @@ class HttpsServer:
 
     def __init__(self, case, folder, certified_name="127.0.0.1", broker=None):
         self.redirects, self.raw, self.requests, self.broker = {}, {}, [], broker
-        authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        authority.issue_cert(certified_name).configure_cert(context)
-        self.ca_file = case.folder() / "ca.pem"
-        authority.cert_pem.write_to_path(self.ca_file)
+        authority = Authority(case.folder())
+        context, self.ca_file = authority.server_context(certified_name), authority.path
 
         server = _Server(("127.0.0.1", 0), functools.partial(_Handler, directory=folder))
         server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
