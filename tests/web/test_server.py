@@ -33,7 +33,7 @@ class ServerTests(SynchronousTestCase):
 
     def test_a_trickle_does_not_extend_the_time_to_ask(self):
         channel = self.connect()
-        for byte in GET[: server.REQUEST_SECONDS]:
+        for byte in GET[: server.SECONDS[server.Stage.ASKING]]:
             self.assertFalse(channel.transport.disconnected)
             channel.dataReceived(bytes([byte]))
             self.clock.advance(1)
@@ -46,7 +46,7 @@ class ServerTests(SynchronousTestCase):
         self.response.callback(text(200, "restarted"))
         self.assertTrue(channel.transport.value().endswith(b"restarted\n"))
         self.assertFalse(channel.transport.disconnected)
-        self.clock.advance(server.RESPONSE_SECONDS)
+        self.clock.advance(server.SECONDS[server.Stage.READING])
         self.assertTrue(channel.transport.disconnected)
 
     def test_a_client_that_leaves_is_forgotten(self):
@@ -55,18 +55,26 @@ class ServerTests(SynchronousTestCase):
         channel.connectionLost(Failure(ConnectionDone()))
         self.response.callback(text(200, "late"))
         self.assertEqual(channel.transport.value(), b"")
-        self.assertEqual((self.factory.connections, self.clock.getDelayedCalls()), ({}, []))
+        self.assertEqual((self.factory.connections, self.clock.getDelayedCalls()), (set(), []))
 
-    def test_idle_clients_make_way_before_one_that_waits(self):
+    def test_a_crowd_waits_a_moment_and_then_the_idle_make_way(self):
         self.response = Deferred()
         waiting = self.connect(GET)
-        idle = [self.connect() for _ in range(server.MOST_CONNECTIONS + 2)]
-        self.assertEqual([each for each in (waiting, *idle) if each.transport.disconnected], idle[:3])
+        self.clock.advance(60)
+        first = self.connect()
+        self.clock.advance(0.01)
+        rest = [self.connect() for _ in range(server.MOST_CONNECTIONS - 2)]
+        self.assertFalse(self.factory.make_room())
+        self.clock.advance(1)
+        self.assertTrue(self.factory.make_room())
+        self.assertEqual([each for each in (waiting, first, *rest) if each.transport.disconnected], [first])
 
-    def test_a_burst_holds_a_bounded_number_of_descriptors(self):
-        for _ in range(2 * server.MOST_CONNECTIONS):
-            self.connect()
-        self.assertIsNone(self.factory.buildProtocol(None))
+    def test_slow_readers_make_way_too(self):
+        readers = [self.connect(GET) for _ in range(server.MOST_CONNECTIONS)]
+        self.assertFalse(self.factory.make_room())
+        self.clock.advance(1)
+        self.assertTrue(self.factory.make_room())
+        self.assertEqual(sum(each.transport.disconnected for each in readers), 1)
 
     def test_a_connection_carries_one_request(self):
         channel = self.connect(GET * 100, GET)

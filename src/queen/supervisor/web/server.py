@@ -6,8 +6,8 @@ A connection carries one request. Twisted answers pipelined ones back to back, w
 # Much of what this subclasses has no annotations.
 # mypy: allow-untyped-calls
 
-import socket
 from collections.abc import Awaitable, Callable
+from enum import IntEnum
 from io import BytesIO
 from typing import Any
 from urllib.parse import parse_qsl
@@ -19,15 +19,11 @@ from twisted.protocols.basic import FileSender
 from twisted.python.failure import Failure
 from twisted.web import http
 
-from queen.supervisor.config.listen import format_listen
 from queen.supervisor.reactor import Reactor
-from queen.supervisor.state.directory import StateError
 from queen.supervisor.web.messages import Request, Response, text
 
 MOST_CONNECTIONS = 64
 REQUEST_BYTES = 16384
-REQUEST_SECONDS = 5
-RESPONSE_SECONDS = 30
 COMPRESS_FROM_BYTES = 4096
 # A longer body goes out piece by piece, so that slow readers share one copy of it.
 PIECE_BYTES = 65536
@@ -44,45 +40,34 @@ Answer = Callable[[Request], Awaitable[Response]]
 log = Logger()
 
 
-def bind(host: str, port: int) -> socket.socket:
-    """Apart from `serve`, so that a taken port refuses the start before any worker exists."""
-    try:
-        # IPv4 sorts first, and is what most clients mean by a name that has both.
-        family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-        listener = socket.socket(family)
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind(address)
-        listener.listen()
-    except OSError as error:
-        raise StateError(
-            f"cannot serve HTTP on {format_listen(host, port)}: {error.strerror}; "
-            "give another address to --http, or to listen under [http]"
-        ) from None
-    listener.setblocking(False)
-    return listener
+class Stage(IntEnum):
+    """In the order in which connections make way for new ones."""
+
+    ASKING = 0
+    READING = 1
+    WAITING = 2
 
 
-def serve(reactor: Reactor, listener: socket.socket, answer: Answer) -> Any:
-    with listener:
-        return reactor.adoptStreamPort(listener.fileno(), listener.family, Server(reactor, answer))
+# How long a stage may last. A restart takes as long as it takes.
+SECONDS = {Stage.ASKING: 5, Stage.READING: 30, Stage.WAITING: None}
+# The same while others are queuing, so that idle clients cannot lock a probe out.
+CROWDED_SECONDS = {Stage.ASKING: 0.1, Stage.READING: 0.5, Stage.WAITING: 0.5}
 
 
 class Server(ServerFactory):
-    noisy = False
-
     def __init__(self, reactor: Reactor, answer: Answer) -> None:
         self.reactor, self.answer = reactor, answer
-        # Oldest first. A dropped one keeps its descriptor until the reactor's next turn.
-        self.connections: dict[_Channel, None] = {}
+        self.connections: set[_Channel] = set()
 
-    def buildProtocol(self, addr: object) -> "_Channel | None":
-        if len(self.connections) >= 2 * MOST_CONNECTIONS:
-            return None
-        held = [each for each in self.connections if not each.dropped]
-        if len(held) >= MOST_CONNECTIONS:
-            # The oldest that has not asked goes, so that idle clients cannot lock a probe out.
-            min(held, key=lambda each: each.asked).drop()
+    def buildProtocol(self, addr: object) -> "_Channel":
         return _Channel(self)
+
+    def make_room(self) -> bool:
+        if len(self.connections) >= MOST_CONNECTIONS:
+            first = min(self.connections, key=lambda each: (each.stage, each.since))
+            if self.reactor.seconds() - first.since >= CROWDED_SECONDS[first.stage]:
+                first.drop()
+        return len(self.connections) < MOST_CONNECTIONS
 
     def log(self, request: http.Request) -> None:
         """There is no access log: a probe every second would bury the events."""
@@ -98,9 +83,7 @@ class _Exchange(http.Request):
         self.content = BytesIO()
 
     def process(self) -> None:
-        self._connection.asked = True
-        # A restart takes as long as it takes.
-        self._connection.drop_after(None)
+        self._connection.enter(Stage.WAITING)
         Deferred.fromCoroutine(self._answer())
 
     async def _answer(self) -> None:
@@ -109,8 +92,8 @@ class _Exchange(http.Request):
         except Exception:
             log.failure("a fault while answering an HTTP request; supervision goes on")
             response = text(500, "internal error; see the master's log")
-        if not self._connection.dropped:
-            self._connection.drop_after(RESPONSE_SECONDS)
+        if self._connection.held:
+            self._connection.enter(Stage.READING)
             self._send(response)
 
     def _as_value(self) -> Request:
@@ -150,49 +133,57 @@ class _Channel(http.HTTPChannel):
     def __init__(self, server: Server) -> None:
         super().__init__()
         self.server = self.factory = server
-        self.asked = self.dropped = False
         self._received = 0
         self._deadline: Any = None
 
+    @property
+    def held(self) -> bool:
+        return self in self.server.connections
+
     def connectionMade(self) -> None:
         super().connectionMade()
-        self.server.connections[self] = None
-        # Twisted's own timeout starts again with each byte, so a trickle would never meet it.
-        self.drop_after(REQUEST_SECONDS)
+        self.server.connections.add(self)
+        self.enter(Stage.ASKING)
 
     def connectionLost(self, reason: Failure) -> None:  # type: ignore[override]
-        self.dropped = True
-        self.drop_after(None)
-        del self.server.connections[self]
+        self._release()
         super().connectionLost(reason)
 
     def dataReceived(self, data: bytes) -> None:
-        transport: Any = self.transport
         self._received += len(data)
-        if self.asked or self.dropped:
+        if self.stage != Stage.ASKING or not self.held:
             return
         if self._received > REQUEST_BYTES:
-            self._refuse(transport, b"413 Content Too Large")
+            self._refuse(b"413 Content Too Large")
             return
         try:
             super().dataReceived(data)
         except ValueError:
             # Twisted lets a few malformed requests through as exceptions, each a traceback in the log.
-            self._refuse(transport, b"400 Bad Request")
+            self._refuse(b"400 Bad Request")
 
     def checkPersistence(self, request: http.Request, version: bytes) -> bool:
         return False
 
-    def drop_after(self, seconds: float | None) -> None:
-        if self._deadline is not None and self._deadline.active():
-            self._deadline.cancel()
-        self._deadline = seconds and self.server.reactor.callLater(seconds, self.drop)
+    def enter(self, stage: Stage) -> None:
+        self.stage, self.since = stage, self.server.reactor.seconds()
+        self._cancel_deadline()
+        # Twisted's own timeout starts again with each byte, so a trickle would never meet it.
+        self._deadline = SECONDS[stage] and self.server.reactor.callLater(SECONDS[stage], self.drop)
 
     def drop(self) -> None:
-        self.dropped = True
+        self._release()
         transport: Any = self.transport
         transport.abortConnection()
 
-    def _refuse(self, transport: Any, status: bytes) -> None:
-        transport.write(b"HTTP/1.1 " + status + b"\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+    def _release(self) -> None:
+        self.server.connections.discard(self)
+        self._cancel_deadline()
+
+    def _cancel_deadline(self) -> None:
+        if self._deadline is not None and self._deadline.active():
+            self._deadline.cancel()
+
+    def _refuse(self, status: bytes) -> None:
+        self.write(b"HTTP/1.1 " + status + b"\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
         self.loseConnection()

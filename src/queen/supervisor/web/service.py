@@ -13,10 +13,11 @@ from queen.supervisor.state.locks import Ownership
 from queen.supervisor.web.access import Token, is_cross_site
 from queen.supervisor.web.actions import Actions
 from queen.supervisor.web.address import Address, current_token, generate_token, url_of, write_address
+from queen.supervisor.web.listener import Listener, bind
 from queen.supervisor.web.messages import Request, Response, text
 from queen.supervisor.web.page import CHALLENGE, Page
 from queen.supervisor.web.reports import Reports
-from queen.supervisor.web.server import Answer, bind, serve
+from queen.supervisor.web.server import Answer, Server
 
 READING = ("GET", "HEAD")
 
@@ -36,8 +37,8 @@ class Web:
         has_fleet: Callable[[], bool],
     ) -> None:
         self._reactor, directory = reactor, ownership.directory
-        self._listener = bind(settings.host, settings.port)
-        self._bound = self._listener.getsockname()[:2]
+        self._socket = bind(settings.host, settings.port)
+        self._bound = self._socket.getsockname()[:2]
         if settings.token_file is None:
             generate_token(directory)
         self._token = Token(lambda: current_token(directory, settings.token_file), reactor.seconds)
@@ -67,7 +68,8 @@ class Web:
 
     def start(self) -> None:
         """After the first status has been published."""
-        serve(self._reactor, self._listener, self._answer)
+        server = Server(self._reactor, self._answer)
+        Listener(self._reactor, self._socket, server, server.make_room).start()
         log.info(
             "probes, metrics and the dashboard are on http://{address}; queen-ctl dashboard signs you in",
             event="http_listening",

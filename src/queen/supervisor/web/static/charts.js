@@ -4,6 +4,7 @@
 const CHART_HEIGHT = 168;
 const SHORTEST_SPAN_SECONDS = 60;
 const CHART_FONT = "11px system-ui, sans-serif";
+const TIME_STEPS = [10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600];
 const WHOLE_STEPS = Array.from({ length: 16 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
 
 class Chart {
@@ -92,7 +93,8 @@ class Chart {
         {
           ...axis,
           size: 26,
-          space: 76,
+          space: 64,
+          incrs: TIME_STEPS,
           grid: { show: false },
           values: (_plot, ticks, _axis, _space, step) =>
             ticks.map((tick) => clock(tick * 1000).slice(0, step < 60 ? 8 : 5)),

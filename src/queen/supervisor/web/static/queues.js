@@ -22,7 +22,8 @@ class QueueRow {
     const trend = document.createElementNS(SVG, "svg");
     trend.setAttribute("viewBox", "0 -2 100 24");
     trend.setAttribute("preserveAspectRatio", "none");
-    this.trend = trend.appendChild(document.createElementNS(SVG, "path"));
+    this.shade = trend.appendChild(document.createElementNS(SVG, "polygon"));
+    this.trend = trend.appendChild(document.createElementNS(SVG, "polyline"));
     this.parts = ["busy", "idle", "draining"].map((part) => element("i", part));
     this.bar = element("span", "bar", ...this.parts);
     this.bar.role = "img";
@@ -48,7 +49,9 @@ class QueueRow {
     setText(this.wait, duration(lane.estimated_wait_seconds));
     setText(this.note, lane.note);
     this.note.title = lane.note;
-    this.trend.setAttribute("d", trendPath(lane.trend));
+    const points = trendPoints(lane.trend);
+    this.trend.setAttribute("points", points);
+    this.shade.setAttribute("points", points && `0,20 ${points} 100,20`);
 
     const busy = lane.busy ?? 0;
     const counts = [busy, lane.running - busy, lane.draining];
@@ -58,15 +61,14 @@ class QueueRow {
   }
 }
 
-function trendPath(depths) {
+// The depths since the last unknown one.
+function trendPoints(trend) {
+  const depths = trend.slice(trend.lastIndexOf(null) + 1);
+  if (depths.length < 2) return "";
   // With a lower floor, one job coming and going would look like a storm.
   const peak = Math.max(20, ...depths);
-  const points = depths.map((depth, index) => {
-    if (depth == null) return "";
-    const x = (100 * index) / Math.max(1, depths.length - 1);
-    return `${depths[index - 1] == null ? "M" : "L"}${x.toFixed(1)} ${(20 - (20 * depth) / peak).toFixed(1)}`;
-  });
-  return points.join("");
+  const point = (depth, index) => [(100 * index) / (depths.length - 1), 20 - (20 * depth) / peak];
+  return depths.map((depth, index) => point(depth, index).map((each) => each.toFixed(1))).join(" ");
 }
 
 let queueRows = new Map();
