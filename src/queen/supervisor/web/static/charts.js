@@ -7,6 +7,13 @@ const CHART_FONT = "11px system-ui, sans-serif";
 const TIME_STEPS = [10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600];
 const WHOLE_STEPS = Array.from({ length: 16 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
 
+// None where the right edge would cut it.
+function timeLabel(plot, tick, step) {
+  const label = clock(tick * 1000).slice(0, step < 60 ? 8 : 5);
+  const room = plot.valToPos(plot.scales.x.max, "x") - plot.valToPos(tick, "x");
+  return room < 3 * label.length ? null : label;
+}
+
 class Chart {
   // The `stacked` series lie on each other, the first at the bottom. The `dashed` ones are lines over them.
   constructor({ title, stacked, dashed = [], stepped = false, whole = true, whenEmpty }) {
@@ -96,8 +103,7 @@ class Chart {
           space: 64,
           incrs: TIME_STEPS,
           grid: { show: false },
-          values: (_plot, ticks, _axis, _space, step) =>
-            ticks.map((tick) => clock(tick * 1000).slice(0, step < 60 ? 8 : 5)),
+          values: (plot, ticks, _axis, _space, step) => ticks.map((tick) => timeLabel(plot, tick, step)),
         },
         {
           ...axis,
