@@ -17,7 +17,8 @@ class Store:
         self.clock = Clock()
         # The operations of each call that was asked for.
         self.calls = []
-        self.down = False
+        # The status with which every call is refused, if any.
+        self.refusal = None
         # While this is a list, calls wait in it until they are fired.
         self.held = None
         self._values = KeyValues()
@@ -39,8 +40,8 @@ class Store:
 
     def _answer(self, request):
         try:
-            if self.down:
-                raise Refusal(503, "kv_unavailable")
+            if self.refusal:
+                raise Refusal(self.refusal, "refused")
             results = self.apply(*json.loads(request.body)["operations"])
             answer = Answer(200, json.dumps({"results": results}).encode())
         except Refusal as refusal:

@@ -45,6 +45,7 @@ class ClockCase(SynchronousTestCase):
         engine = Engine(self.store.clock, self.policy)
         self.membership = fleet.Membership(engine, Identity(ME, 1, "pod-a", 0, 0))
         self.remote = fleet.RemoteStatus(engine, self.membership)
+        self.membership._chance, self.remote._chance = random.Random(0), random.Random(1)
         self.events = self.enterContext(capturedLogs())
 
     @property
@@ -79,18 +80,18 @@ class MembershipTests(ClockCase):
         self.assertEqual(self.store.keys(), [PREFIX + PEER, PREFIX + ME])
 
     def test_in_an_outage_the_share_holds_for_the_ttl_and_returns_after_it(self):
-        self.store.down = True
+        self.store.refusal = 503
         self.wait(14)
         self.assertEqual(self.share, Share(1, 2))
         self.wait(1)
         self.assertEqual(self.share, ALONE)
-        self.store.down = False
+        self.store.refusal = None
         self.wait(3)
         self.assertEqual(self.share, Share(1, 2))
         self.assertEqual(self.logged(), ["coordination_failed", "coordination_recovered"])
 
     def test_a_pause_in_an_outage_is_not_taken_for_recovery(self):
-        self.store.down = True
+        self.store.refusal = 503
         self.wait(3)
         self.policy.pause(3)
         self.membership.refresh()
@@ -163,8 +164,16 @@ class PaceTests(ClockCase):
         self.reload(heartbeat_timeout=75, coordination=evolve(CONFIG.coordination, ttl=75))
         self.assertTrue(60 < self.writes_a_second(1000) < 100)
         self.assertEqual(self.events, [])
-        self.store.down = True
+        self.store.refusal = 503
         self.assertTrue(60 < self.writes_a_second(1000) < 100)
+
+    def test_a_master_that_is_rate_limited_slows_down_until_it_gets_through(self):
+        self.store.refusal = 429
+        self.reload(heartbeat_timeout=75, coordination=evolve(CONFIG.coordination, ttl=75))
+        self.assertLess(self.writes_a_second(1), 0.11)
+        self.store.refusal = None
+        self.wait(40)
+        self.assertGreater(self.writes_a_second(1), 0.6)
 
     def test_a_fleet_too_large_for_its_lifetimes_is_told_once_what_to_set(self):
         self.add_peers(999)
@@ -218,7 +227,7 @@ class RemoteStatusTests(ClockCase):
         self.assertEqual(instance["state"], "stopped")
 
     def test_a_streak_of_failures_is_logged_once(self):
-        for self.store.down in (True, True, False):
+        for self.store.refusal in (503, 503, None):
             self.publish()
             self.wait(3)
         self.assertEqual(self.logged(), ["remote_status_failed", "remote_status_recovered"])

@@ -11,7 +11,7 @@ from twisted.internet.defer import CancelledError, Deferred
 from twisted.logger import Logger
 
 from queen.supervisor.broker import kv, membership, remote_status
-from queen.supervisor.broker.client import Broker, BrokerError
+from queen.supervisor.broker.client import Broker, BrokerError, Rejected
 from queen.supervisor.config import model
 from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.loops import Trouble
@@ -33,7 +33,7 @@ EARLY_SECONDS = 0.1
 log = Logger()
 
 
-def spaced(least: float, calls: int, lifetime: float, chance: random.Random) -> float:
+def spaced(least: float, calls: float, lifetime: float, chance: random.Random) -> float:
     """Seconds until the next turn, in a fleet whose masters make `calls` between them in one."""
     usual = min(calls / FLEET_CALLS_PER_SECOND, lifetime / CALLS_PER_LIFETIME)
     return max(least, usual * chance.uniform(1 - SCATTER, 1 + SCATTER))
@@ -42,13 +42,14 @@ def spaced(least: float, calls: int, lifetime: float, chance: random.Random) -> 
 class _Writer:
     """Makes one call at a time, so that a later word cannot be overtaken by an earlier one."""
 
-    def __init__(self, engine: Engine, lifetime_key: str) -> None:
-        self._engine, self._policy, self._lifetime_key = engine, engine.policy, lifetime_key
+    def __init__(self, engine: Engine, trouble: Trouble, lifetime_key: str) -> None:
+        self._engine, self._policy = engine, engine.policy
+        self._trouble, self._lifetime_key = trouble, lifetime_key
         self._broker: Broker | None = None
         self._next: Callable[[], Awaitable[None]] | None = None
         self._writing: Deferred[None] | None = None
         self._chance = random.Random()
-        self._crowded = False
+        self._crowded = self._rate_limited = False
 
     async def finished(self) -> None:
         if self._writing is not None:
@@ -90,16 +91,26 @@ class _Writer:
                 enough=math.ceil(calls * CALLS_PER_LIFETIME / FLEET_CALLS_PER_SECOND),
             )
         self._crowded = crowded
-        return spaced(least, calls, lifetime, self._chance)
+        # The broker may know of a crowd that we have not been able to count.
+        return spaced(least, math.inf if self._rate_limited else calls, lifetime, self._chance)
+
+    def _failed(self, error: BrokerError, message: str) -> None:
+        self._rate_limited = any(
+            isinstance(cause, Rejected) and cause.status == 429 for cause in error.causes
+        )
+        self._trouble.report(message)
+
+    def _succeeded(self) -> None:
+        self._rate_limited = False
+        self._trouble.clear()
 
 
 class Membership(_Writer):
     def __init__(self, engine: Engine, identity: Identity) -> None:
-        super().__init__(engine, "coordination.ttl")
+        super().__init__(engine, Trouble("coordination", "coordination works again"), "coordination.ttl")
         # As last counted. It outlasts a pause or an outage, neither of which is a reason to call more often.
         self.replicas = 1
         self._identity = identity
-        self._trouble = Trouble("coordination", "coordination works again")
         self._joined: set[str] = set()
         self._joined_under: model.Coordination | None = None
         self._heard_at = -math.inf
@@ -158,14 +169,15 @@ class Membership(_Writer):
         try:
             shares = await membership.announce(broker, settings, distinct, me.instance_id, me.hostname)
         except BrokerError as error:
-            self._trouble.report(
+            self._failed(
+                error,
                 f"coordination failed ({error}); the last shares hold for {settings.ttl} s "
-                "(coordination.ttl), then this master sizes as if alone"
+                "(coordination.ttl), then this master sizes as if alone",
             )
             if self._engine.now() - self._heard_at >= settings.ttl:
                 self._apply(dict.fromkeys(scopes, ALONE))
         else:
-            self._trouble.clear()
+            self._succeeded()
             self._heard_at = self._engine.now()
             self.replicas = max(share.replicas for share in shares.values())
             self._apply({name: shares[scope] for name, scope in scopes.items()})
@@ -184,9 +196,9 @@ def _place_of(settings: model.Coordination) -> tuple[str, frozenset[str]]:
 
 class RemoteStatus(_Writer):
     def __init__(self, engine: Engine, fleet: Membership) -> None:
-        super().__init__(engine, "heartbeat_timeout")
+        trouble = Trouble("remote_status", "the remote status is being published again")
+        super().__init__(engine, trouble, "heartbeat_timeout")
         self._fleet = fleet
-        self._trouble = Trouble("remote_status", "the remote status is being published again")
         self._state: str | None = None
         self._due = -math.inf
 
@@ -214,6 +226,6 @@ class RemoteStatus(_Writer):
         try:
             await kv.call(self._client(settings.connection), remote_status.operations_for(status, settings))
         except BrokerError as error:
-            self._trouble.report(f"cannot publish the remote status ({error}); supervision is not affected")
+            self._failed(error, f"cannot publish the remote status ({error}); supervision is not affected")
         else:
-            self._trouble.clear()
+            self._succeeded()
