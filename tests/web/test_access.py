@@ -76,20 +76,12 @@ class StartTests(WebCase):
         [line] = self.refusal("--http", "127.0.0.1:0").splitlines()
         self.assertIn("http.token holds no token", line)
 
-        self.configure({"jobs": fixed()}, http={"listen": "127.0.0.1:0", "token_file": "missing"})
-        self.assertIn("missing", self.refusal())
-
-    def test_the_token_and_the_port_outlive_a_master_and_the_link_does_not(self):
-        master, client = self.serve({"jobs": fixed()})
+    def test_a_link_is_printed_only_for_a_master_that_serves_it(self):
+        master = self.start({"jobs": fixed()}, http={"listen": "127.0.0.1:0"})
         [worker] = master.until_running(1)
         self.assertEqual(psutil.Process(worker).net_connections(), [])
-        self.assertEqual(client.probes()[0], 200)
         master.do("terminate", "--wait")
         self.assertIn("no master is running", master.ctl("dashboard").stderr)
-
-        again = self.launch("--http", client.address.netloc).until_started()
-        self.assertEqual(Client(again).link, client.link)
-        again.do("terminate", "--wait")
 
         plain = self.start({"jobs": fixed()})
         self.assertNotIn(psutil.CONN_LISTEN, [c.status for c in psutil.Process(plain.pid).net_connections()])

@@ -116,6 +116,7 @@ class DashboardTests(WebCase):
         master.close()
         browser.until_shown("#summary", "Master unreachable")
         self.assertFalse(browser.find("#master-actions [data-action=pause]").is_enabled())
+        # The next master takes the same port at once, and keeps the token.
         self.configure({"next": fixed()})
         self.launch("--http", client.address.netloc)
         browser.until_shown("#detail-title", "next / default")

@@ -27,8 +27,7 @@ def promtool(*words, given=None):
 
 
 class MetricsTests(WebCase):
-    def test_metrics_say_what_happened(self):
-        require("promtool", HINT)
+    def test_metrics_say_what_happened_and_prometheus_takes_them(self):
         gateway = Gateway.start(self, self.broker.url)
         self.broker.push(ODD, range(7))
         pools = {
@@ -36,6 +35,8 @@ class MetricsTests(WebCase):
             "twin": pool(queues=[ODD], strategy="size", max_processes=1),
         }
         master, client = self.serve(pools, gateway.url, coordination={})
+        # It takes five seconds to find its target, so it does that while the rest goes on.
+        until_stored = self.start_prometheus(master, client)
         finisher, crasher = master.until_ready(2, "jobs")
         master.until(lambda: client.metric("queen_workers_busy", supervisor="jobs") == [2], "busy workers")
         self.assertEqual(client.metric("queen_queue_depth", consumer_group="test", queue=ODD), [7])
@@ -67,6 +68,7 @@ class MetricsTests(WebCase):
         master.until(lambda: client.metric("queen_queue_depth_available") == [0, 0], "an unknown depth")
         self.assertEqual(client.metric("queen_queue_depth"), [])
         self.assertEqual(client.metric("queen_endpoint_up", connection="queen", endpoint="1"), [0])
+        until_stored(f'queen_worker_starts_total{{supervisor="jobs", queue={json.dumps(ODD)}}}', ["2"])
 
     def test_many_scrapers_of_256_queues_each_get_the_whole(self):
         queues = [f"q{number}" for number in range(256)]
@@ -75,9 +77,9 @@ class MetricsTests(WebCase):
             bodies = list(threads.map(lambda _: client.ask("/metrics").body, range(16)))
         self.assertEqual({body.count(b"\nqueen_workers{") for body in bodies}, {256})
 
-    def test_prometheus_scrapes_with_the_token_file(self):
+    def start_prometheus(self, master, client):
+        """Returns a function that waits until a query gives these values."""
         program = require("prometheus", HINT)
-        master, client = self.serve({"jobs": fixed(count=3)})
         job = {
             "job_name": "queen-supervisor",
             "authorization": {"credentials_file": str(master.state / "http.token")},
@@ -98,15 +100,17 @@ class MetricsTests(WebCase):
         self.addCleanup(prometheus.wait)
         self.addCleanup(prometheus.kill)
 
-        def scraped():
-            query = urlencode({"query": 'queen_workers{job="queen-supervisor", supervisor="jobs"}'})
+        def stored(query):
             # Until it is ready it refuses, and then answers in plain text.
             with contextlib.suppress(ConnectionError, ValueError):
-                _, answer = request(f"http://{address}", "GET", f"/api/v1/query?{query}")
-                return [each["value"][1] for each in answer["data"]["result"]] == ["3"]
-            return False
+                _, answer = request(
+                    f"http://{address}", "GET", "/api/v1/query?" + urlencode({"query": query})
+                )
+                return [each["value"][1] for each in answer["data"]["result"]]
 
-        wait_until(scraped, lambda: f"Prometheus to count three workers:\n{log.read_text()}")
+        return lambda query, values: wait_until(
+            lambda: stored(query) == values, lambda: f"{query} to be {values}:\n{log.read_text()}"
+        )
 
 
 class AlertTests(Case):

@@ -3,6 +3,7 @@ import os
 import resource
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 from twisted.trial.unittest import SkipTest
@@ -18,12 +19,13 @@ class ProbeTests(WebCase):
     def expect(self, master, client, codes):
         """The probes come to give `codes`, and queen-ctl agrees."""
         master.until(lambda: client.probes() == codes, f"probes of {codes}")
-        exits = [master.ctl("status", check).returncode for check in CHECKS]
+        with ThreadPoolExecutor() as threads:
+            exits = list(threads.map(lambda check: master.ctl("status", check).returncode, CHECKS))
         self.assertEqual(exits, [int(code != 200) for code in codes])
 
-    def test_probes_follow_the_verdicts_of_queen_ctl(self):
+    def test_probes_follow_the_verdicts_of_queen_ctl_to_the_end(self):
         gateway = Gateway.start(self, self.broker.url)
-        master, client = self.serve({"jobs": fixed(puppet(), 2, restart_backoff=30)}, gateway.url)
+        master, client = self.serve({"jobs": fixed(puppet("busy"), 2, restart_backoff=30)}, gateway.url)
         pids = master.until_ready(2)
         self.expect(master, client, [200, 200, 200])
         self.assertEqual(client.anonymous("/livez", Host="10.1.2.3:9100").body, b"live\n")
@@ -38,13 +40,10 @@ class ProbeTests(WebCase):
         self.expect(master, client, [200, 503, 503])
         self.assertEqual(client.anonymous("/readyz").body, b"not ready\n")
 
-    def test_a_draining_master_answers_and_is_not_live(self):
-        master, client = self.serve({"jobs": fixed(puppet("busy"))})
-        [pid] = master.until_ready(1)
         master.do("terminate")
         self.assertEqual(client.probes(), [503, 503, 503])
         self.assertEqual(client.ask("/api/overview").json()["verdict"]["title"], "Shutting down")
-        os.kill(pid, signal.SIGUSR1)
+        os.kill(pids[1], signal.SIGUSR1)
         self.assertEqual(master.exit_status(), 0)
 
     def test_a_status_that_cannot_be_written_goes_stale(self):
@@ -55,9 +54,9 @@ class ProbeTests(WebCase):
         # No file can grow now, as on a full disk.
         limits = psutil.Process(master.pid).rlimit(resource.RLIMIT_FSIZE)
         psutil.Process(master.pid).rlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
-        master.until(
-            lambda: "cannot write status.json" in client.ask("/api/detail").body.decode(), "a failed write"
-        )
+        # Any command of the socket makes the master try a write.
+        master.do("explain")
+        self.assertIn(b"cannot write status.json", client.ask("/api/detail").body)
         self.assertEqual(client.probes(), [200, 200, 200])
         # In place of waiting for heartbeat_timeout to pass.
         aged = master.status()
@@ -75,4 +74,5 @@ class ProbeTests(WebCase):
         self.assertEqual(client.probes(), [503, 503, 503])
 
         psutil.Process(master.pid).rlimit(resource.RLIMIT_FSIZE, limits)
-        master.until(lambda: client.probes() == [200, 200, 200], "the recovery")
+        master.do("explain")
+        self.assertEqual(client.probes(), [200, 200, 200])
