@@ -251,6 +251,15 @@ class SteadyLoadTests(FleetCase):
         ):
             self.assertLikeOneMaster(config, 10, 2, warm_up=90)
 
+    def test_each_hosts_own_busy_moments_do_not_hold_the_fleet_above_its_target(self):
+        for config in (
+            configuration("size", target_jobs_per_process=2, **BRISK),
+            configuration("time", target_clear_seconds=2, **BRISK),
+            configuration("wait", scale_down_delay=10),
+        ):
+            one, many = (settled(config, masters, 20, 1, even=True, warm_up=100) for masters in (1, 12))
+            self.assertApproximates(mean_total(many.run(10)), mean_total(one.run(10)), 1)
+
     def test_jobs_wait_no_longer_than_the_target(self):
         fleet = settled(configuration("wait"), 5, 10, 1, warm_up=20)
         fleet.run(40)

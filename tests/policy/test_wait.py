@@ -20,7 +20,7 @@ class WaitTests(PolicyCase):
                 rig.occupy(rig.workers()[:9], timeout=0)
             rig.depths["default"] = backlog(0, leased=9)
             settled = rig.run(120).workers()
-            self.assertTrue(11 <= len(settled) <= 15, len(settled))
+            self.assertTrue(10 <= len(settled) <= 15, len(settled))
             self.assertEqual(rig.run(300).workers(), settled)
 
     def test_short_jobs_need_fewer_workers_than_there_are_jobs(self):

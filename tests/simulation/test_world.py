@@ -42,6 +42,13 @@ class WorldTests(Case):
         self.assertAlmostEqual(found["wait_p95"], 0.5, places=1)
         self.assertAlmostEqual(found["worker_seconds"], 0.5, places=1)
 
+    def test_a_nearly_full_pool_does_not_shuffle_its_workers_between_queues(self):
+        chance = random.Random(7)
+        arrivals = itertools.accumulate(chance.expovariate(90) for _ in range(9000))
+        jobs = [Job(arrival, chance.choice("ab"), chance.uniform(0.1, 0.3)) for arrival in arrivals]
+        found = replay(waiting(queues=("a", "b"), max_processes=20), jobs)
+        self.assertTrue(found["starts"] < 100 and found["wait_p95"] < 0.6, found)
+
     def test_under_a_steady_load_wait_needs_no_standing_backlog(self):
         chance = random.Random(7)
         arrivals = itertools.accumulate(chance.expovariate(6) for _ in range(1800))

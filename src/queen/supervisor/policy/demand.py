@@ -7,7 +7,8 @@ from operator import add
 from attrs import evolve
 
 from queen.supervisor.policy.allocation import Demand, workers_for
-from queen.supervisor.policy.lane import Lane
+from queen.supervisor.policy.cadence import TICK
+from queen.supervisor.policy.lane import UNKNOWN_BOOT_SECONDS, Lane
 from queen.supervisor.policy.observations import ALONE, Depth, Share
 from queen.supervisor.policy.pool import PoolState
 
@@ -109,7 +110,8 @@ def _wait_demand(lane: Lane, depth: Depth, share: Share, turn: int, now: float) 
     # Counts overstate a short job's runtime, as arrivals hide its end. That is safe for a real backlog. Short
     # of one it would keep needless workers, so a fleet goes by the runtime that all its masters are told.
     usual = runtime if alone else min(runtime, pool.default_runtime_seconds)
-    steady = max(lane.forecast.to_keep_up(usual, pool.target_wait_seconds), int(lingering))
+    lead = TICK + (lane.boot_seconds if alone else UNKNOWN_BOOT_SECONDS)
+    steady = max(lane.forecast.to_keep_up(busy, usual, pool.target_wait_seconds, lead), int(lingering))
     each = runtime if waiting > busy else usual
     needed = lane.forecast.to_catch_up(busy, waiting, each, pool.target_wait_seconds)
     asked = max(steady, needed)

@@ -40,6 +40,8 @@ Bound = Literal[
 SILENT_PROOF_SECONDS = 3
 # ...unless the same program has reported before: then it is more likely still booting.
 BOOT_SECONDS = 30
+# What a boot is taken to last until one has been reported.
+UNKNOWN_BOOT_SECONDS = 1
 
 
 @define(eq=False)
@@ -68,7 +70,7 @@ class Lane:
     oldest_job: float = 0
     jobs: int = 0
     busy_seconds: float = 0
-    boot_seconds: float | None = None
+    boot_seconds: float = UNKNOWN_BOOT_SECONDS
     reported_runtime: Runtime = field(factory=Runtime)
     telemetry_runtime: float | None = None
 

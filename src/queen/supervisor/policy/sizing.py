@@ -1,14 +1,17 @@
 """Sets each lane's `desired`: its target, or more while a shrink is held back."""
 
+import math
+
 from queen.supervisor.policy import allocation
-from queen.supervisor.policy.demand import busy_workers, demands, served_depth
+from queen.supervisor.policy.demand import busy_workers, demands, runtime_of, served_depth
 from queen.supervisor.policy.lane import Bound, Lane
 from queen.supervisor.policy.pool import PoolState
 
 # With no `scale_down_delay`, `wait` keeps a worker for twice as long as another would take to boot.
 HOLD_BOOTS = 2
 HOLD_SECONDS = (1, 30)
-UNKNOWN_BOOT_SECONDS = 1
+# A shortage of this many square roots of a lane's size comes and goes by itself.
+CHANCE = 2
 
 
 def size_pool(pool: PoolState, now: float) -> None:
@@ -29,8 +32,7 @@ def size_pool(pool: PoolState, now: float) -> None:
 def hold_seconds(lane: Lane) -> float:
     if lane.pool.scale_down_delay is not None:
         return lane.pool.scale_down_delay
-    boot = UNKNOWN_BOOT_SECONDS if lane.boot_seconds is None else lane.boot_seconds
-    return min(max(HOLD_BOOTS * boot, HOLD_SECONDS[0]), HOLD_SECONDS[1])
+    return min(max(HOLD_BOOTS * lane.boot_seconds, HOLD_SECONDS[0]), HOLD_SECONDS[1])
 
 
 def _hold(pool: PoolState, lane: Lane, now: float) -> None:
@@ -40,7 +42,11 @@ def _hold(pool: PoolState, lane: Lane, now: float) -> None:
     if config.balance == "simple" or lane.rebalancing:
         lane.desired = lane.target
         return
-    peak = lane.hold.peak(max(lane.target, busy_workers(lane, depth, pool.share)), hold_seconds(lane), now)
+    busy = busy_workers(lane, depth, pool.share)
+    if pool.share.replicas > 1 and depth and depth.leased is not None:
+        # Each host has all its few workers busy now and then, so their own peaks add up to too many.
+        busy = min(busy, pool.share.of(depth.leased))
+    peak = lane.hold.peak(max(lane.target, busy), hold_seconds(lane), now)
     held = min(lane.size, peak)
     bound: Bound = "hold"
     if held < lane.size and not lane.graceful and (depth is None or depth.may_be_leased):
@@ -59,21 +65,38 @@ def _make_room(pool: PoolState, most: int) -> None:
     donors = [lane for lane in pool.lanes if lane.desired > lane.target]
     donors.sort(key=lambda lane: (lane.bound == "lease", lane.busy - lane.desired))
     short = [lane for lane in pool.lanes if lane.target > lane.size]
+    if pool.config.strategy == "wait":
+        # A move costs a boot, and by its end a shortage that was mere chance has passed.
+        excess = _leave_short([lane for lane in short if _is_short_by_chance(lane, donors)], excess)
     for donor in donors:
         if donor.bound == "lease":
             # A worker that may drop its job is not taken for the sake of a mere spare one.
-            for lane in short:
-                floor = max(lane.size, allocation.floor_of(pool.config, lane.queue))
-                spared = 0 if lane.has_backlog else max(0, min(excess, lane.desired - floor))
-                lane.desired -= spared
-                excess -= spared
-                if spared:
-                    lane.bound = "pool_max"
-        given = min(excess, donor.desired - donor.target)
-        donor.desired -= given
-        excess -= given
-        if given:
-            donor.bound = "pool_max"
+            excess = _leave_short([lane for lane in short if not lane.has_backlog], excess)
+        excess -= _cut(donor, donor.target, excess)
+
+
+def _is_short_by_chance(lane: Lane, donors: list[Lane]) -> bool:
+    own, *others = (allocation.priority_of(lane.pool, each.queue) for each in (lane, *donors))
+    if any(own > other for other in others):
+        return False
+    if not lane.has_backlog:
+        return True
+    slight = lane.demand.needed - lane.size <= CHANCE * math.sqrt(lane.size)
+    passing = runtime_of(lane) <= 2 * hold_seconds(lane)
+    return slight and passing and all(donor.size <= 2 * lane.size for donor in donors)
+
+
+def _leave_short(lanes: list[Lane], excess: int) -> int:
+    for lane in lanes:
+        excess -= _cut(lane, max(lane.size, allocation.floor_of(lane.pool, lane.queue)), excess)
+    return excess
+
+
+def _cut(lane: Lane, least: int, most_taken: int) -> int:
+    taken = max(0, min(most_taken, lane.desired - least))
+    if taken:
+        lane.desired, lane.bound = lane.desired - taken, "pool_max"
+    return taken
 
 
 def _bound(pool: PoolState, lane: Lane, full: bool, most: int) -> Bound:

@@ -82,8 +82,9 @@ class Show:
                 lines.append(f"{phase:8} {len(waits)} jobs waited: median {median:.2f} s, p95 {p95:.2f} s")
         if sizes := self._sizes:
             lines.append(
-                f"workers  {sizes[0]} at first, {max(sizes)} at most, {sizes[-1]} at the end: about {sum(sizes)} "
-                f"worker-seconds, where a fixed pool of {max(sizes)} takes {max(sizes) * len(sizes)}"
+                f"workers  {sizes[0]} at first, {max(sizes)} at most, {sizes[-1]} at the end\n"
+                f"cost     about {sum(sizes)} worker-seconds; a fixed pool of {max(sizes)} would take "
+                f"{max(sizes) * len(sizes)}"
             )
         return "\n".join(lines)
 
