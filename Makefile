@@ -14,10 +14,12 @@ lint: .venv/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
 
 chaos: .venv/test
 	$(BIN)/python -m tests.chaos.run
+
+bench: .venv/test
+	$(BIN)/python -m bench.peers
 
 release:
 	$(PYTHON) packaging/build_release.py

@@ -1,0 +1,91 @@
+"""What a rolling restart costs the jobs, and what prefork saves. Run `python -m bench.deploys [PART...]`."""
+
+import random
+import statistics
+import threading
+import time
+
+import psutil
+
+from bench.live import WORKER, LaravelSite, PythonSite, running
+from bench.peers import SUPERVISORD
+from bench.support import children, launch, main_of, p95, scratch, show
+from bench.traces import stream
+from tests.support.broker import DevBroker
+
+TWENTY = {"min_processes": 20, "max_processes": 20}
+
+
+def restart():
+    jobs = list(stream(random.Random(3), "default", lambda t: 8, 1, 80))
+    sites = {
+        "Python": (PythonSite, {}),
+        "Python, prefork": (PythonSite, {"prefork": True}),
+        "Laravel": (LaravelSite, {}),
+    }
+    for name, (kind, keys) in sites.items():
+        with running(kind, min_processes=2, max_processes=20, **keys) as site:
+            window = []
+
+            def roll_three_times(site=site, window=window):
+                window.append(time.time())
+                for _ in range(3):
+                    site.master.do("restart")
+                window.append(time.time())
+
+            roller = threading.Timer(45, roll_three_times)
+            roller.start()
+            began = site.play(jobs)
+            roller.join()
+            show(f"{name}: p95 wait before", p95(site.waits(began + 10, window[0])), "s")
+            show(
+                f"{name}: p95 wait during three restarts in {window[1] - window[0]:.0f} s",
+                p95(site.waits(*window)),
+                "s",
+            )
+            show(
+                f"{name}: jobs that ran twice",
+                len(site.attempts()) - len({each.id for each in site.attempts()}),
+                "",
+            )
+            show(f"{name}: jobs that failed", site.broker.stats()["dead_letters"], "")
+
+
+def fork():
+    with running(PythonSite, prefork=True, partitions=1, min_processes=0, scale_down_delay=0) as site:
+        delays = []
+        for count in range(1, 8):
+            site.push("default", 1, 0)
+            site.master.until(lambda count=count: len(site.attempts()) == count, "the job")
+            started = site.attempts()[-1].started
+            delays.append(started - max(at for at, _ in site.events("resize") if at < started))
+            site.master.until(lambda count=count: len(site.events("exit")) == count, "an empty pool")
+            time.sleep(1)
+        show("from the decision to a forked worker's first job", 1000 * statistics.median(delays), "ms")
+
+
+def memory():
+    def pss_after_work(site, pid):
+        site.push("default", 200, 0.2)
+        site.master.until(lambda: len(site.attempts()) == 200, "the jobs", 120)
+        time.sleep(2)
+        top = psutil.Process(pid)
+        return sum(each.memory_full_info().pss for each in (top, *top.children(recursive=True))) / 2**20
+
+    with running(PythonSite, prefork=True, mib=100, **TWENTY) as site:
+        ours = pss_after_work(site, site.master.pid)
+    with scratch() as folder, DevBroker() as broker:
+        site = PythonSite(folder, broker, mib=100)
+        command = " ".join([*WORKER, "--queue default --group test --url", broker.url])
+        (folder / "peer.conf").write_text(SUPERVISORD.format(count=20).replace("sleep 3600", command))
+        with launch(folder, "supervisord", "-c", folder / "peer.conf") as site.master:
+            site.master.until(
+                lambda: broker.stats()["parked"] == len(children(site.master.pid)) == 20, "workers", 120
+            )
+            theirs = pss_after_work(site, site.master.pid)
+    show("master and 20 forked workers that import 100 MiB: PSS", ours, "MiB")
+    show("the same workers under supervisord: PSS", theirs, f"MiB; ours is {ours / theirs:.0%} of that")
+
+
+if __name__ == "__main__":
+    main_of(__doc__, restart, fork, memory)
