@@ -1,5 +1,6 @@
 """The project, installed as a user would install it."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -24,7 +25,8 @@ def copy_sources(folder):
 
 def pip(python, *words):
     command = [sys.executable, "-m", "pip", "--python", python, "--quiet", *words]
-    done = subprocess.run(command, capture_output=True, text=True)
+    # Or pip would take what the tests can import for installed.
+    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": ""}, capture_output=True, text=True)
     if done.returncode:
         raise AssertionError(f"pip {words} failed:\n{done.stderr}")
 

@@ -1,6 +1,7 @@
 """A copy of the Laravel application in tests/laravel/app, with its settings and its journal of jobs."""
 
 import hashlib
+import itertools
 import json
 import shutil
 import subprocess
@@ -19,6 +20,8 @@ LISTENER = ROOT / "deploy" / "laravel" / "QueenSupervisorReports.php"
 FRAMEWORK = Path("/usr/share/php/Illuminate/autoload.php")
 INSTALL_HINT = "apt-get install php-cli php-laravel-framework"
 STRIPES = 64
+# Shared, so that one release of an application does not push behind the job of another.
+TURNS = itertools.count()
 
 
 class JobRecord(NamedTuple):
@@ -55,7 +58,6 @@ class LaravelApp:
             "crash_at_boot": False,
             "fork_server": None,
         }
-        self._pushed = 0
         self._records, self._journal_read = [], 0
         self._install()
         self.configure(**options)
@@ -142,8 +144,7 @@ class LaravelApp:
         self.journal.touch()
 
     def _stripe(self, job, hashed):
-        slot = int(hashlib.sha256(job.encode()).hexdigest()[:8], 16) if hashed else self._pushed
-        self._pushed += 1
+        slot = int(hashlib.sha256(job.encode()).hexdigest()[:8], 16) if hashed else next(TURNS)
         return f"laravel-{slot % STRIPES:04d}"
 
     def _read_journal(self):
