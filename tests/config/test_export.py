@@ -24,6 +24,13 @@ class Running(ConfigCase):
         """)
         self.assertEqual(result, (3, f"queen:supervisor-config --for-engine {self.home} 1 1\n".encode()))
 
+    def test_a_toml_file_that_the_flags_pass_over_is_pointed_out(self):
+        source = self.export_source(f"print({DOCUMENT!r})")
+        self.assertEqual(load(source, {}).warnings, ())
+        self.write("queen.toml", "[laravel]")
+        [warning] = load(source, {}).warnings
+        self.assertIn(f"{self.home}/queen.toml is not being read", warning)
+
     def test_a_pruned_directory_gives_way_to_artisans(self):
         source = self.export_source()._replace(directory=f"{self.home}/gone")
         self.assertEqual(export_command(source, {}).cwd, str(self.home))

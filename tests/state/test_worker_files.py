@@ -40,7 +40,7 @@ class ReportTests(StateCase):
         files = WorkerFiles(self.directory, "ab" * 16)
         self.write("exits/7", b"timeout")
         files.clear()
-        self.write("exits/8", b" memory\n")
+        self.write("exits/8", b" memory\n", 0o644)
         self.assertEqual([files.take_marker(pid) for pid in (7, 8, 8)], [None, "memory", None])
 
 

@@ -1,11 +1,12 @@
 """The one validator: each key, then the defaults, then the rules that span keys."""
 
+import os
 from collections.abc import Mapping
 
 from queen.supervisor.config import keys, rules
 from queen.supervisor.config.budget import own_budget, upstream_budget
 from queen.supervisor.config.export import ExportResult, exported_document
-from queen.supervisor.config.faults import ConfigError, Faults
+from queen.supervisor.config.faults import ConfigError, Faults, printable
 from queen.supervisor.config.files import read_private, read_trusted
 from queen.supervisor.config.from_json import config_from_json
 from queen.supervisor.config.from_toml import TomlFile
@@ -29,6 +30,10 @@ def validate(
             document = parse_json(read_private(source.path), source)
         else:
             document = _document(exported, source, environ)
+            if os.path.exists(overlay := os.path.join(os.path.dirname(source.path), "queen.toml")):
+                faults.warnings.append(
+                    f"{printable(overlay)} is not being read; pass it as --config to use it"
+                )
         config = config_from_json(document, source, faults)
         budget = upstream_budget(config)
     rules.check(config, budget, faults)

@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 
 from queen.supervisor.policy.observations import Activity, Report
-from queen.supervisor.state.directory import StateDirectory, StateError
+from queen.supervisor.state.directory import StateDirectory
 from queen.supervisor.state.reader import POP_FAILURES
 
 REPORTS = "reports"
@@ -75,25 +75,14 @@ class WorkerFiles:
     def read_report(self, worker_id: int) -> Report | None:
         """A read that fails, or catches a write half done, leaves the last good report standing."""
         last = self._last.get(worker_id)
-        try:
-            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-            fd = os.open(self._report_name(worker_id), flags, dir_fd=self._directory.fd)
-            try:
-                content = os.read(fd, REPORT_BYTES)
-            finally:
-                os.close(fd)
-        except OSError:
-            return last[1] if last else None
-        if (last is None or last[0] != content) and (report := parse_report(content)):
+        content = self._read(self._report_name(worker_id), REPORT_BYTES)
+        if content and (last is None or last[0] != content) and (report := parse_report(content)):
             last = self._last[worker_id] = content, report
         return last[1] if last else None
 
     def take_marker(self, pid: int) -> str | None:
         """Read the marker of a worker that has exited, and remove all that it left among the exits."""
-        try:
-            marker = self._directory.read(f"{EXITS}/{pid}", MARKER_BYTES).decode().strip()
-        except (OSError, StateError, UnicodeDecodeError):
-            marker = None
+        marker = self._read(f"{EXITS}/{pid}", MARKER_BYTES).decode(errors="replace").strip() or None
         self.forget_marker(pid)
         self._directory.remove(f"{EXITS}/{pid}{POP_FAILURES}")
         return marker
@@ -108,6 +97,17 @@ class WorkerFiles:
     def forget_report(self, worker_id: int) -> None:
         self._last.pop(worker_id, None)
         self._directory.remove(self._report_name(worker_id))
+
+    def _read(self, name: str, limit: int) -> bytes:
+        """Empty if it cannot be read. Any mode will do: the directory is private, and workers have a umask."""
+        try:
+            fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self._directory.fd)
+            try:
+                return os.read(fd, limit)
+            finally:
+                os.close(fd)
+        except OSError:
+            return b""
 
     def _report_name(self, worker_id: int) -> str:
         return f"{self._prefix}{worker_id}.report"
