@@ -1,57 +1,95 @@
 # Follows the master's process groups on stdin. When stdin ends the master is gone, however it went:
 # workers get SIGTERM at once, and what is left of their groups gets SIGKILL after the grace.
 trap '' HUP INT QUIT TERM PIPE
+exec 2>/dev/null
 
-# One variable for each group keeps a change cheap however many there are.
+# At the process limit a failed fork would end the shell, so all that forks goes through here.
+try() { command eval "$1"; }
+pause() { try 'sleep 0.1 || sleep 1'; }
+
+# One variable for each group keeps a change cheap however many there are. `ids` is tidied only now and then.
+tidy() {
+  before=$ids ids= workers= servers= forgotten=0
+  for id in $before; do
+    eval "kind=\$kind_$id"
+    case $kind in
+      worker) workers="$workers $id" ;;
+      server) servers="$servers $id" ;;
+      *) unset "kind_$id" ;;
+    esac
+  done
+  ids=$workers$servers
+}
+
+ids= starting= timer= forgotten=0
 while read -r verb id rest; do
   case $verb in
-    worker | server) eval "${verb}_$id=1"; starting= ;;
+    worker | server)
+      eval "kind=\$kind_$id kind_$id=$verb"
+      [ -n "$kind" ] || ids="$ids $id"
+      starting=
+      ;;
     tagged) eval "tagged_$id=1" ;;
-    forget) unset "worker_$id" "server_$id" "tagged_$id" ;;
+    forget)
+      eval "kind_$id=gone"
+      unset "tagged_$id"
+      [ $((forgotten += 1)) -lt 4096 ] || tidy
+      ;;
     starting) starting=$id ;;
     grace) grace=$id ;;
   esac
 done
 
-listed() {
-  set | while IFS='=' read -r name rest; do
-    case $name in "$1"_[0-9]*) echo "${name#*_}" ;; esac
+tidy
+for id in $workers; do kill -s TERM "$id"; done
+
+# The master may not have lived to tell us of a worker. Linux lets us find it: a spawned one by a unique
+# value in its environment, a forked one among its server's children.
+adopt() {
+  eval "kind=\$kind_$1"
+  if [ -z "$kind" ] && kill -s 0 -- "-$1"; then
+    kill -s TERM "$1"
+    eval "kind_$1=worker"
+    workers="$workers $1"
+  fi
+}
+adopt_forked() {
+  for server in $servers; do
+    children=
+    read -r children <"/proc/$server/task/$server/children"
+    for child in $children; do adopt "$child"; done
   done
 }
-pause() { sleep 0.1 2>/dev/null || sleep 1; }
-
-workers=$(listed worker)
-servers=$(listed server)
-for id in $workers; do kill -s TERM "$id" 2>/dev/null; done
-
-# The master may have died between starting a process and telling us. Linux lets us find it:
-# a spawned one by a unique value in its environment, a forked one among its server's children.
-if [ -n "$starting$servers" ]; then
+if [ -n "$starting" ]; then
   pause
-  files=$([ -n "$starting" ] && grep -laF -e "$starting" /proc/[0-9]*/environ 2>/dev/null)
-  found=$(for file in $files; do file=${file#/proc/}; echo "${file%/environ}"; done)
-  for id in $servers; do found="$found $(cat "/proc/$id/task/$id/children" 2>/dev/null)"; done
-  for id in $found; do
-    eval "known=\$worker_$id\$server_$id"
-    if [ -z "$known" ] && kill -s 0 -- "-$id" 2>/dev/null; then
-      kill -s TERM "$id" 2>/dev/null
-      workers="$workers $id"
-    fi
-  done
+  try 'files=$(grep -laF -e "$starting" /proc/[0-9]*/environ)'
+  for file in $files; do file=${file#/proc/}; adopt "${file%/environ}"; done
 fi
 
 # Nobody reads tagged output any more, and a full pipe would block the job in hand.
-for id in $(listed tagged); do cat "/proc/$id/fd/1" 2>/dev/null & done
+for id in $ids; do eval "[ -z \"\$tagged_$id\" ]" || try 'cat "/proc/$id/fd/1" &'; done
 
-if [ -n "$workers" ]; then
-  sleep "$grace" &
-  timer=$!
-  while [ -n "$workers" ] && kill -s 0 "$timer" 2>/dev/null; do
+wait_for_workers() {
+  while [ -n "$workers" ]; do
+    [ -n "$timer" ] || try 'sleep "$grace" & timer=$!'
+    [ -z "$timer" ] || kill -s 0 "$timer" || return
     pause
     # An empty group's id may be reused, so it is forgotten at once.
-    workers=$(for id in $workers; do kill -s 0 -- "-$id" 2>/dev/null && echo "$id"; done)
+    before=$workers workers=
+    for id in $before; do kill -s 0 -- "-$id" && workers="$workers $id"; done
+    adopt_forked
   done
-  kill -s KILL "$timer" 2>/dev/null
+}
+wait_for_workers
+if [ -n "$servers" ]; then
+  # A server may still have requests to read, so it is stopped before its children are counted.
+  for id in $servers; do kill -s STOP "$id"; done
+  pause
+  adopt_forked
+  for id in $servers; do kill -s KILL -- "-$id"; done
+  servers=
+  wait_for_workers
 fi
-for id in $workers $servers; do kill -s KILL -- "-$id" 2>/dev/null; done
+for id in $workers; do kill -s KILL -- "-$id"; done
+[ -z "$timer" ] || kill -s KILL "$timer"
 exit 0
