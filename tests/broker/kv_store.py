@@ -14,7 +14,7 @@ from queen.supervisor.dev.keyvalue import Call, KeyValues
 
 class Store:
     def __init__(self):
-        self.clock = Clock()
+        self.clock = self.reactor = Clock()
         # The operations of each call that was asked for.
         self.calls = []
         # The status with which every call is refused, if any.

@@ -1,11 +1,13 @@
 """Requests and failover, against endpoints that misbehave."""
 
+import gzip
 import socket
 
 from twisted.internet import reactor
 from twisted.internet.task import deferLater
 from twisted.trial.unittest import TestCase
 
+from queen.supervisor.broker import client
 from queen.supervisor.broker.client import Broker, BrokerError
 from queen.supervisor.broker.depth import BODY_BYTES, depth_request
 from queen.supervisor.config.model import Connection
@@ -64,6 +66,29 @@ class ClientTests(TestCase):
         self.assertEqual(
             await self.depth(self.client(self.serving(endless))), "an answer of more than 16 MiB"
         )
+
+    async def test_headers_without_end_are_refused(self):
+        endless = Stall(b"HTTP/1.1 200 OK\r\n" + b"x-more: 1\r\n" * 20_000)
+        self.assertIn("connection closed", await self.depth(self.client(self.serving(endless), 600)))
+
+    async def test_cookies_and_compression_are_not_taken(self):
+        packed = answer(200, gzip.compress(b'{"pending": 1}'), content_encoding="gzip", set_cookie="a=b")
+        [endpoint] = self.serving(packed)
+        broker = self.client([endpoint])
+        for _ in range(2):
+            self.assertEqual(await self.depth(broker), "the answer holds no valid pending count")
+        self.assertEqual({"cookie", "accept-encoding"} & endpoint.requests[1].headers.keys(), set())
+
+    async def test_an_endpoint_that_is_mended_is_noticed_while_another_serves(self):
+        self.patch(client, "RECHECK_SECONDS", 0)
+        first, second = self.serving(answer(500, {}), depth_of(2))
+        broker = self.client([first, second])
+        await self.depth(broker)
+        first.respond = lambda request: depth_of(1)
+        self.assertEqual(await self.depth(broker), 2)
+        while not broker.endpoints[0].healthy:
+            await deferLater(reactor, 0.01)
+        self.assertEqual(await self.depth(broker), 2)
 
     async def test_a_redirect_is_not_followed(self):
         [target] = self.serving(depth_of(1))

@@ -97,6 +97,7 @@ class ReadingTests(SynchronousTestCase):
         while store.held:
             publish()
             store.held.pop().callback(None)
+        store.clock.advance(0)
         self.assertEqual([each["instance_id"] for each in self.successResultOf(listing)], instances)
         self.assertEqual(len(store.calls), 2)
 
@@ -105,8 +106,9 @@ class ReadingTests(SynchronousTestCase):
         for instance, host, beat in [("1", "a", 0), ("2", "c", now), ("3", "b", now)]:
             document = status(instance * 32, hostname=host, updated_at_epoch=beat)
             store.apply(*remote_status.operations_for(document, SETTINGS))
-        listed = self.successResultOf(remote_status.list_instances(store, SETTINGS))
-        self.assertEqual([each["hostname"] for each in listed], ["b", "c", "a"])
+        listing = Deferred.fromCoroutine(remote_status.list_instances(store, SETTINGS))
+        store.clock.advance(0)
+        self.assertEqual([each["hostname"] for each in self.successResultOf(listing)], ["b", "c", "a"])
 
 
 class SummaryTests(SynchronousTestCase):

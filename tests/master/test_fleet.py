@@ -200,13 +200,18 @@ class RemoteStatusTests(ClockCase):
         schema = "queen.supervisor.status/v1"
         self.remote.published({"schema": schema, "instance_id": ME, "state": state, "pool_status": []})
 
+    def instances(self):
+        listing = Deferred.fromCoroutine(self.remote.instances())
+        self.store.clock.advance(0)
+        return self.successResultOf(listing)
+
     def test_it_goes_out_once_an_interval_and_at_once_on_a_change_of_state(self):
         for _ in range(7):
             self.publish()
             self.wait(1)
         self.assertEqual(len(self.store.calls), 3)
         self.publish("paused")
-        [instance] = self.successResultOf(self.remote.instances())
+        [instance] = self.instances()
         self.assertEqual(instance["state"], "paused")
 
     def test_a_long_interval_cannot_make_a_live_master_look_stale(self):
@@ -223,7 +228,7 @@ class RemoteStatusTests(ClockCase):
         while self.store.held:
             self.store.held.pop().callback(None)
         self.store.held = None
-        [instance] = self.successResultOf(self.remote.instances())
+        [instance] = self.instances()
         self.assertEqual(instance["state"], "stopped")
 
     def test_a_streak_of_failures_is_logged_once(self):

@@ -22,6 +22,8 @@ T = TypeVar("T")
 # The next endpoint is asked as well once one has been silent this long.
 HEDGE_SECONDS = 1
 LONGEST_RETRY_AFTER = 300
+# While another endpoint serves, a failed one is asked this often, only to learn that it is back.
+RECHECK_SECONDS = 30
 
 STATUS_HINTS = {
     401: "check the bearer token",
@@ -69,6 +71,7 @@ class Endpoint:
     healthy: bool | None = None
     latency: float | None = None
     error: str | None = None
+    asked_at: float = -math.inf
     # By path, so that one queue's `Retry-After` is that queue's alone.
     retry_at: dict[str, tuple[float, Unanswered]] = field(factory=dict)
 
@@ -77,20 +80,22 @@ class Broker:
     def __init__(self, reactor: Reactor, connection: Connection, timeout: float) -> None:
         self.reactor, self.connection, self.timeout = reactor, connection, timeout
         self.endpoints = [Endpoint(i, url, Channel(reactor, url)) for i, url in enumerate(connection.urls)]
-        self._preferred = self.endpoints[0]
+        self.preferred = self.endpoints[0]
         self._token = connection.bearer_token
 
     def ask(self, request: Request[T]) -> Deferred[T]:
         """Fails with `BrokerError`."""
-        order = [self._preferred, *(each for each in self.endpoints if each is not self._preferred)]
-        return _Race(self, request, order).start()
+        others = [each for each in self.endpoints if each is not self.preferred]
+        if request.body is None and self.preferred.healthy:
+            self._recheck(others, request)
+        return _Race(self, request, [self.preferred, *others]).start()
 
     def close(self) -> None:
         for endpoint in self.endpoints:
             endpoint.channel.close()
 
     async def attempt(self, endpoint: Endpoint, request: Request[T]) -> T:
-        began = self.reactor.seconds()
+        began = endpoint.asked_at = self.reactor.seconds()
         until, refusal = endpoint.retry_at.get(request.path, (-math.inf, None))
         if refusal and began < until:
             raise refusal.with_traceback(None)
@@ -107,8 +112,13 @@ class Broker:
             raise
         if not request.parked_seconds:
             endpoint.healthy, endpoint.error, endpoint.latency = True, None, self.reactor.seconds() - began
-            self._preferred = endpoint
         return result
+
+    def _recheck(self, endpoints: list[Endpoint], request: Request[T]) -> None:
+        for endpoint in endpoints:
+            if endpoint.healthy is False and self.reactor.seconds() - endpoint.asked_at >= RECHECK_SECONDS:
+                answer = Deferred.fromCoroutine(self.attempt(endpoint, request))
+                answer.addErrback(lambda failure: failure.trap(Unanswered))
 
     def _heed(self, endpoint: Endpoint, request: Request[T], answer: Answer) -> None:
         if answer.status >= 400 and answer.retry_after:
@@ -162,6 +172,8 @@ class _Race(Generic[T]):
             log.failure("while asking the broker")
             self._failed(endpoint, Unanswered(f"internal error ({type(bug).__name__})"))
         else:
+            if not self._request.parked_seconds:
+                self._broker.preferred = endpoint
             for slower in self._attempts:
                 if slower is not endpoint and slower.index not in self._causes:
                     slower.healthy, slower.error = False, "slower than another endpoint"

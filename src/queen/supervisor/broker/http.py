@@ -11,15 +11,14 @@ from twisted.internet import error
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
-from twisted.web.client import Agent, BrowserLikePolicyForHTTPS, HTTPConnectionPool, ResponseDone
+from twisted.web.client import Agent, BrowserLikePolicyForHTTPS, ResponseDone
 from twisted.web.http import PotentialDataLoss
 from twisted.web.http_headers import Headers
 from twisted.web.iweb import IPolicyForHTTPS
 from zope.interface import implementer
 
+from queen.supervisor.broker.connections import WaryConnectionPool
 from queen.supervisor.reactor import Reactor
-
-KEPT_CONNECTIONS = 16
 
 
 class Unanswered(Exception):
@@ -41,8 +40,7 @@ class Channel:
     def __init__(self, reactor: Reactor, url: str) -> None:
         self._reactor = reactor
         self._base = (url if url.isascii() else EncodedURL.from_text(url).to_uri().to_text()).rstrip("/")
-        self._pool = HTTPConnectionPool(reactor)
-        self._pool.maxPersistentPerHost = KEPT_CONNECTIONS
+        self._pool = WaryConnectionPool(reactor)
         self._client = HTTPClient(Agent(reactor, _OneTlsContext(), pool=self._pool))
 
     async def exchange(

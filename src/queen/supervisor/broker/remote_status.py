@@ -4,10 +4,11 @@ import base64
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
+from twisted.internet.task import deferLater
 
 from queen.supervisor.broker import kv
 from queen.supervisor.broker.client import Broker
@@ -48,18 +49,18 @@ def operations_for(status: Document, settings: RemoteStatus) -> list[kv.Operatio
     ]
 
 
-def statuses_in(rows: Iterable[kv.Row], key: str) -> list[Document]:
+def statuses_in(rows: Iterable[kv.Row], key: str) -> Iterator[Document]:
     """The masters' documents that are whole. The SDKs' consumers publish others in the same format."""
     slots: defaultdict[str, dict[str, Any]] = defaultdict(dict)
     for row in rows:
         instance, _, name = row.key.removeprefix(f"{key}/").partition("/")
         slots[instance][name] = row.value
     found = ((instance, _assembled(values)) for instance, values in slots.items())
-    return [
+    return (
         status
         for instance, status in found
         if status and (status.get("schema"), status.get("instance_id")) == (SCHEMA, instance)
-    ]
+    )
 
 
 async def list_instances(broker: Broker, settings: RemoteStatus) -> list[Document]:
@@ -67,7 +68,11 @@ async def list_instances(broker: Broker, settings: RemoteStatus) -> list[Documen
     listing = kv.get_prefix(settings.namespace, f"{settings.key}/", PAGE, keys_only=False)
     [first] = await kv.call(broker, [listing])
     rows = await kv.remaining_rows(broker, listing, first, PAGE, MOST_ROWS, _instance_of)
-    summaries = [summary_of(status, time.time()) for status in statuses_in(rows, settings.key)]
+    summaries, now = [], time.time()
+    for status in statuses_in(rows, settings.key):
+        summaries.append(summary_of(status, now))
+        # A large one takes milliseconds to parse, and there may be hundreds.
+        await deferLater(broker.reactor, 0)
     return sorted(summaries, key=lambda each: (not each["live"], each["hostname"] or "", each["instance_id"]))
 
 
