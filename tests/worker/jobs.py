@@ -54,6 +54,10 @@ async def awaiting(job):
         plain(job)
 
 
+async def threaded(job):
+    await asyncio.to_thread(plain, job)
+
+
 def linger():
     Path("lingering").touch()
     time.sleep(60)

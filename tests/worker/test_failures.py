@@ -46,16 +46,26 @@ class FailureTests(WorkerCase):
         self.assertGreaterEqual(second["at"] - first["at"], 1.2)
         self.assertEqual([status for status, _ in self.tap.verdicts], ["retry", "dlq"])
 
-    def test_backoff_holds_no_worker_and_is_handed_back_on_sigterm(self):
+    def test_a_worker_that_leaves_sees_a_short_backoff_out(self):
         self.push("bad", exit=1)
-        worker = self.start("--backoff=600")
+        for _ in range(2):
+            self.assert_exits(self.start("--backoff=2", "--tries=2", "--max-jobs=1"), 0)
+        first, second = self.events("start")
+        self.assertGreaterEqual(second["at"] - first["at"], 2)
+        self.assertEqual([status for status, _ in self.tap.verdicts], ["retry", "dlq"])
+
+    def test_a_long_backoff_holds_no_worker_and_outlasts_it(self):
+        self.push("bad", exit=1)
+        worker = self.start("--backoff=5", "--retry-after=1")
         self.wait_for("start", "bad")
         self.push("good")
         self.wait_for("end", "good")
         worker.terminate()
         self.assert_exits(worker, 0)
-        self.assertEqual([status for status, _ in self.tap.verdicts], ["completed", "retry"])
-        self.assertEqual((self.depth()["ready"], self.depth()["processing"]), (1, 0))
+        self.assert_exits(self.start("--tries=2", "--max-jobs=1"), 0)
+        first, _, second = self.events("start")
+        self.assertGreaterEqual(second["at"] - first["at"], 5)
+        self.assertEqual([status for status, _ in self.tap.verdicts], ["completed", "dlq"])
 
     def test_an_async_timeout_cancels_only_the_job(self):
         self.push("slow", partition="only", sleep=600)
@@ -70,11 +80,14 @@ class FailureTests(WorkerCase):
     def test_a_timeout_in_a_blocked_loop_ends_the_process(self):
         self.assert_killed_by_timeout("jobs:awaiting")
 
-    def assert_killed_by_timeout(self, target):
+    def test_a_timeout_in_a_thread_of_the_loop_ends_the_process(self):
+        self.assert_killed_by_timeout("jobs:threaded", "in _await")
+
+    def assert_killed_by_timeout(self, target, where="in wait_for"):
         self.push("stuck", until="never")
         worker = self.start("--timeout=0.2", target=target)
         self.assert_exits(worker, -signal.SIGKILL)
         self.assertEqual(self.read(f"exits/{worker.pid}"), "timeout")
         self.assertEqual(self.tap.verdicts, [("retry", "timed out after 0.2 s (timeout)")])
         self.assertEqual(self.report()[0], "stopping")
-        self.assertIn("in wait_for", self.read("log"))
+        self.assertIn(where, self.read("log"))

@@ -76,11 +76,10 @@ class Broker:
         }
         return await self._call("/api/v1/ack", body, self._patience, _refusal)
 
-    async def extend(self, job: Job) -> bool:
+    async def extend(self, job: Job, seconds: int) -> bool:
         """False if the lease is gone."""
         path = f"/api/v1/lease/{quote(job.lease_id, safe='')}/extend"
-        body = {"seconds": self._settings.retry_after}
-        return await self._call(path, body, self._patience, _refusal) is None
+        return await self._call(path, {"seconds": seconds}, self._patience, _refusal) is None
 
     async def close(self) -> None:
         while self._clients:

@@ -24,6 +24,8 @@ from queen.supervisor.worker.settings import Settings
 
 LONGEST_PATROL = 1.0
 SHORTEST_PATROL = 0.05
+# How long a worker that is leaving stays for a backoff to end.
+LONGEST_STAY = 5
 
 
 @dataclass(eq=False)
@@ -82,11 +84,16 @@ class Keeper:
         return any(isinstance(entry, _Backoff) for entry in self._held.copy())
 
     async def hand_back(self, broker: Broker) -> None:
-        """Cut every backoff short, before the process ends."""
+        """Before the process ends: see short backoffs out, and leave long ones to end with their lease."""
         backoffs = [entry for entry in self._held.copy() if isinstance(entry, _Backoff)]
         self._held.difference_update(backoffs)
-        for backoff in backoffs:
-            await backoff.lease.settle(broker, backoff.verdict)
+        leave_at = time.monotonic() + min(LONGEST_STAY, self._settings.retry_after / 2)
+        for backoff in sorted(backoffs, key=lambda each: each.until):
+            if backoff.until <= leave_at:
+                await asyncio.sleep(backoff.until - time.monotonic())
+                await backoff.lease.settle(broker, backoff.verdict)
+            else:
+                await backoff.lease.leave(broker, backoff.until - time.monotonic())
 
     def _run(self) -> None:
         time.sleep(self._period)  # Nothing is due sooner, and the first pop should not share the CPU.
@@ -124,10 +131,10 @@ class Keeper:
         job, error = run.lease.job, rules.timeout_error(self._settings.timeout)
         try:
             self._on_overrun(run)
+            await self.hand_back(broker)
             await run.lease.settle(
                 broker, rules.verdict_after_running(error, job.attempt, self._settings.tries)
             )
-            await self.hand_back(broker)
             log(f"{job} {error} and cannot be cancelled, so this worker ends. It was at:\n{_main_stack()}")
             self._on_kill()
         finally:

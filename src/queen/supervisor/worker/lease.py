@@ -1,8 +1,10 @@
 """A leased job, from the pop until the broker has its verdict."""
 
 import asyncio
+import math
 import random
 import time
+from contextlib import suppress
 
 from queen.supervisor.worker import rules
 from queen.supervisor.worker.broker import Broker, BrokerError, Job
@@ -13,7 +15,7 @@ RENEWALS_PER_LEASE = 3
 
 
 class Lease:
-    def __init__(self, job: Job, seconds: float) -> None:
+    def __init__(self, job: Job, seconds: int) -> None:
         self.job = job
         self._seconds = seconds
         self._renewed_at = time.monotonic()
@@ -26,7 +28,7 @@ class Lease:
         await asyncio.sleep(self._renewed_at + interval - time.monotonic())
         while not self._settling:
             try:
-                extended = await broker.extend(self.job)
+                extended = await broker.extend(self.job, self._seconds)
             except BrokerError as error:
                 failures += 1
                 if failures == 1:
@@ -39,6 +41,12 @@ class Lease:
                 return
             self._renewed_at, failures = time.monotonic(), 0
             await asyncio.sleep(interval)
+
+    async def leave(self, broker: Broker, seconds: float) -> None:
+        """Give no verdict. The job is delivered again when the lease ends, in `seconds` or more."""
+        self._settling = True
+        with suppress(BrokerError):
+            await broker.extend(self.job, math.ceil(seconds))
 
     async def settle(self, broker: Broker, verdict: Verdict) -> None:
         """Give the verdict, trying for as long as the lease lasts."""

@@ -9,6 +9,7 @@ import inspect
 import time
 import traceback
 from collections.abc import Awaitable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple, TypeVar
 
 from queen.supervisor.worker import rules
@@ -26,11 +27,27 @@ class Failure(NamedTuple):
     details: str  # For the log.
 
 
+class _Threads(ThreadPoolExecutor):
+    """The loop's default executor. Cancelling an `await asyncio.to_thread(...)` does not stop its thread."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.unfinished: set[Future[Any]] = set()
+
+    def submit(self, *arguments: Any, **keywords: Any) -> Future[Any]:
+        future = super().submit(*arguments, **keywords)
+        self.unfinished.add(future)
+        future.add_done_callback(self.unfinished.discard)
+        return future
+
+
 class Runner:
     def __init__(self, function: JobFunction, timeout: float) -> None:
         self._function = function
         self._timeout = timeout
+        self._threads = _Threads()
         self.loop = asyncio.new_event_loop()
+        self.loop.set_default_executor(self._threads)
 
     def complete(self, coroutine: Coroutine[Any, Any, T]) -> T:
         task = self.loop.create_task(coroutine)
@@ -62,7 +79,7 @@ class Runner:
         self.loop.close()
 
     async def _await(self, result: Awaitable[object], seconds: float) -> Failure | None:
-        failure = None
+        failure, not_ours = None, self._threads.unfinished.copy()
         limit = asyncio.timeout(seconds if self._timeout else None)
         try:
             async with limit:
@@ -70,6 +87,8 @@ class Runner:
         except BaseException as error:
             failure = _failure(error)
         if limit.expired():
+            # While a thread of the job's runs, so does the job. If that lasts, the keeper ends the process.
+            wait(self._threads.unfinished.copy() - not_ours)
             reason = rules.timeout_error(self._timeout)
             return Failure(reason, f"{reason}\n{failure.details}" if failure else reason)
         return failure
