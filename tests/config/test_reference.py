@@ -62,7 +62,7 @@ class Reference(ConfigCase):
     def test_the_examples_load(self):
         self.write("queen-token", "abc")
         examples = re.findall(r"(?s)```toml\n(.*?)```", REFERENCE.read_text())
-        self.assertEqual([self.loaded(text, example("typical")).warnings for text in examples], [(), ()])
+        self.assertEqual([self.loaded(text, example("typical")).warnings for text in examples], [()])
 
     def test_the_refusal_is_real(self):
         error = self.refusal(

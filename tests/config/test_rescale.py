@@ -32,4 +32,6 @@ class Rescale(ConfigCase):
             self.assertFault(fault, rescale, config, *arguments)
 
     def test_the_queues_minima_still_fit(self):
-        self.assertFault("minima", rescale, self.toml(POOL + "limits.default.min = 3"), "jobs", None, 2)
+        self.assertFault(
+            "the 3 workers", rescale, self.toml(POOL + "limits.default.min = 3"), "jobs", None, 2
+        )

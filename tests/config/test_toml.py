@@ -1,5 +1,6 @@
 """TOML files: defaults, what is derived, and the keys that only they have."""
 
+from queen.supervisor.config.document import to_document
 from queen.supervisor.config.model import Connection, Http, Pool, QueueLimits, Stripes
 from tests.config.case import LARAVEL_POOL, POOL, SECRET, ConfigCase
 
@@ -82,6 +83,8 @@ class Derived(ConfigCase):
             (f"queues = {twelve}\nbalance = 'off'", (1, 10, 10)),
             ("queues = 'a,b'\nmin_processes_per_queue = 7", (1, 14, 14)),
             ("limits.default.min = 13", (1, 13, 13)),
+            ("balance = 'simple'\nlimits.default.max = 3", (1, 3, 10)),
+            ("queues = 'a,b'\nlimits.a.min = 10", (1, 11, 11)),
         ]:
             pool = self.pool(keys)
             self.assertEqual((pool.min_processes, pool.processes, pool.max_processes), expected, keys)
@@ -131,12 +134,30 @@ class OwnKeys(ConfigCase):
             ("limits.defalt.min = 1", 'did you mean "default"'),
             ("limits.default = {min = 3, max = 2}", "limits.default.min = 3"),
             ("max_processes = 2\nlimits.default.min = 3", "max_processes = 2"),
+            ("queues = 'a,b'\nmax_processes = 2\nlimits.a.min = 2", "less than the 3 workers"),
+            ("min_processes_per_queue = 3\nlimits.default.max = 2", "limits.default.max = 2"),
+            ("min_processes = 4\nlimits.default.max = 2", "min_processes = 4: is more than the 2"),
             ("balance = 'simple'\nprocesses = 2\nlimits.default.min = 3", "jobs.processes = 2"),
         ]:
             self.assertFault(fault, self.pool, keys)
 
+    def test_keys_that_would_do_nothing_or_cannot_work_are_pointed_out(self):
+        self.assertIn("processes has no effect", *self.loaded(POOL + "processes = 4").warnings)
+        self.assertIn("command is not set", *self.loaded(LARAVEL_POOL).warnings)
+        self.write("artisan", "")
+        self.assertEqual(self.loaded(LARAVEL_POOL).warnings, ())
+
+    def test_a_secret_in_a_command_is_not_shown(self):
+        for words in ('"--bearer-token", "hush"', '"--bearer-token=hush"', '"-c", "work --password hush"'):
+            config = self.toml(f'{LARAVEL_POOL}command = ["work", {words}]')
+            self.assertNotIn("hush", str(to_document(config, redact=True)))
+            self.assertIn("hush", str(to_document(config, redact=False)))
+        for command in ('"work --bearer-token hush"', '["work --bearer-token", "hush"]'):
+            self.assertNotIn("hush", str(self.refusal(self.toml, f"{LARAVEL_POOL}command = {command}")))
+
     def test_bad_commands(self):
         for command, fault in [
+            ('["work --fast", "a b"]', 'write ["work", "--fast", "a b"]'),
             ("\"work --name 'a b'\"", 'write ["work", "--name", "a b"]'),
             ('["work", "a\\u0000"]', "item 2 must not contain a NUL"),
             ("[]", "must be a list"),
@@ -194,6 +215,7 @@ class OwnKeys(ConfigCase):
 
 class Warnings(ConfigCase):
     def test_what_is_probably_a_mistake(self):
+        self.write("artisan", "")
         for text, words in [
             (LARAVEL_POOL + "sleep = 60", "sleep = 60 is not less than timeout"),
             (LARAVEL_POOL + "command = ['x']\nprefork = true", "fork-server protocol"),

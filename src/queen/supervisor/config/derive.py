@@ -12,7 +12,7 @@ from attrs import evolve
 from queen.supervisor.config.budget import own_budget
 from queen.supervisor.config.keys import DAY, MOST_PROCESSES, POOL, TOP, YEAR
 from queen.supervisor.config.model import Config, Coordination, Pool, RemoteStatus
-from queen.supervisor.config.rules import queue_minima, reserved_slots
+from queen.supervisor.config.rules import queue_maxima, queue_minima, reserved_slots
 from queen.supervisor.config.syntax import Values
 
 # In `[coordination]` and `[remote_status]`, a number that neither the file nor the export gave.
@@ -49,7 +49,7 @@ def _fewest(pool: Pool, written: Values) -> int:
     if "min_processes_per_queue" not in written:
         pool = evolve(pool, min_processes_per_queue=0)
     asked: list[int] = [written.get(key, 1) for key in ("min_processes", "processes", "balance_max_shift")]
-    return max(*asked, 1 if pool.balance == "off" else len(pool.queues), queue_minima(pool))
+    return max(*asked, queue_minima(pool))
 
 
 def _covering(pool: Pool, written: Values) -> Pool:
@@ -80,9 +80,11 @@ def _sized(pool: Pool, written: Values, exported: bool) -> Pool:
         min_processes_per_queue=min(pool.min_processes_per_queue, per_queue),
         balance_max_shift=None if shift is None else min(shift, most),
     )
-    needed = max(len(pool.queues), queue_minima(pool)) if pool.balance == "simple" else 0
+    needed = queue_minima(pool) if pool.balance == "simple" else 0
     processes = max(pool.processes, pool.min_processes, needed) if exported else most
-    return _unless_written(pool, written, processes=min(processes, most))
+    return _unless_written(
+        pool, written, processes=min(processes, most, max(queue_maxima(pool), pool.min_processes))
+    )
 
 
 def _timed(pool: Pool, written: Values, top: Values, exported: bool) -> Pool:

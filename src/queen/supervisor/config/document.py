@@ -6,7 +6,7 @@ from attrs import asdict, evolve
 
 from queen.supervisor.config import keys
 from queen.supervisor.config.budget import upstream_budget
-from queen.supervisor.config.faults import REDACTED
+from queen.supervisor.config.faults import REDACTED, without_secret_arguments
 from queen.supervisor.config.listen import format_listen
 from queen.supervisor.config.model import Config, Connection, Pool
 from queen.supervisor.config.syntax import Values
@@ -105,6 +105,7 @@ def _connection(connection: Connection, redact: bool) -> Values:
 
 def _pool(pool: Pool, prefork: bool, redact: bool) -> Values:
     values = asdict(pool, recurse=False) | {
+        "command": without_secret_arguments(pool.command) if redact and pool.command else pool.command,
         "env": _secrets(pool.env, redact),
         "limits": {
             queue: _worth_printing(asdict(bounds), keys.LIMITS) for queue, bounds in pool.limits.items()

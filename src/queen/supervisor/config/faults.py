@@ -1,7 +1,8 @@
 """What is wrong with a configuration, put so that it is safe to print."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 # A key's place in the document: ("supervisors", "jobs", "timeout").
 KeyPath = tuple[str, ...]
@@ -9,6 +10,8 @@ KeyPath = tuple[str, ...]
 REDACTED = "[redacted]"
 _MOST_FAULTS = 1000
 _LONGEST_VALUE = 200
+# A command's flag whose value is a secret, such as our own worker's --bearer-token and --headers.
+_SECRET_FLAG = r"--[\w-]{0,40}(?:token|secret|password|headers)"
 
 
 class ConfigError(Exception):
@@ -71,6 +74,19 @@ def without_credentials(text: str) -> str:
     return scheme + separator + rest
 
 
+def without_secret_arguments(words: Sequence[Any]) -> list[Any]:
+    """A command's words. One of them may be a whole command line, where what follows the flag goes."""
+
+    def hidden(before: object, word: object) -> object:
+        if isinstance(before, str) and re.search(_SECRET_FLAG + "$", before):
+            return REDACTED
+        return (
+            re.sub(rf"(?s)({_SECRET_FLAG}[=\s]).+", rf"\1{REDACTED}", word) if isinstance(word, str) else word
+        )
+
+    return list(map(hidden, [None, *words], words))
+
+
 def shown(value: object) -> str:
     """A value as a message may show it. Tables are only named, since they may hold secrets."""
     match value:
@@ -81,11 +97,14 @@ def shown(value: object) -> str:
         case int() if value.bit_length() > 128:
             return "a huge number"
         case str():
-            return quoted(without_credentials(value))
+            return quoted(without_credentials(*without_secret_arguments([value])))
         case dict():
             return "{...}"
         case list() | tuple():
-            items = ["[...]" if isinstance(item, list) else shown(item) for item in value[:8]]
+            items = [
+                "[...]" if isinstance(item, list) else shown(item)
+                for item in without_secret_arguments(value[:8])
+            ]
             return "[" + ", ".join(items + ["..."] * (len(value) > 8)) + "]"
     return str(value)
 

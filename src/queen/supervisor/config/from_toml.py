@@ -1,5 +1,6 @@
 """A TOML file, over the defaults or over Laravel's export, as a Config."""
 
+import os
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -69,8 +70,7 @@ class TomlFile:
             self.reader.checked(settings["state_directory"], kinds.STATE_DIRECTORY, ("state_directory",))
         if self.export:
             return {name: getattr(self.export, name) for name in keys.SETTINGS} | settings
-        cwd = settings.get("cwd", self.source.directory)
-        return {"cwd": cwd, "artisan": written_path("artisan", cwd)} | settings
+        return {"cwd": self.source.directory, "artisan": self._artisan()} | settings
 
     def _pools(self) -> dict[str, Pool]:
         exported = self.export.pools if self.export else {}
@@ -92,6 +92,12 @@ class TomlFile:
         values: Values = asdict(exported, recurse=False) if exported else {"name": name}
         if exported is None and "consumer_group" not in written:
             self._ask_for_group(name)
+        if "processes" in written and written.get("balance", values.get("balance")) != "simple":
+            self._warn(name, "processes", 'has no effect without balance = "simple"')
+        if not (self.export or "command" in written or os.path.exists(self._artisan())):
+            self._warn(
+                name, "command", "is not set, so this is a Laravel pool, but there is no artisan to run"
+            )
         if "command" in written:
             values |= {"strategy": "wait", "memory": None, "prefork": False}
         if "prefork" in self.top:
@@ -105,6 +111,13 @@ class TomlFile:
             queue: QueueLimits(**bounds) for queue, bounds in written.get("limits", {}).items()
         }
         return Pool(**values)
+
+    def _artisan(self) -> str:
+        cwd = self._path(self.top.get("cwd", "."))
+        return self._path(self.top["artisan"]) if "artisan" in self.top else written_path("artisan", cwd)
+
+    def _warn(self, pool: str, key: str, words: str) -> None:
+        self.reader.faults.warnings.append(f"{dotted(('supervisors', pool, key))} {words}")
 
     def _ask_for_group(self, pool: str) -> None:
         mend = "name the group that these workers consume as; a wrong guess would run old jobs again"

@@ -255,6 +255,9 @@ class Command(Kind):
         argv = _each(value, _ARGUMENT, toml)
         if not argv[0].strip():
             raise ValueError("must start with the program to run")
+        if re.match(r"[\w.-]+\s+\S", argv[0]):
+            spelt = f"{argv[0]} {shlex.join(argv[1:])}"
+            raise ValueError(f"must have each argument as an item of its own; write {_as_list(spelt)}")
         return argv
 
 

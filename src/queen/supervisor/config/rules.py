@@ -41,9 +41,15 @@ def reserved_slots(pools: Iterable[Pool]) -> int:
 
 
 def queue_minima(pool: Pool) -> int:
-    """The workers that the pool's queues are promised between them."""
-    floor = pool.min_processes_per_queue if pool.balance == "auto" else 0
+    """The workers that the pool's queues are promised between them: each its minimum, and at least one."""
+    if pool.balance == "off":
+        return 1
+    floor = max(1, pool.min_processes_per_queue if pool.balance == "auto" else 0)
     return sum(max(floor, pool.limits.get(queue, QueueLimits()).min) for queue in pool.queues)
+
+
+def queue_maxima(pool: Pool) -> int:
+    return sum(pool.limits.get(queue, QueueLimits()).max or pool.max_processes for queue in pool.queues)
 
 
 def cautions(config: Config) -> Iterator[str]:
@@ -153,12 +159,22 @@ def _limits(pool: Pool) -> Iterator[_Breach]:
                 limits.min,
                 f"must not exceed max ({limits.max}); lower it, or raise max",
             )
+        elif limits.max is not None and pool.min_processes_per_queue > limits.max:
+            yield _Breach(
+                (*path, queue, "max"),
+                limits.max,
+                f"is below min_processes_per_queue ({pool.min_processes_per_queue}); raise it, or lower that",
+            )
+    least_key = "processes" if pool.balance == "simple" else "min_processes"
+    if (room := queue_maxima(pool)) < getattr(pool, least_key) <= pool.max_processes:
+        complaint = f"is more than the {room} that the queues' maxima add up to; lower it, or raise a max"
+        yield _breach(pool, least_key, complaint, "balance queues")
     key = _size_key(pool)
-    if (promised := queue_minima(pool)) > getattr(pool, key):
+    if (promised := queue_minima(pool)) > getattr(pool, key) >= len(pool.queues):
         yield _breach(
             pool,
             key,
-            f"is less than the {promised} workers that the queues' minima add up to; "
+            f"is less than the {promised} workers that give each queue its min, and at least one; "
             f"raise it to {promised}, or lower a min under limits",
             "balance queues",
         )
