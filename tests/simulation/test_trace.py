@@ -40,6 +40,11 @@ class TraceTests(Case):
             error = self.assertRaises(TraceError, self.read, b"arrival,queue,runtime\n\n0,high,1\n" + row)
             self.assertRegex(str(error), f"trace.csv: line 4: .*{words}")
 
+    def test_a_point_that_may_mark_thousands_is_refused(self):
+        self.assertEqual(self.read(b"arrival;queue;runtime\n1.200;high;2\n"), [Job(1.2, "high", 2)])
+        error = self.assertRaises(TraceError, self.read, b"arrival;queue;runtime\n1.200;high;2,5\n")
+        self.assertIn("line 2: arrival '1.200'", str(error))
+
     def test_a_file_with_no_header_or_no_jobs_is_refused(self):
         self.assertIn("no header", str(self.assertRaises(TraceError, self.read, b"0,high,1\n")))
         self.assertIn("no jobs", str(self.assertRaises(TraceError, self.read, b"arrival,queue,runtime\n")))

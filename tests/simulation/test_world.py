@@ -5,7 +5,7 @@ import json
 import random
 
 from queen.supervisor.simulation.summary import figures
-from queen.supervisor.simulation.trace import Job
+from queen.supervisor.simulation.trace import Job, TraceError
 from queen.supervisor.simulation.world import World
 from tests.policy.rig import configured, laravel, waiting
 from tests.support.case import Case
@@ -36,6 +36,29 @@ class WorldTests(Case):
     def test_one_partition_runs_one_job_at_a_time(self):
         found = replay(waiting(), [Job(10, "default", 1)] * 20, partitions=1)
         self.assertEqual((found["wait_p95"], found["starts"]), (19, 1))
+
+    def test_rest_and_max_jobs_take_their_time(self):
+        jobs = [Job(10, "default", 1)] * 20
+        self.assertEqual(replay(waiting(max_processes=1, rest=2), jobs)["wait_p95"], 19 * 3)
+        found = replay(waiting(max_processes=1, max_jobs=1), jobs)
+        self.assertEqual((found["wait_p95"], found["starts"]), (19 * 1.5, 20))
+
+    def test_each_consumer_group_gets_every_job(self):
+        config = configured(*(waiting(name, consumer_group=name, max_processes=1) for name in "ab"))
+        outcome = World(config, 0.5, None).run([Job(10, "default", 10)] * 2)
+        self.assertEqual(outcome.waits, [0, 0, 10, 10])
+
+    def test_days_in_which_little_happens_are_not_ticked_through(self):
+        for pool, jobs in (
+            (waiting(max_time=86400), [Job(0, "default", 1), Job(7 * 86400, "default", 1)]),
+            (waiting(max_processes=2), [Job(0, "default", 86400)] * 5),
+        ):
+            outcome = World(configured(pool), 0.5, None).run(jobs)
+            self.assertTrue(len(outcome.waits) == len(jobs) and len(outcome.timeline) < 5000)
+
+    def test_workers_that_never_live_to_take_a_job_end_the_replay(self):
+        world = World(configured(waiting(max_time=5, max_processes=1)), 10, None)
+        self.assertIn("max_time", str(self.assertRaises(TraceError, world.run, [Job(0, "default", 1)])))
 
     def test_a_pool_at_zero_costs_nothing_until_a_job_comes(self):
         found = replay(waiting(min_processes=0), [Job(10**7, "default", 1)])

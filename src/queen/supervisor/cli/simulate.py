@@ -20,10 +20,10 @@ def run(arguments: Arguments) -> int:
         jobs = read_trace(
             Path(arguments.trace), [queue for pool in config.pools.values() for queue in pool.queues]
         )
+        gc.freeze()
+        gc.enable()
+        outcome = World(config, arguments.boot, arguments.partitions).run(jobs)
     except TraceError as error:
         raise Failure(error) from None
-    gc.freeze()
-    gc.enable()
-    outcome = World(config, arguments.boot, arguments.partitions).run(jobs)
     say(json.dumps(figures(outcome)) if arguments.json else render(outcome))
     return 0

@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,6 +44,8 @@ def read_trace(path: Path, queues: Collection[str]) -> list[Job]:
 def parse_trace(text: str, queues: Collection[str]) -> list[Job]:
     lines = io.StringIO(text, newline="")
     skipped, delimiter, (arrival_at, queue_at, runtime_at), width = _find_header(lines)
+    # Spreadsheets separate cells by semicolons exactly where the comma is the decimal mark.
+    number = _comma_number if delimiter == ";" and re.search(r"\d,\d", text) else float
     names = {queue: queue for queue in queues}
     rows, jobs = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), []
     try:
@@ -56,8 +59,8 @@ def parse_trace(text: str, queues: Collection[str]) -> list[Job]:
                 raise ValueError(
                     f"no pool serves the queue {row[queue_at]!r}; the queues are {', '.join(names)}"
                 )
-            arrival = _seconds("arrival", row[arrival_at], MAX_ARRIVAL, delimiter)
-            jobs.append(Job(arrival, queue, _seconds("runtime", row[runtime_at], MAX_RUNTIME, delimiter)))
+            arrival = _seconds("arrival", row[arrival_at], MAX_ARRIVAL, number)
+            jobs.append(Job(arrival, queue, _seconds("runtime", row[runtime_at], MAX_RUNTIME, number)))
     except (ValueError, csv.Error) as error:
         raise TraceError(f"line {skipped + rows.line_num}: {error}") from None
     if not jobs:
@@ -77,12 +80,17 @@ def _find_header(lines: io.StringIO) -> tuple[int, str, list[int], int]:
     raise TraceError(f"line 1: no header that names each of {', '.join(COLUMNS)} once")
 
 
-def _seconds(column: str, cell: str, most: int, delimiter: str) -> float:
+def _comma_number(cell: str) -> float:
+    """Beside decimal commas, the point in 1.200 may mark thousands."""
+    return float("?" if re.fullmatch(r"\s*[1-9]\d{0,2}\.\d{3}\s*", cell) else cell.replace(",", "."))
+
+
+def _seconds(column: str, cell: str, most: int, number: Callable[[str], float]) -> float:
     try:
-        # Spreadsheets separate cells by semicolons exactly where the comma is the decimal mark.
-        value = float(cell.replace(",", ".") if delimiter == ";" else cell)
+        value = number(cell)
     except ValueError:
-        raise ValueError(f"{column} {cell!r} is not a number of seconds, such as 1.5") from None
+        example = "1.5" if number is float else "1,5 or 1200"
+        raise ValueError(f"{column} {cell!r} is not a number of seconds, such as {example}") from None
     if not 0 <= value <= most:
         hint = "; count from the start of the trace" if column == "arrival" and value > most else ""
         raise ValueError(f"{column} {cell.strip()} is not between 0 and {most} seconds{hint}")

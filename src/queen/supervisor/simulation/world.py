@@ -12,7 +12,7 @@ from typing import Any
 
 from attrs import define, evolve, field, frozen
 
-from queen.supervisor.config.model import Config
+from queen.supervisor.config.model import Config, Pool
 from queen.supervisor.policy.actions import Action, Drain, ReadDepth, Start
 from queen.supervisor.policy.cadence import TICK, WATCH_REST_SECONDS
 from queen.supervisor.policy.lane import Lane
@@ -20,14 +20,18 @@ from queen.supervisor.policy.observations import Activity, Exit, Report
 from queen.supervisor.policy.supervision import Supervision
 from queen.supervisor.policy.worker import Worker
 from queen.supervisor.simulation.queues import OpenQueue, PartitionedQueue
-from queen.supervisor.simulation.trace import Job
+from queen.supervisor.simulation.trace import Job, TraceError
 
 # A round trip to a broker on the same network.
 LATENCY = 0.002
 # The weight of the newest job in the runtime that workers' telemetry gives together.
 TELEMETRY_WEIGHT = 0.05
-# After this long with no job and no change, ticks are skipped until the next arrival.
+# After this long with no job coming or going and no size to change, ticks are skipped.
 QUIET_SECONDS = 60
+# Skipping delays recycling by at most this part of `max_time`.
+AGE_PRECISION = 0.02
+# Jobs that have waited this long with none running never will.
+STUCK_SECONDS = 3600
 
 
 @frozen
@@ -63,14 +67,19 @@ class Queue:
     wake_due: bool = False
 
 
+def _place(pool: Pool, queue: str) -> tuple[str, str, str]:
+    return pool.connection, pool.consumer_group, queue
+
+
 class World:
     def __init__(self, config: Config, boot: float, partitions: int | None) -> None:
         self._now, self._boot = 0.0, boot
         self._events: list[tuple[float, int, Callable[[Any], None], Any]] = []
         self._order = itertools.count()
         self._processes: dict[int, Process] = {}
+        # Each consumer group gets every job of a queue.
         self._queues = {
-            name: Queue(name, PartitionedQueue(partitions) if partitions else OpenQueue())
+            _place(pool, name): Queue(name, PartitionedQueue(partitions) if partitions else OpenQueue())
             for pool in config.pools.values()
             for name in pool.queues
         }
@@ -81,17 +90,23 @@ class World:
         self._eventful_at, self._next_arrival = 0.0, 0.0
 
     def run(self, jobs: Sequence[Job]) -> Outcome:
-        """Until the last job starts."""
+        """Until the last job starts. Raises TraceError if it never would."""
         self._at(0, self._tick, None)
-        events, queues = self._events, self._queues
+        events, deliveries = self._events, 0
+        named: dict[str, list[Queue]] = {}
+        for queue in self._queues.values():
+            named.setdefault(queue.name, []).append(queue)
         for job in jobs:
             self._next_arrival = job.arrival
             while events[0][0] <= job.arrival:
                 self._now, _, action, argument = heapq.heappop(events)
                 action(argument)
             self._now = self._eventful_at = job.arrival
-            self._push(queues[job.queue], job)
-        while len(self._waits) < len(jobs):
+            for queue in named[job.queue]:
+                self._push(queue, job)
+                deliveries += 1
+        self._next_arrival = math.inf
+        while len(self._waits) < deliveries:
             self._now, _, action, argument = heapq.heappop(events)
             action(argument)
         alive = sum(self._now - process.born for process in self._processes.values())
@@ -105,20 +120,34 @@ class World:
     def _tick(self, _: None) -> None:
         for name, pool in self._policy.config.pools.items():
             if pool.strategy == "time":
-                runtimes = {queue: self._queues[queue].runtime for queue in pool.queues}
+                runtimes = {queue: self._queues[_place(pool, queue)].runtime for queue in pool.queues}
                 self._policy.runtimes_read(name, {queue: each for queue, each in runtimes.items() if each})
         self._perform(self._policy.tick(self._now))
         waiting = sum(queue.jobs.waiting for queue in self._queues.values())
         self._timeline.append((self._now, waiting, len(self._processes)))
-        ticks = 1
-        if self._now - self._eventful_at > QUIET_SECONDS and self._is_at_rest():
-            ticks = max(1, int((self._next_arrival - self._now - QUIET_SECONDS) / TICK))
-        self._at(self._now + ticks * TICK, self._tick, None)
+        quiet = self._now - self._eventful_at
+        if waiting and quiet > STUCK_SECONDS + self._boot:
+            self._check_progress()
+        self._at(
+            self._now + (self._ticks_to_skip(quiet) if quiet > QUIET_SECONDS else 1) * TICK, self._tick, None
+        )
 
-    def _is_at_rest(self) -> bool:
+    def _ticks_to_skip(self, quiet: float) -> int:
         lanes = self._policy.layout.lanes
-        settled = all(lane.size == lane.target and not lane.pool.max_time for lane in lanes)
-        return settled and not any(queue.jobs.waiting or queue.jobs.leased for queue in self._queues.values())
+        if any(lane.size != lane.target for lane in lanes):
+            return 1
+        finishes = (when for when, _, action, _ in self._events if action == self._finish)
+        calm = min([self._next_arrival, *finishes]) - self._now - QUIET_SECONDS
+        ages = (AGE_PRECISION * lane.pool.max_time for lane in lanes if lane.pool.max_time and lane.size)
+        return max(1, int(min([calm, quiet, *ages]) / TICK))
+
+    def _check_progress(self) -> None:
+        queues = self._queues.values()
+        if not any(queue.jobs.leased for queue in queues):
+            name = next(queue.name for queue in queues if queue.jobs.waiting)
+            raise TraceError(
+                f"no worker takes the jobs of {name!r} in an hour; is max_time shorter than --boot?"
+            )
 
     def _perform(self, actions: list[Action]) -> None:
         reads = []
@@ -134,7 +163,7 @@ class World:
 
     def _answer(self, lanes: list[Lane]) -> None:
         for lane in lanes:
-            self._policy.depth_read(lane, self._queues[lane.queue].jobs.depth(), self._now)
+            self._policy.depth_read(lane, self._queues[_place(lane.pool, lane.queue)].jobs.depth(), self._now)
         self._perform(self._policy.settle(self._now))
 
     def _wake(self, queue: Queue) -> None:
@@ -170,7 +199,8 @@ class World:
     def _start(self, worker: Worker) -> None:
         pool = worker.lane.pool
         served = pool.queues if pool.balance == "off" else [worker.lane.queue]
-        process = self._processes[worker.id] = Process(worker, [self._queues[q] for q in served], self._now)
+        queues = [self._queues[_place(pool, name)] for name in served]
+        process = self._processes[worker.id] = Process(worker, queues, self._now)
         self._starts += 1
         self._policy.started(worker, worker.id, self._now)
         self._at(self._now + self._boot, self._pop, process)
@@ -198,8 +228,13 @@ class World:
         process.jobs += 1
         process.worked += runtime
         self._eventful_at = self._now
-        if process.draining:
+        pool = process.worker.lane.pool
+        if process.draining or process.jobs == pool.max_jobs:
+            process.activity, process.report = "stopping", None
             self._exit(process)
+        elif pool.rest:
+            process.activity, process.since, process.report = "idle", self._now, None
+            self._at(self._now + pool.rest, self._pop, process)
         else:
             self._pop(process)
         if queue.idle and queue.jobs.waiting:
@@ -217,7 +252,7 @@ class World:
 
     def _exit(self, process: Process) -> None:
         self._spent += self._now - process.born
-        del self._processes[process.worker.id]
         self._policy.exited(process.worker, Exit(0), self._now)
+        del self._processes[process.worker.id]
         self._policy.group_emptied(process.worker)
         self._perform(self._policy.settle(self._now))
