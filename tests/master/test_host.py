@@ -2,12 +2,13 @@
 
 import os
 import resource
+import subprocess
 import sys
 
 import psutil
 
 from tests.support.master import SUPERVISOR, MasterCase, fixed, is_alive, puppet
-from tests.support.programs import require_linux, require_namespaces
+from tests.support.programs import BIN, require_linux, require_namespaces
 
 # The master, with a wall clock that is ahead by what the file `step` holds.
 STEPPED = """
@@ -49,6 +50,10 @@ class StateDirectoryTests(MasterCase):
         master.until_ready(1)
         master.until(lambda: len(os.listdir(state / "telemetry")) <= 4096, "the telemetry to be pruned")
         master.do("status", "--check")
+        self.assertIn(f"cannot make the directory {state}/exits", master.log())
+        (state / "control.sock").unlink()
+        master.until((state / "control.sock").exists, "a new socket")
+        master.do("reload")
         master.do("terminate", "--wait")
         self.assertEqual((master.exit_status(), master.log().count("dropped a control request")), (0, 1))
 
@@ -56,7 +61,7 @@ class StateDirectoryTests(MasterCase):
 class ResourceTests(MasterCase):
     def test_a_full_disk_costs_only_the_heartbeat_for_a_while(self):
         (self.here / "disk").mkdir()
-        self.configure({"jobs": fixed()}, state_directory="disk/state")
+        self.configure({"jobs": fixed()}, state_directory="disk/state", http_timeout=1, heartbeat_timeout=8)
         mount = ("sh", "-c", 'mount -t tmpfs -o size=256k,mode=700 none disk && exec "$0"', *SUPERVISOR)
         master = self.launch(program=(*require_namespaces("--mount"), *mount))
         master.until_logged("worker started")
@@ -68,6 +73,14 @@ class ResourceTests(MasterCase):
             master.until(lambda: self.fill(filler) or "cannot write status.json" in master.log(), "a failure")
         psutil.Process(pid).terminate()
         master.until_logged("worker started", 2)
+        inside = ("nsenter", "--mount", "--target", str(master.pid), BIN / "queen-ctl")
+
+        def run(*words):
+            command = [*inside, *words, "--config", self.here / "queen.toml"]
+            return subprocess.run(command, capture_output=True, text=True)
+
+        master.until(lambda: "heartbeat" in run("status", "--check-liveness").stderr, "a stale status")
+        self.assertEqual(run("restart").stdout, "restarted jobs: 1 worker replaced\n")
         (disk / "filler").unlink()
         master.until_logged("status.json is being written again")
         self.assertEqual(master.log().count("No space left on device"), 1)

@@ -1,5 +1,7 @@
 """Reloads and restarts."""
 
+from attrs import evolve
+
 from queen.supervisor.policy.actions import RollEnded
 from queen.supervisor.policy.roll import READY_SECONDS, Refused
 from tests.policy.rig import PolicyCase, backlog, configured, laravel
@@ -19,7 +21,7 @@ class RollTests(PolicyCase):
     def test_an_old_worker_leaves_only_when_a_new_one_is_ready(self):
         rig = self.rig(four())
         old, rig.new_workers = rig.workers(), "starting"
-        self.assertEqual(self.restart(rig), 4)
+        self.assertEqual(self.restart(rig).total, 4)
         self.assertEqual((len(rig.run(20).started), rig.drained), (5, []))
         rig.new_workers = "idle"
         rig.report(rig.started[-1], "idle")
@@ -47,12 +49,65 @@ class RollTests(PolicyCase):
         self.assertIn("not ready", rig.run(READY_SECONDS + 1).rolls[0].fault)
         self.assertEqual(rig.alive, old)
 
+    def test_and_one_that_leaves_before_it_is_proven(self):
+        for code, reports in ((0, None), (0, "starting"), (7, None)):
+            rig = self.rig(four(stable_after=1))
+            old, rig.new_workers = rig.workers(), reports
+            self.restart(rig)
+            rig.run(1.5).exit(rig.started[-1], code)
+            self.assertIn(f"exited with status {code}", rig.rolls[0].fault)
+            self.assertEqual(rig.alive, old)
+
+    def test_short_lives_that_max_jobs_explains_are_proof(self):
+        rig = self.rig(four(max_jobs=1))
+        old, rig.new_workers = rig.workers(), None
+        self.restart(rig)
+        for _ in old:
+            rig.run(1.5).exit(rig.started[-1])
+        self.assertEqual((set(rig.run(1).drained), rig.rolls), (set(old), [RollEnded()]))
+
+    def test_a_roll_that_stops_advancing_ends(self):
+        rig = self.rig(four(max_jobs=1))
+        rig.new_workers = None
+        self.restart(rig)
+        rig.new_workers = "starting"
+        rig.run(1.5).exit(rig.started[-1])
+        self.assertIn("not ready", rig.run(READY_SECONDS + 1).rolls[0].fault)
+
+    def test_no_new_setting_takes_old_workers_before_a_new_one_is_proven(self):
+        off = four(balance="off", queues=("a", "b"))
+        for before, after, top in (
+            (four(), four(max_time=20), {}),
+            (four(), four(memory=1), {}),
+            (off, evolve(off, queues=("b", "a")), {}),
+            (laravel(max_processes=1), laravel("renamed", max_processes=1), {"process_limit": 1}),
+        ):
+            rig = self.rig(before, **top).run(30)
+            old, rig.new_workers = list(rig.alive), "starting"
+            self.reload(rig, after, **top)
+            rig.tell("memory_read", old[0], 100 * 2**20)
+            self.assertEqual((rig.run(10).drained, rig.alive[: len(old)]), ([], old))
+
+    def test_reordered_queues_under_off_roll_once_a_worker_is_proven(self):
+        rig = self.rig(four(balance="off", queues=("a", "b")))
+        self.reload(rig, four(balance="off", queues=("b", "a")))
+        self.assertEqual((rig.run(5).sizes(), rig.rolls), ({"b": 4, "a": 0}, [RollEnded()]))
+
+    def test_a_rollback_with_no_free_slot_is_whole(self):
+        rig = self.rig(four(), process_limit=4)
+        launch, rig.new_workers = rig.lane().launch, "starting"
+        self.reload(rig, four(tries=9), process_limit=4)
+        rig.report(rig.started[-1], "idle")
+        rig.run(1).new_workers = "idle"
+        rig.exit(rig.started[-1], 1)
+        self.assertEqual([worker.launch for worker in rig.run(5).alive], [launch] * 4)
+
     def test_a_reload_touches_only_what_changed(self):
         rig = self.rig(four("kept"), four("changed"), four("removed"))
         kept = rig.workers(pool="kept")
-        replaced = self.reload(rig, four("kept", scale_down_delay=5), four("changed", tries=9), four("added"))
+        roll = self.reload(rig, four("kept", scale_down_delay=5), four("changed", tries=9), four("added"))
         rig.run(3)
-        self.assertEqual((replaced, rig.rolls, rig.workers(pool="kept")), (4, [RollEnded()], kept))
+        self.assertEqual((roll.total, rig.rolls, rig.workers(pool="kept")), (4, [RollEnded()], kept))
         self.assertEqual({worker.lane.pool.name for worker in rig.drained}, {"changed", "removed"})
         self.assertEqual({worker.lane.pool.name for worker in rig.alive}, {"kept", "changed", "added"})
 
@@ -82,14 +137,15 @@ class RollTests(PolicyCase):
             self.assertTrue(rig.run().workers(pool="small"))
         self.assertEqual((len(rig.drained), rig.size(), rig.rolls), (5, 5, [RollEnded()]))
 
-    def test_one_roll_at_a_time_and_pause_ends_it(self):
-        rig = self.rig(four())
-        rig.new_workers = "starting"
-        self.restart(rig)
-        self.assertRaises(Refused, self.restart, rig)
-        rig.tell("pause")
-        self.assertIn("told to pause", rig.rolls[0].fault)
-        self.assertEqual(rig.alive, [])
+    def test_one_roll_at_a_time_and_a_pause_takes_it_back(self):
+        for pause in (("pause",), ("pause_pool", "jobs")):
+            rig = self.rig(four())
+            before, rig.new_workers = rig.policy.config, "starting"
+            self.reload(rig, four(tries=9))
+            self.assertRaises(Refused, self.restart, rig)
+            rig.tell(*pause)
+            self.assertIn("told to pause", rig.rolls[0].fault)
+            self.assertEqual((rig.alive, rig.policy.config), ([], before))
 
     def test_a_lowered_maximum_applies_at_once(self):
         rig = self.rig(laravel(scale_down_delay=600), depths={"default": backlog(500)}).run(2)

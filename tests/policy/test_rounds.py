@@ -79,6 +79,15 @@ class SicknessTests(PolicyCase):
         self.assertEqual((rig.run(5).killed, rig.size()), ([worker], 1))
         self.assertIn("past its timeout of 60 s", rig.status()["pool_status"][0]["last_incident"])
 
+    def test_a_report_that_cannot_be_read_is_no_sign_of_freezing(self):
+        rig = self.rig(laravel())
+        [worker] = rig.workers()
+        rig.occupy([worker])
+        rig.run(5).reports.clear()
+        rig.obedient = False
+        rig.run(200).tell("reconfigure", rig.policy.config, restarted=["jobs"])
+        self.assertEqual((rig.run(200).drained, rig.killed), ([worker], []))
+
     def test_a_job_may_have_a_longer_timeout_of_its_own(self):
         rig = self.rig(laravel(timeout=60))
         rig.occupy(rig.workers(), timeout=600)

@@ -95,3 +95,12 @@ class ReadTests(PolicyCase):
             rig.run().tell("pushed", "queen", queues)
         self.assertTrue(40 <= self.most_in_a_second([when for when, _ in rig.reads]) <= 50)
         self.assertEqual({queue for _, queue in rig.reads}, set(queues))
+
+    def test_pushes_alone_keep_the_last_worker_of_a_queue_whose_jobs_no_read_catches(self):
+        rig = self.rig(waiting(min_processes=0, graceful=True))
+        rig.new_workers, rig.depths["default"] = None, backlog(1)
+        rig.run(2).depths["default"] = backlog(0)
+        for _ in range(40):
+            rig.run(1).tell("pushed", "queen", ["default"])
+            self.assertTrue(rig.size())
+        self.assertEqual(rig.run(30).size(), 0)

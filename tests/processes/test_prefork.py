@@ -125,6 +125,32 @@ class PythonServerTests(MasterCase):
         master.until_ready(2, but=old)
         self.assertEqual(self.result(master, "b"), "second")
 
+    def test_a_reload_keeps_a_good_server_when_the_new_one_is_broken(self):
+        self.release("'one'")
+        master = self.start({"jobs": fixed(["queen-worker", "shop:handle"], prefork=True)})
+        [old] = master.until_ready(1)
+        self.release("broken syntax")
+        self.assertIn("the old one runs on", master.do("reload"))
+        os.kill(old, signal.SIGTERM)
+        master.until_ready(1, but=[old])
+        self.assertEqual(self.result(master, "a"), "one")
+
+    def test_a_frozen_server_is_killed_and_its_dead_worker_replaced(self):
+        self.release("'one'")
+        master = self.start({"jobs": fixed(["queen-worker", "shop:handle"], 2, prefork=True)})
+        lost, kept = master.until_ready(2)
+        os.kill(parent(lost), signal.SIGSTOP)
+        os.kill(lost, signal.SIGKILL)
+        self.assertIn(kept, master.until_running(2, but=[lost]))
+        master.do("terminate", "--wait")
+
+    def test_forks_that_are_under_way_when_the_master_is_killed_leave_no_worker(self):
+        self.release("os.register_at_fork(before=lambda: time.sleep(0.2))")
+        master = self.start({"jobs": fixed(["queen-worker", "shop:handle"], 8, prefork=True)})
+        master.until_logged("worker forked")
+        master.signal(signal.SIGKILL)
+        master.until(lambda: not master.descendants(), "everything to leave")
+
     def test_a_job_survives_the_master(self):
         self.release("'one'")
         master = self.start({"jobs": fixed(["queen-worker", "shop:handle"], prefork=True, output="tagged")})

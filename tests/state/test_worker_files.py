@@ -29,12 +29,12 @@ class ReportTests(StateCase):
         if report := parse_report(content):
             self.assertTrue(0 <= report.since + report.jobs + report.worked + (report.timeout or 0) < 1e16)
 
-    def test_a_torn_write_leaves_the_last_report_standing(self):
+    def test_a_torn_write_is_no_report(self):
         files = WorkerFiles(self.directory, "ab" * 16)
         self.write(files.report_path(1), b"busy 1 0 0\n")
-        files.read_report(1)
-        self.write(files.report_path(1), b"")
         self.assertEqual(files.read_report(1), Report("busy", 1))
+        self.write(files.report_path(1), b"")
+        self.assertIsNone(files.read_report(1))
 
     def test_a_marker_is_read_once_and_an_old_master_s_never(self):
         files = WorkerFiles(self.directory, "ab" * 16)

@@ -1,10 +1,11 @@
 """queen-ctl reload, restart and scale, with their progress."""
 
+import json
 import sys
 import time
 
 from queen.supervisor.cli.arguments import Arguments
-from queen.supervisor.cli.control import without_socket
+from queen.supervisor.cli.control import ANSWER_SECONDS, without_socket
 from queen.supervisor.cli.output import Failure, plain, say
 from queen.supervisor.cli.target import state_directory
 from queen.supervisor.control.client import CommandFailed, NoSocket, call
@@ -33,7 +34,12 @@ class Progress:
         """A roll has no time limit, so the heartbeat is what tells a slow one from a frozen master."""
         status = read_assessed(self._directory, time.time())
         if status.get("state") == "stale":
-            raise Failure(f"gave up waiting, and the outcome is unknown: {status['liveness_issue']}")
+            try:
+                # On a full disk it is only the file that has stopped.
+                status = json.loads(call(self._directory, "Status", {}, ANSWER_SECONDS))
+            except (CommandFailed, NoSocket):
+                reason = status["liveness_issue"]
+                raise Failure(f"gave up waiting, and the outcome is unknown: {reason}") from None
         if roll := status.get("roll"):
             done = f"{roll['workers'] - roll['remaining']} of {roll['workers']}"
             line = f"{done} replaced, {roll['unproven']} proving, {status['draining']} draining"

@@ -48,10 +48,18 @@ class ControlSocket:
             )
             log.warn(message, event="socket_failed", error=error.socketError)
 
+    def mend(self) -> None:
+        if self._port and not self._directory.exists(SOCKET):
+            log.warn("{name} was removed; listening on it again", event="socket_removed", name=SOCKET)
+            self.close()
+            self.listen()
+
     def close(self) -> None:
         # Not `stopListening`: it unlinks by path, which may by now lead to another master's socket.
         if self._port:
             self._port.stopReading()
+            self._port.socket.close()
+            self._port = None
             self._directory.remove(SOCKET)
 
 

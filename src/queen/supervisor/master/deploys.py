@@ -6,6 +6,7 @@ from typing import Any
 
 from attrs import evolve
 from twisted.internet.defer import Deferred, DeferredLock
+from twisted.internet.task import deferLater
 from twisted.logger import Logger
 
 from queen.supervisor.config.faults import ConfigError
@@ -15,7 +16,7 @@ from queen.supervisor.master.engine import Engine, call_each
 from queen.supervisor.master.exporter import SourceReader
 from queen.supervisor.policy.actions import RollEnded
 from queen.supervisor.policy.explain import count
-from queen.supervisor.policy.launch import ForkServerLaunch
+from queen.supervisor.policy.launch import ForkServerLaunch, launch_of
 from queen.supervisor.policy.roll import Refused
 from queen.supervisor.processes.prefork import Prefork
 
@@ -42,7 +43,7 @@ class Deploys:
         return self._turn.locked
 
     def boot_fork_servers(self) -> None:
-        self._prefork.begin(self._fork_servers(self._policy.config.pools), ())
+        self._prefork.begin(_fork_servers(self._policy.config), ())
 
     def reload(self, force: bool) -> Coroutine[Any, Any, str]:
         return self._in_turn("reload", self._reload(force))
@@ -76,8 +77,8 @@ class Deploys:
 
     async def _reload(self, force: bool) -> str:
         config = await self._read()
-        replaced = await self._roll(config, self.scaled, (), config.pools, force)
-        return f"reloaded {self._reader.source}: {count(replaced, 'worker')} replaced"
+        done = await self._roll(config, self.scaled, (), config.pools, force)
+        return f"reloaded {self._reader.source}: {done}"
 
     async def _restart(self, pool: str | None, force: bool) -> str:
         if pool is not None:
@@ -85,8 +86,8 @@ class Deploys:
         # PHP resolves symlinks in its export, so only a new export follows a switched release.
         config = await self._read() if self._reader.has_export() else self._from_source
         pools = [name for name in config.pools if pool in (None, name)]
-        replaced = await self._roll(config, self.scaled, pools, pools, force)
-        return f"restarted {', '.join(pools)}: {count(replaced, 'worker')} replaced"
+        done = await self._roll(config, self.scaled, pools, pools, force)
+        return f"restarted {', '.join(pools)}: {done}"
 
     async def _scale(self, pool: str, bounds: Bounds | None) -> str:
         self._policy.pool_named(pool)
@@ -121,8 +122,8 @@ class Deploys:
         restarted: Collection[str],
         rebooted: Collection[str],
         force: bool,
-    ) -> int:
-        """Returns the number of workers replaced. `rebooted` pools get a new fork server."""
+    ) -> str:
+        """Returns what it did. `rebooted` pools get a new fork server."""
         config = from_source
         scaled = {name: bounds for name, bounds in scaled.items() if name in config.pools}
         # Shrinking first, so that no step on the way passes `process_limit`.
@@ -130,8 +131,17 @@ class Deploys:
             scaled, key=lambda name: (scaled[name][1] or 0) > config.pools[name].max_processes
         ):
             config = rescale(config, name, *scaled[name])
-        replaced = self._policy.reconfigure(config, self._engine.now(), restarted, force)
-        self._prefork.begin(self._fork_servers(config.pools), self._fork_servers(rebooted))
+        if servers := _fork_servers(config, rebooted):
+            await self._prefork.boot_next(servers)
+            # The last server to answer is still in the middle of its event.
+            await deferLater(self._engine.reactor, 0)
+        try:
+            roll = self._policy.reconfigure(config, self._engine.now(), restarted, force)
+        except Refused:
+            self._prefork.end(keep_new=True)
+            raise
+        on_trial = {lane.launch.fork_server for lane in roll.lanes if lane.launch.fork_server}
+        all_taken = self._prefork.begin(_fork_servers(config), on_trial)
         self._outcome = ended = Deferred[RollEnded]()
         self._engine.settle()
         outcome = await ended
@@ -139,8 +149,11 @@ class Deploys:
             self._from_source, self.scaled = from_source, scaled
         if outcome.fault:
             raise Refused(outcome.fault)
-        return replaced
+        caveat = "" if all_taken else "; a new fork server failed to boot, so the old one runs on"
+        return f"{count(roll.total, 'worker')} replaced{caveat}"
 
-    def _fork_servers(self, pools: Collection[str]) -> set[ForkServerLaunch]:
-        lanes = [lane for lane in self._policy.layout.lanes if lane.pool.name in pools]
-        return {lane.launch.fork_server for lane in lanes if lane.launch.fork_server}
+
+def _fork_servers(config: Config, names: Collection[str] | None = None) -> set[ForkServerLaunch]:
+    pools = [pool for name, pool in config.pools.items() if names is None or name in names]
+    launches = (launch_of(config, pool, pool.queues[0]) for pool in pools)
+    return {launch.fork_server for launch in launches if launch.fork_server}

@@ -5,9 +5,11 @@ import os
 
 from twisted.logger import Logger
 
+from queen.supervisor.control.server import ControlSocket
 from queen.supervisor.master.commands import Commands
 from queen.supervisor.master.deploys import Deploys
 from queen.supervisor.master.engine import Engine
+from queen.supervisor.master.loops import Trouble
 from queen.supervisor.state.directory import StateError
 from queen.supervisor.state.locks import Ownership
 from queen.supervisor.state.worker_files import WorkerFiles
@@ -25,12 +27,14 @@ class Upkeep:
         engine: Engine,
         ownership: Ownership,
         files: WorkerFiles,
+        socket: ControlSocket,
         commands: Commands,
         deploys: Deploys,
         has_export: bool,
     ) -> None:
         self.state_failed = False
-        self._engine, self._ownership, self._files = engine, ownership, files
+        self._engine, self._ownership, self._files, self._socket = engine, ownership, files, socket
+        self._trouble = Trouble("worker_files", "new workers have all their directories again")
         self._commands, self._deploys, self._has_export = commands, deploys, has_export
         self._verified_at = self._exported_at = -math.inf
 
@@ -38,8 +42,9 @@ class Upkeep:
         now = self._engine.now()
         if now - self._verified_at >= VERIFY_SECONDS and self.is_trusted():
             self._verified_at = now
-            self._files.prepare()
+            self._prepare_files()
             self._follow_release(now)
+            self._socket.mend()
 
     def is_trusted(self) -> bool:
         """A directory that others can write, or that a second master could take, ends this master."""
@@ -52,6 +57,12 @@ class Upkeep:
                 if self._engine.policy.state != "terminating":
                     self._commands.terminate("for lack of a safe state directory")
         return not self.state_failed
+
+    def _prepare_files(self) -> None:
+        if missing := self._files.prepare():
+            self._trouble.report(f"cannot make the directory {missing[0]}, so workers cannot report there")
+        else:
+            self._trouble.clear()
 
     def _follow_release(self, now: float) -> None:
         cwd = self._engine.policy.config.cwd

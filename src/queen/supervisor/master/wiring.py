@@ -78,9 +78,9 @@ def assemble(options: Options, source: Source, loaded: Loaded, ownership: Owners
     reader = SourceReader(reactor, groups, source, environ)
     deploys = Deploys(engine, reader, prefork)
     commands = Commands(engine, deploys, publisher, remote, ownership.instance_id)
-    upkeep = Upkeep(engine, ownership, files, commands, deploys, reader.has_export())
-    requests = ControlRequests(ownership, commands, upkeep.is_trusted)
     socket = ControlSocket(reactor, directory, commands)
+    upkeep = Upkeep(engine, ownership, files, socket, commands, deploys, reader.has_export())
+    requests = ControlRequests(ownership, commands, upkeep.is_trusted)
 
     engine.on(Start, workers.start)
     engine.on(Drain, workers.drain)

@@ -53,7 +53,9 @@ def _demand(pool: PoolState, lane: Lane) -> str:
     workers = count(demand.asked, "worker")
     if config.strategy == "size":
         return f"{workers} at target_jobs_per_process = {config.target_jobs_per_process}"
-    each = f"{runtime_of(lane, pool.share):.3g} s a job"
+    runtime = runtime_of(lane, pool.share)
+    # The broker's counts give only an upper bound.
+    each = f"{'up to ' if runtime == lane.counted_runtime.mean else ''}{runtime:.3g} s a job"
     if config.strategy == "time":
         return f"{workers} to clear it in target_clear_seconds = {config.target_clear_seconds:g}, at {each}"
     if lane.has_backlog:
@@ -115,7 +117,8 @@ def _lag(lane: Lane) -> str:
         settings = " and ".join(f"{key} = {value}" for key, value in pace.items() if value is not None)
         return f"moving to {lane.desired}" + (f" at the pace of {settings}" if settings else "")
     if len(lane.running) < lane.size and lane.circuit.failures:
-        return f"starts are delayed after {count(lane.circuit.failures, 'failure')} in a row"
+        failures = count(lane.circuit.failures, "failure")
+        return f"starts are delayed after {failures} in a row: {lane.last_incident}"
     if len(lane.running) < lane.size and lane.short_of_slots:
         return "waiting for draining workers to free a slot of process_limit"
     return ""

@@ -20,7 +20,8 @@ def reconcile(
     """Returns the lane that had to stop starting workers for lack of a slot, if one did."""
     unsettled = [lane for lane in lanes if lane.outdated or len(lane.running) != lane.size]
     for lane in unsettled:
-        _drain_surplus(lane, roster, read_report, now)
+        if not (lane.outdated and _awaits_first_lane(lane, lanes)):
+            _drain_surplus(lane, roster, read_report, now)
     # A lane's only worker cannot make room for its own successor, so it has first call on a free slot.
     unsettled.sort(
         key=lambda lane: (not lane.outdated == len(lane.running) == 1, urgency(lane, len(lane.running)))
@@ -32,6 +33,14 @@ def reconcile(
             short = lane
         lane.short_of_slots = short is not None
     return short
+
+
+def _awaits_first_lane(lane: Lane, lanes: Sequence[Lane]) -> bool:
+    """Under `off`, the successors of every lane's workers are in the pool's first lane."""
+    if lane.pool.balance != "off" or lane.queue == lane.pool.queues[0]:
+        return False
+    first = next(each for each in lanes if each.pool is lane.pool)
+    return first.size > 0 and not any(w.proven and not w.outdated for w in first.running.values())
 
 
 def _drain_surplus(lane: Lane, roster: Roster, read_report: ReadReport, now: float) -> None:

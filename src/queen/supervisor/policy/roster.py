@@ -92,6 +92,7 @@ class Roster:
         message = f"worker {what} {words}"
         if cause == "crash":
             lane.circuit.crashed(worker, lane.pool, now)
+            lane.last_incident = f"a worker {what}"
             setting = "restart_backoff_max" if lane.circuit.open else "restart_backoff"
             delay = max(0, lane.circuit.retry_at - now)
             message += f" ({lane.circuit.failures} in a row); next start in {delay:.0f} s ({setting})"

@@ -18,7 +18,7 @@ def look_after(lane: Lane, roster: Roster, grace: int, read_report: ReadReport, 
         roster.close_circuit(lane)
     if lane.reporting or lane.outdated:
         for worker in [worker for worker in workers if now - worker.since > 1]:
-            if reason := sickness.frozen_reason(worker, grace, now):
+            if reason := sickness.frozen_reason(worker, grace):
                 roster.kill(worker, reason, now)
     if lane.pool.max_time and (lane.graceful or (lane.depth and not lane.depth.may_be_leased)):
         for worker in list(workers):
@@ -37,7 +37,7 @@ def look_after_draining(roster: Roster, grace: int, read_report: ReadReport, now
             extended = now < worker.cutoff and waited >= (longest or MAX_DRAIN_SECONDS) > grace
             setting = "max_drain_seconds" if extended else "shutdown_grace"
             roster.kill(worker, f"still running {waited:.0f} s after SIGTERM ({setting})", now)
-        elif reason := sickness.frozen_reason(worker, grace, now):
+        elif reason := sickness.frozen_reason(worker, grace):
             roster.kill(worker, reason, now)
 
 

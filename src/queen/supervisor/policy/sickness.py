@@ -1,4 +1,7 @@
-"""Workers that are alive but unwell, as seen from outside."""
+"""Workers that are alive but unwell, as seen from outside.
+
+An outdated worker is not held to `memory` or `max_time`: they may be new, and its successor is on the way.
+"""
 
 from queen.supervisor.policy.lane import Lane
 from queen.supervisor.policy.worker import Worker
@@ -13,8 +16,9 @@ AGE_SPREAD = 0.15
 GOLDEN = 0.6180339887
 
 
-def frozen_reason(worker: Worker, grace: int, now: float) -> str | None:
-    report, stuck = worker.report, now - worker.since
+def frozen_reason(worker: Worker, grace: int) -> str | None:
+    """Only time up to the last good read counts: a report that cannot be read says nothing of the worker."""
+    report, stuck = worker.report, worker.observed_at - worker.since
     if report is None:
         return None
     if report.activity == "busy":
@@ -29,7 +33,12 @@ def frozen_reason(worker: Worker, grace: int, now: float) -> str | None:
 def bloated_reason(worker: Worker) -> str | None:
     """`memory` limits what a worker allocates; its resident size also holds the interpreter and libraries."""
     memory, resident = worker.lane.pool.memory, worker.resident_bytes
-    if memory is None or resident is None or resident <= max(2 * memory, memory + 64) * MIB:
+    if (
+        worker.outdated
+        or memory is None
+        or resident is None
+        or resident <= max(2 * memory, memory + 64) * MIB
+    ):
         return None
     return f"{resident // MIB} MiB resident, far past memory ({memory} MiB)"
 
@@ -37,7 +46,8 @@ def bloated_reason(worker: Worker) -> str | None:
 def aged_reason(worker: Worker, now: float) -> str | None:
     """Workers that started together would otherwise all reach `max_time` together."""
     max_time = worker.lane.pool.max_time
-    if not max_time or now - worker.started_at < max_time * (1 - AGE_SPREAD * (worker.id * GOLDEN % 1)):
+    own_limit = max_time * (1 - AGE_SPREAD * (worker.id * GOLDEN % 1))
+    if worker.outdated or not max_time or now - worker.started_at < own_limit:
         return None
     return f"{now - worker.started_at:.0f} s old, near max_time ({max_time} s)"
 

@@ -12,7 +12,7 @@ from queen.supervisor.config.model import Config
 from queen.supervisor.policy import pace, rounds, sickness
 from queen.supervisor.policy.actions import Action, Drain, ReadDepth, about_lane
 from queen.supervisor.policy.cadence import TICK
-from queen.supervisor.policy.circuit import ExitCause, classify
+from queen.supervisor.policy.circuit import classify
 from queen.supervisor.policy.demand import LAST_WORKER_SECONDS
 from queen.supervisor.policy.explain import count, explain
 from queen.supervisor.policy.hold import Hold
@@ -22,7 +22,7 @@ from queen.supervisor.policy.observations import Depth, Exit, Share
 from queen.supervisor.policy.pool import PoolState
 from queen.supervisor.policy.reads import Reads
 from queen.supervisor.policy.reconcile import reconcile
-from queen.supervisor.policy.roll import Refused, Rolls
+from queen.supervisor.policy.roll import Refused, Roll, Rolls
 from queen.supervisor.policy.roster import Roster
 from queen.supervisor.policy.sizing import size_pool
 from queen.supervisor.policy.worker import DrainCause, Worker
@@ -96,18 +96,23 @@ class Supervision:
 
     def pushed(self, connection: str, queues: Collection[str], now: float) -> None:
         for pool, lane in self._watched(connection):
-            if lane.queue in queues and self._reads.on_wake(pool, lane, self.config.poll_interval, now):
-                self.roster.actions.append(ReadDepth(lane))
+            if lane.queue in queues:
+                self._wake(pool, lane, now)
+                served_by = pool.lanes[0] if pool.config.balance == "off" else lane
+                if served_by.running:
+                    # A short job is gone before any read, and its worker may not report it.
+                    served_by.active_at = now
 
     def pushed_somewhere(self, connection: str, now: float) -> None:
         """A push went to an unwatched partition. A busy queue explains it; else try the unstaffed."""
-        lanes = [lane for _, lane in self._watched(connection)]
+        watched = self._watched(connection)
         if not any(
-            lane.busy or now - lane.active_at < 1 or (lane.depth and lane.depth.pending) for lane in lanes
+            lane.busy or now - lane.active_at < 1 or (lane.depth and lane.depth.pending)
+            for _, lane in watched
         ):
-            self.pushed(
-                connection, {lane.queue for lane in lanes if not lane.running or len(lanes) == 1}, now
-            )
+            for pool, lane in watched:
+                if not lane.running or len(watched) == 1:
+                    self._wake(pool, lane, now)
 
     def share_changed(self, name: str, share: Share) -> None:
         pool = self.layout.pools[name]
@@ -133,7 +138,7 @@ class Supervision:
         worker.pid, worker.started_at = pid, now
 
     def start_failed(self, worker: Worker, error: str, now: float) -> None:
-        self._ended(worker, f"could not be started ({error})", "crash", now)
+        self._ended(worker, None, f"could not be started ({error})", now)
         self.roster.release_helper(worker)
 
     def withdrawn(self, worker: Worker) -> None:
@@ -146,7 +151,7 @@ class Supervision:
     def exited(self, worker: Worker, exit: Exit, now: float) -> None:
         worker.lane.hear(worker, self._read_report(worker), now)
         if worker.drain_cause is None:
-            self._ended(worker, f"exited with {exit}", classify(worker, exit, worker.lane.pool, now), now)
+            self._ended(worker, exit, f"exited with {exit}", now)
         else:
             self.roster.remove(worker)
             self.roster.record_drained(worker, exit)
@@ -159,6 +164,7 @@ class Supervision:
     def pause(self, now: float) -> None:
         if self.state == "running":
             self.state = "paused"
+            self.rolls.pausing(self.layout.lanes, now)
             self._stop_all("pause", now)
             for lane in self.layout.lanes:
                 lane.forget_depth(None, now)
@@ -173,6 +179,7 @@ class Supervision:
 
     def pause_pool(self, name: str, now: float) -> None:
         pool = self.pool_named(name)
+        self.rolls.pausing(pool.lanes, now)
         pool.paused = True
         self._stop(pool.lanes, "pause", now)
         for lane in pool.lanes:
@@ -187,13 +194,14 @@ class Supervision:
     def terminate(self, now: float) -> None:
         if self.state != "terminating":
             self.state = "terminating"
+            self.rolls.terminating()
             self.roster.actions += map(Drain, self.roster.draining.values())
             self._stop_all("terminate", now)
 
     def reconfigure(
         self, config: Config, now: float, restarted: Collection[str] = (), force: bool = False
-    ) -> int:
-        """Begin a roll and say how many workers it replaces, or raise `Refused`. `RollEnded` follows."""
+    ) -> Roll:
+        """Begin a roll, or raise `Refused`. `RollEnded` follows."""
         if self.state == "terminating":
             raise Refused("the master is terminating")
         return self.rolls.begin(config, restarted, force, now)
@@ -275,23 +283,30 @@ class Supervision:
         pool.read_at, pool.stale = now, True
         return True
 
+    def _wake(self, pool: PoolState, lane: Lane, now: float) -> None:
+        if self._reads.on_wake(pool, lane, self.config.poll_interval, now):
+            self.roster.actions.append(ReadDepth(lane))
+
     def _watched(self, connection: str) -> list[tuple[PoolState, Lane]]:
         pools = self.layout.pools.values() if self.state == "running" else ()
         return [
             (p, lane) for p in pools if p.watched and p.config.connection == connection for lane in p.lanes
         ]
 
-    def _ended(self, worker: Worker, what: str, cause: ExitCause, now: float) -> None:
-        spoils_roll = self.rolls.is_spoiled_by(worker, cause)
+    def _ended(self, worker: Worker, exit: Exit | None, what: str, now: float) -> None:
+        """A worker that we were not draining. With no `exit`, it never started."""
+        lane, on_trial = worker.lane, self.rolls.is_on_trial(worker)
+        cause = "crash" if exit is None else classify(worker, exit, lane.pool, now)
         self.roster.remove(worker)
-        if spoils_roll:
-            worker.lane.exits[cause] += 1
-            self.rolls.give_up(f"a new worker of {worker.lane.pool.name}/{worker.lane.queue} {what}", now)
-        else:
-            self.roster.record_exit(worker, what, cause, now)
+        if on_trial and self.rolls.is_spoiled_by(worker, exit, cause):
+            lane.exits[cause] += 1
+            self.rolls.give_up(f"a new worker of {lane.pool.name}/{lane.queue} {what}", now)
+            return
+        self.roster.record_exit(worker, what, cause, now)
+        if on_trial:
+            self.rolls.vouch(lane, now)
 
     def _stop_all(self, cause: DrainCause, now: float) -> None:
-        self.rolls.interrupt(f"the master was told to {cause}")
         self._stop([*self.layout.lanes, *self.layout.retired.values()], cause, now)
 
     def _stop(self, lanes: Iterable[Lane], cause: DrainCause, now: float) -> None:

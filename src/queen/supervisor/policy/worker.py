@@ -77,7 +77,7 @@ class Worker:
         """When a draining worker is forced down. A drain that we chose waits for a job in hand."""
         longest = self.drained_at + (max_drain_seconds or MAX_DRAIN_SECONDS)
         if self.report is not None:
-            extended = min(self.busy_at + EXIT_SECONDS, longest)
+            extended = longest if self.busy else min(self.busy_at + EXIT_SECONDS, longest)
         else:
             extended = longest if max_drain_seconds else -math.inf
         return min(self.cutoff, max(self.drained_at + grace, extended))

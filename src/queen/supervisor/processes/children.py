@@ -70,6 +70,16 @@ def exit_code(reason: Failure) -> int:
     return int(-ended.signal if ended.signal else ended.exitCode)
 
 
+def is_zombie(pid: int) -> bool:
+    # Imported here to keep it off the way to the first worker.
+    import psutil
+
+    try:
+        return bool(psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
+    except (psutil.Error, OSError):
+        return False
+
+
 class Children:
     def __init__(self, reactor: Reactor) -> None:
         self._reactor = reactor

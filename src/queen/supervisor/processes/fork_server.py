@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import signal
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +16,7 @@ from twisted.python.failure import Failure
 
 from queen.supervisor.policy.launch import ForkServerLaunch
 from queen.supervisor.policy.observations import Exit
-from queen.supervisor.processes.children import Child, exit_code
+from queen.supervisor.processes.children import Child, exit_code, is_zombie
 from queen.supervisor.processes.groups import Groups
 from queen.supervisor.processes.pipes import PipeReader
 from queen.supervisor.reactor import Reactor
@@ -27,6 +28,9 @@ LINE_BYTES = 2**20
 # More would risk filling the pipe, and a request's five seconds would be spent in line.
 MOST_IN_FLIGHT = 8
 ORPHAN_POLL_SECONDS = 0.5
+# A server that leaves a dead worker unreaped this long is frozen. Each look takes only a sample of them.
+REAP_SECONDS = 3
+REAP_SAMPLE = 24
 
 log = Logger()
 
@@ -123,6 +127,7 @@ class ForkServer(ProcessProtocol):
                 case ("ready", version, _) if self.state == "booting" and version == self._version:
                     self._cancel_timer()
                     self.state = "ready"
+                    self._check_reaping(set())
                     self.booted.callback(None)
                 case ("forked", number, pid) if number in self._sent:
                     self._adopt(self._answered(number).protocol, pid)
@@ -175,6 +180,19 @@ class ForkServer(ProcessProtocol):
     def _boot_timed_out(self) -> None:
         self._break(f"it was not ready within {BOOT_SECONDS} s")
         self._child.signal_group(signal.SIGKILL)
+
+    def _check_reaping(self, suspects: set[int]) -> None:
+        """Only the server can tell us of an exit. Once it is gone, its workers are ours."""
+        if self._dead:
+            return
+        sample = random.sample(list(self.workers), min(REAP_SAMPLE, len(self.workers)))
+        zombies = set(filter(is_zombie, {*sample, *(suspects & self.workers.keys())}))
+        # A fork that is out has a time limit of its own.
+        if zombies & suspects and not self._sent:
+            self._break("it does not reap its workers, and is killed")
+            self._child.signalProcess(signal.SIGKILL)
+        else:
+            self._reactor.callLater(REAP_SECONDS, self._check_reaping, zombies)
 
     def _break(self, fault: str) -> None:
         before, self.state = self.state, "broken"

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 
-from attrs import define
+from attrs import define, field
 from twisted.internet.defer import Deferred, gatherResults
 from twisted.logger import Logger
 
@@ -27,6 +27,12 @@ class Slot:
     server: ForkServer | None = None
     failed_boots: int = 0
     retry_at: float = -math.inf
+    # Fires once its first server is ready or has failed.
+    settled: Deferred[None] = field(factory=Deferred)
+
+    @property
+    def is_ready(self) -> bool:
+        return self.server is not None and self.server.state == "ready"
 
 
 class Prefork:
@@ -35,26 +41,38 @@ class Prefork:
         self._slots: dict[ForkServerLaunch, Slot] = {}
         # From before a roll. Their servers still hold the code to go back to.
         self._previous: dict[ForkServerLaunch, Slot] = {}
+        # Booted for a roll that has not begun.
+        self._next: dict[ForkServerLaunch, Slot] = {}
         self._servers: set[ForkServer] = set()
 
-    def begin(self, launches: Collection[ForkServerLaunch], renewed: Collection[ForkServerLaunch]) -> None:
-        """Have a server for each of `launches`: a new one for those in `renewed`."""
-        self._previous = self._slots
-        self._slots = {
-            launch: slot
-            for launch, slot in self._slots.items()
-            if launch in launches and launch not in renewed
-        }
+    def boot_next(self, launches: Collection[ForkServerLaunch]) -> Deferred[list[None]]:
+        """Boot new servers for the coming `begin`. Meanwhile the old ones go on forking."""
+        self._next = {launch: Slot(launch) for launch in launches}
+        for slot in self._next.values():
+            self._boot(slot, V1)
+        return gatherResults([slot.settled for slot in self._next.values()])
+
+    def begin(self, launches: Collection[ForkServerLaunch], on_trial: Collection[ForkServerLaunch]) -> bool:
+        """Have a server for each of `launches`, and say whether every new one was taken.
+
+        One that failed replaces one that works only if workers `on_trial` will show that spawning does.
+        """
+        self._previous, self._slots, all_taken = self._slots, {}, True
         for launch in launches:
-            if launch not in self._slots:
-                self._boot(self._slots.setdefault(launch, Slot(launch)), V1)
+            old, new = self._previous.get(launch), self._next.get(launch)
+            if old and old.is_ready and new and not new.is_ready and launch not in on_trial:
+                new, all_taken = None, False
+            self._slots[launch] = new or old or Slot(launch)
+            if not (new or old):
+                self._boot(self._slots[launch], V1)
+        return all_taken
 
     def end(self, keep_new: bool) -> None:
         if not keep_new:
             self._slots, self._previous = self._previous, self._slots
-        for slot in set(self._previous.values()) - set(self._slots.values()):
+        for slot in {*self._previous.values(), *self._next.values()} - set(self._slots.values()):
             self._retire(slot)
-        self._previous = {}
+        self._previous, self._next = {}, {}
 
     def fork(self, launch: ForkServerLaunch, request: Fork) -> None:
         slot = self._slots.get(launch)
@@ -108,7 +126,11 @@ class Prefork:
             self._boot(slot, V2)
             while server.waiting:
                 self.fork(slot.launch, server.waiting.popleft())
+            return
         else:
             delay = min(FIRST_RETRY_SECONDS * 2**slot.failed_boots, LONGEST_RETRY_SECONDS)
             slot.failed_boots, slot.retry_at = slot.failed_boots + 1, self._reactor.seconds() + delay
-            log.warn("fork server: {fault}; workers are spawned instead", event="prefork_failed", fault=fault)
+            then = "; workers are spawned instead" if self._slots.get(slot.launch) is slot else ""
+            log.warn("fork server: {fault}{then}", event="prefork_failed", fault=fault, then=then)
+        if not slot.settled.called:
+            slot.settled.callback(None)

@@ -42,7 +42,7 @@ class WorkerFiles:
         self._directory = directory
         # A dead master's workers may still be writing theirs.
         self._prefix = f"{REPORTS}/{instance_id[:12]}-"
-        self._last: dict[int, tuple[bytes, Report]] = {}
+        self._last: dict[int, tuple[bytes, Report | None]] = {}
         self._ready: set[str] = set()
 
     def clear(self) -> None:
@@ -56,9 +56,11 @@ class WorkerFiles:
                 if entry.name.startswith(".status.json.") and entry.name.endswith(".tmp"):
                     self._directory.remove(entry.name)
 
-    def prepare(self) -> None:
-        """Workers run without whichever directory cannot be made."""
-        self._ready = {name for name in (REPORTS, EXITS, TELEMETRY) if self._directory.make_private(name)}
+    def prepare(self) -> list[str]:
+        """Returns the directories that cannot be made. Workers run without those."""
+        names = (REPORTS, EXITS, TELEMETRY)
+        self._ready = {name for name in names if self._directory.make_private(name)}
+        return [f"{self._directory.path}/{name}" for name in names if name not in self._ready]
 
     def environment(self, worker_id: int, telemetry: bool) -> dict[str, str | None]:
         root, ready = self._directory.path, self._ready
@@ -73,12 +75,12 @@ class WorkerFiles:
         return f"{self._directory.path}/{self._report_name(worker_id)}"
 
     def read_report(self, worker_id: int) -> Report | None:
-        """A read that fails, or catches a write half done, leaves the last good report standing."""
+        """None, too, if the read fails or catches a write half done."""
         last = self._last.get(worker_id)
         content = self._read(self._report_name(worker_id), REPORT_BYTES)
-        if content and (last is None or last[0] != content) and (report := parse_report(content)):
-            last = self._last[worker_id] = content, report
-        return last[1] if last else None
+        if last is None or last[0] != content:
+            last = self._last[worker_id] = content, parse_report(content)
+        return last[1]
 
     def take_marker(self, pid: int) -> str | None:
         """Read the marker of a worker that has exited, and remove all that it left among the exits."""
@@ -99,7 +101,7 @@ class WorkerFiles:
         self._directory.remove(self._report_name(worker_id))
 
     def _read(self, name: str, limit: int) -> bytes:
-        """Empty if it cannot be read. Any mode will do: the directory is private, and workers have a umask."""
+        """Empty if it cannot be read. Any mode will do, since the directory is private."""
         try:
             fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self._directory.fd)
             try:
