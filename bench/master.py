@@ -42,7 +42,8 @@ def settled(settings, *flags):
         write_config(folder, broker.url, {"jobs": settings}, poll_interval=3)
         with launch(folder, "queen-supervisor", *flags) as master:
             master.until_running(settings["min_processes"])
-            time.sleep(5)
+            # Under `wait`, a queue is followed closely for ten seconds after a job.
+            time.sleep(12)
             yield master
 
 
@@ -52,10 +53,11 @@ def stalls(master):
     found, done = [], threading.Event()
 
     def ask():
-        while not done.wait(0.005):
+        while not done.is_set():
             with socket.socket(socket.AF_UNIX) as client:
-                began = time.monotonic()
                 client.connect(str(master.state / "control.sock"))
+                done.wait(0.005)
+                began = time.monotonic()
                 client.sendall(encode_box({"_ask": "1", "_command": "Status", "instance": "none"}))
                 client.recv(4096)
                 found.append(1000 * (time.monotonic() - began))

@@ -16,9 +16,8 @@ class PackagingTests(MasterCase):
     def assertSupervises(self, commands, *program):
         master = self.launch(program=(commands / program[0], *program[1:]), env=OUTSIDE_THE_CHECKOUT)
         master.until_started().until_running(1)
-        subprocess.run(
-            [commands / "queen-ctl", "terminate", "--wait"], cwd=self.here, check=True, capture_output=True
-        )
+        terminate = [commands / "queen-ctl", "terminate", "--wait"]
+        subprocess.run(terminate, cwd=self.here, env=OUTSIDE_THE_CHECKOUT, check=True, capture_output=True)
         self.assertEqual(master.exit_status(), 0)
 
     def test_a_wheel_and_a_git_url_work_alone_and_beside_the_sdk(self):
@@ -55,4 +54,4 @@ class PackagingTests(MasterCase):
         self.assertSupervises(commands, "twistd", "-n", "queen")
         self.assertSupervises(commands, "queen-supervisor")
         pip(python, "uninstall", "--yes", "queen-supervisor")
-        subprocess.run([python, "-c", "from queen import Queen"], check=True)
+        subprocess.run([python, "-c", "from queen import Queen"], env=OUTSIDE_THE_CHECKOUT, check=True)

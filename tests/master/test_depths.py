@@ -23,6 +23,16 @@ class DepthTests(MasterCase):
         self.broker.push("default", [2], partition="known")
         master.until_running(1)
 
+    def test_a_job_whose_lease_expires_is_taken_up_by_a_pool_that_had_no_worker(self):
+        (self.here / "shop.py").write_text("def handle(job): pass")
+        self.broker.push("default", [1])
+        _, leased = self.broker.request(
+            "GET", "/api/v1/pop/queue/default?consumerGroup=test&leaseSeconds=3&subscriptionMode=all"
+        )
+        self.assertEqual(len(leased["messages"]), 1)
+        master = self.start({"jobs": pool(["queen-worker", "shop:handle"], min_processes=0)})
+        master.until(lambda: not self.broker.depth("default", "test")["pending"], "the job's end")
+
     def test_event_driven_watches_the_stripes(self):
         self.broker.push("other", [1])
         self.broker.request("GET", "/api/v1/pop/queue/default?consumerGroup=test")

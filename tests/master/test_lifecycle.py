@@ -120,6 +120,13 @@ class StopTests(MasterCase):
         master.signal(signal.SIGTERM)
         self.assertEqual((master.exit_status(), master.descendants()), (0, []))
 
+    def test_a_stop_during_the_first_export_leaves_nothing(self):
+        (self.here / "artisan").write_text("touch exporting; exec sleep 3600")
+        master = self.launch("--php", "/bin/sh")
+        master.until((self.here / "exporting").exists, "the export")
+        master.signal(signal.SIGTERM)
+        self.assertEqual((master.exit_status(), master.descendants()), (0, []))
+
     def test_a_stop_in_the_middle_of_many_starts_leaves_nothing(self):
         self.configure({"jobs": fixed(count=400)})
         master = self.launch()

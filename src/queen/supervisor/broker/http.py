@@ -39,7 +39,7 @@ class Answer:
 class Channel:
     def __init__(self, reactor: Reactor, url: str) -> None:
         self._reactor = reactor
-        self._base = (url if url.isascii() else EncodedURL.from_text(url).to_uri().to_text()).rstrip("/")
+        self._base = url.rstrip("/")
         self._pool = WaryConnectionPool(reactor)
         self._client = HTTPClient(Agent(reactor, _OneTlsContext(), pool=self._pool))
 
@@ -87,9 +87,16 @@ class Channel:
         return Answer(response.code, await reader.done, int(delay[:9]) if delay.isdigit() else None)
 
 
+class _Uri(EncodedURL):
+    """Already encoded. treq would do that again for each request, at a sixth of the request's cost."""
+
+    def to_uri(self) -> EncodedURL:
+        return self
+
+
 @lru_cache(maxsize=2048)
 def _parsed(url: str) -> EncodedURL:
-    return EncodedURL.from_text(url)
+    return _Uri.from_text(EncodedURL.from_text(url).to_uri().to_text())
 
 
 @implementer(IPolicyForHTTPS)

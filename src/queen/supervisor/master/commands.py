@@ -96,7 +96,7 @@ class Commands:
         log.info("{text}", text=message, event=event)
         # Upstream's readers expect `terminating` on file before any worker is signalled.
         self._publisher.publish()
-        self._engine.settle()
+        self._engine.settle_soon()
         call_each(self.on_state)
         return message
 

@@ -15,10 +15,10 @@ from queen.supervisor.policy.actions import ReadDepth
 from queen.supervisor.policy.lane import Lane
 from queen.supervisor.state.documents import Document
 
-READS_AT_ONCE = 16
+READS_AT_ONCE = 8
 # A read that takes longer gives up its turn, so that slow queues do not hold up the others.
 TURN_SECONDS = 0.5
-# Answers that came together are sized together.
+# Answers that come together are sized together. One that changes nothing waits for the last, or the tick.
 GATHER_SECONDS = 0.02
 
 log = Logger()
@@ -86,7 +86,10 @@ class Depths:
             self._policy.depth_read(lane, reading.depth, self._engine.now())
             self._follow(lane, reading)
         self._note_failover(pool.connection)
-        self._engine.settle_soon(GATHER_SECONDS if len(self._reads) > 1 else 0)
+        if len(self._reads) <= 1:
+            self._engine.settle_soon()
+        elif lane.depth != before:
+            self._engine.settle_soon(GATHER_SECONDS)
         if (lane.depth is None) != (before is None):
             self._known_changed()
         elif lane.depth != before:

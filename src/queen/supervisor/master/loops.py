@@ -1,11 +1,15 @@
-"""Repeating work that outlives its own faults."""
+"""Work that repeats or takes many turns, and outlives its own faults."""
 
+from collections import deque
 from collections.abc import Callable
+from typing import Generic, TypeVar
 
 from twisted.internet.task import LoopingCall
 from twisted.logger import Logger
 
-from queen.supervisor.reactor import Reactor
+from queen.supervisor.reactor import SLICE_SECONDS, Reactor
+
+T = TypeVar("T")
 
 log = Logger()
 
@@ -54,3 +58,29 @@ class Loop:
             self._failing = True
         else:
             self._failing = False
+
+
+class Backlog(Generic[T]):
+    """Handles items in order, and gives the reactor a turn after each slice of time."""
+
+    def __init__(self, reactor: Reactor, handle: Callable[[T], None]) -> None:
+        self.items: deque[T] = deque()
+        self._reactor, self._handle, self._due = reactor, handle, False
+
+    def add(self, item: T) -> None:
+        self.items.append(item)
+        self._schedule()
+
+    def _schedule(self) -> None:
+        if self.items and not self._due:
+            self._due = True
+            self._reactor.callLater(0, self._handle_some)
+
+    def _handle_some(self) -> None:
+        until = self._reactor.seconds() + SLICE_SECONDS
+        try:
+            while self.items and self._reactor.seconds() < until:
+                self._handle(self.items.popleft())
+        finally:
+            self._due = False
+            self._schedule()

@@ -1,46 +1,45 @@
 """Measures workers' resident memory, and the container's headroom."""
 
+import math
 from collections import deque
 from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from queen.supervisor.master.engine import Engine
-from queen.supervisor.master.loops import Loop
 from queen.supervisor.policy.headroom import limit_growth
 from queen.supervisor.policy.pool import is_elastic
 from queen.supervisor.policy.worker import Worker
 from queen.supervisor.processes.cgroup import ContainerMemory
 
-# Each second this many are measured, so the cost is the same for any pool and a large one takes longer.
-WORKERS_PER_SECOND = 24
-SWEEP_SECONDS = 2
+PASS_SECONDS = 2
+# Each pass has this much to spend, so the cost is the same for any pool and a large one takes longer.
+WORKERS_PER_PASS = 48
+# With no `memory` to enforce, a worker that has been measured once is measured again at this price.
+UNHURRIED = 8
 
 
 class Memory:
     def __init__(self, engine: Engine, container: ContainerMemory) -> None:
         self._engine, self._policy, self._container = engine, engine.policy, container
-        self._loop = Loop(engine.reactor, self._measure)
         self._unmeasured: deque[Worker] = deque()
         self._handles: WeakKeyDictionary[Worker, Any] = WeakKeyDictionary()
-        self._swept_at = engine.now() - SWEEP_SECONDS
+        self._passed_at = -math.inf
 
-    def start(self) -> None:
-        self._loop.start(1)
-
-    def stop(self) -> None:
-        self._loop.stop()
-
-    def _measure(self) -> None:
+    def check(self) -> None:
         now, pools = self._engine.now(), self._policy.layout.pools.values()
-        if not self._unmeasured and now - self._swept_at >= SWEEP_SECONDS - 0.5:
+        if now - self._passed_at < PASS_SECONDS or self._policy.state == "terminating":
+            return
+        self._passed_at = now
+        if not self._unmeasured:
             self._unmeasured.extend(
                 worker for lane in self._policy.layout.lanes for worker in lane.running.values()
             )
-            self._swept_at = now if self._unmeasured else self._swept_at
-        for _ in range(min(WORKERS_PER_SECOND, len(self._unmeasured))):
+        budget = WORKERS_PER_PASS
+        while self._unmeasured and budget > 0:
             worker = self._unmeasured.popleft()
             if worker.pid and worker.id in worker.lane.running:
+                budget -= 1 if worker.lane.pool.memory or not worker.resident_bytes else UNHURRIED
                 self._measure_one(worker, worker.pid, now)
         elastic = [pool for pool in pools if is_elastic(pool.config)]
         limit_growth(elastic, self._container.headroom() if elastic else None, now)

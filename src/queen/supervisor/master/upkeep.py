@@ -15,7 +15,7 @@ from queen.supervisor.state.locks import Ownership
 from queen.supervisor.state.worker_files import WorkerFiles
 
 # The whole path is walked this often, and always before a control file is read.
-VERIFY_SECONDS = 1
+VERIFY_SECONDS = 2
 EXPORT_AGAIN_SECONDS = 10
 
 log = Logger()

@@ -89,7 +89,7 @@ def assemble(options: Options, source: Source, loaded: Loaded, ownership: Owners
     engine.on(RollEnded, deploys.roll_ended)
     engine.on(Note, log_note)
     engine.on(Note, lambda _: publisher.workers_changed())
-    engine.before_tick += [upkeep.check, requests.poll]
+    engine.before_tick += [upkeep.check, requests.poll, memory.check]
     engine.on_config += [depths.configure, membership.refresh, publisher.start, runtimes.start]
     engine.on_config.append(lambda: groups.set_grace(policy.config.shutdown_grace))
     commands.on_state += [depths.configure, membership.refresh]
@@ -125,8 +125,7 @@ def assemble(options: Options, source: Source, loaded: Loaded, ownership: Owners
             log.warn("{text}", text=warning, event="config_warning")
 
     starting: list[Callable[[], object]] = [
-        # What has been imported lives for ever, so the collector need not spend 30 ms on it each time.
-        gc.freeze,
+        _calm_the_collector,
         announce,
         files.clear,
         children.install,
@@ -136,7 +135,6 @@ def assemble(options: Options, source: Source, loaded: Loaded, ownership: Owners
         publisher.start,
         deploys.boot_fork_servers,
         membership.refresh,
-        memory.start,
         runtimes.start,
         engine.start,
         *serving,
@@ -146,7 +144,6 @@ def assemble(options: Options, source: Source, loaded: Loaded, ownership: Owners
         Step(reader.stop),
         Step(depths.stop),
         Step(membership.stop),
-        Step(memory.stop),
         Step(lambda: _until(engine, lambda: workers.all_gone)),
         Step(prefork.close),
         Step(groups.watchdog.stop, FAREWELL_SECONDS),
@@ -159,6 +156,13 @@ def assemble(options: Options, source: Source, loaded: Loaded, ownership: Owners
         # The lock goes with the process.
     ]
     return Master(engine, commands, starting, stopping, lambda: upkeep.state_failed)
+
+
+def _calm_the_collector() -> None:
+    # What has been imported lives for ever, so the collector need not spend 30 ms on it each time.
+    gc.freeze()
+    # By default, starting a few thousand workers would set off a full collection.
+    gc.set_threshold(2000, 10, 100)
 
 
 def _http_settings(options: Options, configured: Http | None) -> Http | None:

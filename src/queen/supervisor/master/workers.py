@@ -1,7 +1,6 @@
 """Carries out the policy's starts, drains and kills on real processes, and reports their exits."""
 
 import signal
-from collections import deque
 from collections.abc import Callable
 
 from twisted.internet.protocol import ProcessProtocol
@@ -9,6 +8,7 @@ from twisted.python.failure import Failure
 
 from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.logs import log_note
+from queen.supervisor.master.loops import Backlog
 from queen.supervisor.policy.actions import Drain, Kill, Start, about_worker
 from queen.supervisor.policy.observations import Exit
 from queen.supervisor.policy.worker import Worker
@@ -18,9 +18,6 @@ from queen.supervisor.processes.groups import Groups
 from queen.supervisor.processes.prefork import Prefork
 from queen.supervisor.state.telemetry import TelemetryFiles
 from queen.supervisor.state.worker_files import WorkerFiles
-
-# Spawning yields to the reactor this often, so that thousands of starts delay no command.
-SLICE_SECONDS = 0.015
 
 
 class WorkerProcess(ProcessProtocol):
@@ -56,8 +53,9 @@ class Workers:
         self._engine, self._policy, self._groups, self._prefork = engine, engine.policy, groups, prefork
         self._files, self._telemetry, self._changed = files, telemetry, changed
         self._processes: dict[int, WorkerProcess] = {}
-        self._unspawned: deque[WorkerProcess] = deque()
-        self._spawning = False
+        # Thousands of starts or signals must not delay a command.
+        self._unspawned = Backlog(engine.reactor, self._spawn)
+        self._unsignalled: Backlog[Child] = Backlog(engine.reactor, _terminate)
 
     @property
     def all_gone(self) -> bool:
@@ -77,7 +75,7 @@ class Workers:
     def drain(self, action: Drain) -> None:
         process = self._processes.get(action.worker.id)
         if process and process.child:
-            process.child.signalProcess(signal.SIGTERM)
+            self._unsignalled.add(process.child)
         elif process and (process.fork is None or self._prefork.cancel(process.fork)):
             self._withdraw(process)
         self._changed()
@@ -125,20 +123,7 @@ class Workers:
 
     def _enqueue(self, process: WorkerProcess) -> None:
         process.fork = None
-        self._unspawned.append(process)
-        if not self._spawning:
-            self._spawning = True
-            self._engine.reactor.callLater(0, self._spawn_some)
-
-    def _spawn_some(self) -> None:
-        until = self._engine.now() + SLICE_SECONDS
-        try:
-            while self._unspawned and self._engine.now() < until:
-                self._spawn(self._unspawned.popleft())
-        finally:
-            self._spawning = bool(self._unspawned)
-            if self._spawning:
-                self._engine.reactor.callLater(0, self._spawn_some)
+        self._unspawned.add(process)
 
     def _spawn(self, process: WorkerProcess) -> None:
         worker = process.worker
@@ -154,7 +139,7 @@ class Workers:
             del self._processes[worker.id]
             where = f"{error.filename}: " if error.filename else ""
             # The rest of this lane's starts would fail alike, and one fault is one failure.
-            for other in self._unspawned:
+            for other in self._unspawned.items:
                 if other.worker.lane is worker.lane:
                     self._withdraw(other)
             self._policy.start_failed(worker, f"{where}{error.strerror}", self._engine.now())
@@ -167,3 +152,7 @@ class Workers:
             del self._processes[process.worker.id]
             self._policy.withdrawn(process.worker)
             self._engine.settle_soon()
+
+
+def _terminate(child: Child) -> None:
+    child.signalProcess(signal.SIGTERM)

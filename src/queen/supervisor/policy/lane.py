@@ -42,6 +42,7 @@ SILENT_PROOF_SECONDS = 3
 BOOT_SECONDS = 30
 # What a boot is taken to last until one has been reported.
 UNKNOWN_BOOT_SECONDS = 1
+SILENT_SAMPLE = 16
 
 
 @define(eq=False)
@@ -65,6 +66,7 @@ class Lane:
     # From the workers.
     reporting: bool = False
     observed_at: float = -math.inf
+    looks: int = 0
     busy: int = 0
     idle: int = 0
     oldest_job: float = 0
@@ -123,6 +125,13 @@ class Lane:
             return False
         return depth.pending > len(self.running) if depth.waiting is None else depth.waiting > 0
 
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether it has no work, and was last sized for none."""
+        idle = self.depth is not None and not (self.depth.pending or self.busy or self.forecast.load)
+        plain = self.bound in ("demand", "minimum", "fixed", "first_queue")
+        return idle and plain and not self.demand.asked and self.desired == self.target
+
     def record_depth(self, depth: Depth, now: float) -> None:
         before = self.depth
         finished = max(0, before.pending - depth.pending) if before else 0
@@ -142,7 +151,7 @@ class Lane:
         """Read the reports of the running workers."""
         busy = idle = 0
         oldest = now
-        for worker in self.running.values():
+        for worker in self.running.values() if self.reporting else self._worth_asking():
             self.hear(worker, read_report(worker), now)
             if worker.report is None:
                 continue
@@ -170,6 +179,16 @@ class Lane:
             self.reported_runtime.add(finished, max(0, report.worked - (before.worked if before else 0)))
         if worker.proven and not was_proven and not report.jobs:
             self.boot_seconds = worker.since - worker.started_at
+
+    def _worth_asking(self) -> list[Worker]:
+        """They all run one program. While it has never reported, its settled workers are asked in turn."""
+        self.looks += 1
+        stride = len(self.running) // SILENT_SAMPLE + 1
+        return [
+            worker
+            for place, worker in enumerate(self.running.values(), self.looks)
+            if place % stride == 0 or worker.report or not worker.proven
+        ]
 
     def _hear_nothing(self, worker: Worker, now: float) -> None:
         if worker.proven or worker.report is not None or worker.pid is None:

@@ -13,11 +13,11 @@ from queen.supervisor.policy import pace, rounds, sickness
 from queen.supervisor.policy.actions import Action, Drain, ReadDepth, about_lane
 from queen.supervisor.policy.cadence import TICK
 from queen.supervisor.policy.circuit import classify
-from queen.supervisor.policy.demand import LAST_WORKER_SECONDS
 from queen.supervisor.policy.explain import count, explain
 from queen.supervisor.policy.hold import Hold
 from queen.supervisor.policy.lane import Lane, ReadReport
 from queen.supervisor.policy.layout import Layout
+from queen.supervisor.policy.looks import Looks
 from queen.supervisor.policy.observations import Depth, Exit, Share
 from queen.supervisor.policy.pool import PoolState
 from queen.supervisor.policy.reads import Reads
@@ -29,10 +29,6 @@ from queen.supervisor.policy.worker import DrainCause, Worker
 
 State = Literal["running", "paused", "terminating"]
 
-# Workers are looked at with every depth answer, and at least this often when none comes.
-ROUND_SECONDS = 3.5
-# Reports this fresh are not read again for a depth answer.
-FRESH_SECONDS = 0.05
 CAP_NOTE_SECONDS = 60
 # How long a new master waits to learn its share before it sizes as if it were alone.
 JOIN_SECONDS = 1
@@ -46,6 +42,7 @@ class Supervision:
         self.rolls = Rolls(self.layout, self.roster)
         self._read_report = read_report
         self._reads = Reads()
+        self._looks = Looks(self.layout, self.roster, self.rolls, read_report)
 
     @property
     def config(self) -> Config:
@@ -59,11 +56,7 @@ class Supervision:
         if self.state != "running":
             return self.settle(now)
         pools = self.layout.pools.values()
-        for pool in pools:
-            for lane in pool.lanes:
-                if self._needs_a_look(pool, lane, now):
-                    self._look_after(lane, now)
-                    pool.stale = True
+        self._looks.on_tick(now)
         reads = self._reads.on_tick(pools, self.config.poll_interval, now)
         self.roster.actions += map(ReadDepth, reads)
         # Their answers are a moment away, so sizing waits for them, unless the broker is slow.
@@ -86,6 +79,7 @@ class Supervision:
                     about_lane(lane, "info", "depth_recovered", "depth is known again")
                 )
             lane.record_depth(depth, now)
+            self._looks.observed(lane, now)
 
     def depth_failed(self, lane: Lane, error: str, now: float) -> None:
         if self._accepts_answer(lane, now):
@@ -93,6 +87,7 @@ class Supervision:
                 message = f"depth is unknown, so the size is kept: {error}"
                 self.roster.actions.append(about_lane(lane, "warn", "depth_unknown", message))
             lane.forget_depth(error, now)
+            self._looks.observed(lane, now)
 
     def pushed(self, connection: str, queues: Collection[str], now: float) -> None:
         for pool, lane in self._watched(connection):
@@ -213,28 +208,16 @@ class Supervision:
 
     # The steps.
 
-    def _needs_a_look(self, pool: PoolState, lane: Lane, now: float) -> bool:
-        if now - lane.observed_at >= ROUND_SECONDS or lane.outdated or self.rolls.is_rolling(lane):
-            return True
-        if not (pool.watched and lane.pool.strategy == "wait"):
-            return False
-        recently_active = lane.forecast.load or now - lane.active_at <= LAST_WORKER_SECONDS + TICK
-        unsettled = lane.desired > lane.target or lane.is_booting
-        return bool(recently_active) or unsettled or lane.looks_saturated(self._read_report)
-
-    def _look_after(self, lane: Lane, now: float) -> None:
-        rounds.look_after(lane, self.roster, self.config.shutdown_grace, self._read_report, now)
-
     def _resize(self, pools: Iterable[PoolState], now: float, early: bool = False) -> None:
         for pool in pools:
             if pool.paused or not self._ready_to_size(pool, now, early):
                 continue
             if pool.stale:
-                for lane in pool.lanes:
-                    if lane.depth_at - lane.observed_at > FRESH_SECONDS:
-                        self._look_after(lane, now)
+                self._looks.before_sizing(pool, now)
                 size_pool(pool, now)
                 pool.stale, pool.sized_at = False, now
+            elif all(lane.size == lane.desired for lane in pool.lanes):
+                continue
             before = [lane.size for lane in pool.lanes]
             pace.step(pool, now)
             for lane, size in zip(pool.lanes, before, strict=True):
@@ -280,7 +263,7 @@ class Supervision:
         pool = self.layout.pools.get(lane.pool.name)
         if self.state != "running" or pool is None:
             return False
-        pool.read_at, pool.stale = now, True
+        pool.read_at = now
         return True
 
     def _wake(self, pool: PoolState, lane: Lane, now: float) -> None:

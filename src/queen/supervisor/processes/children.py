@@ -20,15 +20,13 @@ from twisted.internet.protocol import ProcessProtocol
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
-from queen.supervisor.reactor import Reactor
+from queen.supervisor.reactor import SLICE_SECONDS, Reactor
 
 # What is left of a group gets this long: Laravel's lease helper uses it to hand jobs back.
 LEFTOVER_SECONDS = 10
 LEFTOVER_POLL_SECONDS = 0.1
 # A member that survives SIGKILL this long is a zombie of another parent, or stuck in the kernel.
 UNKILLABLE_SECONDS = 5
-# Exits handled in one turn of the reactor.
-REAP_BATCH = 200
 PR_SET_CHILD_SUBREAPER = 36
 
 log = Logger()
@@ -143,7 +141,8 @@ class Children:
 
     def _reap(self) -> None:
         self._reap_due = False
-        for _ in range(REAP_BATCH):
+        until = self._reactor.seconds() + SLICE_SECONDS
+        while self._reactor.seconds() < until:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
             except ChildProcessError:

@@ -33,13 +33,16 @@ def read_pop_failures(directory: StateDirectory, status: Document) -> dict[int, 
     lanes = status.get("pool_status")
     if status.get("hostname") not in (None, os.uname().nodename) or not isinstance(lanes, list):
         return {}
+    try:
+        names = set(os.listdir(f"{directory.path}/exits"))
+    except OSError:
+        return {}
     found = {}
-    for pid in (pid for lane in lanes for pid in verdicts.pids_of(lane)):
-        name = f"exits/{pid}{POP_FAILURES}"
-        if not os.access(name, os.F_OK, dir_fd=directory.fd):
+    for pid in (pid for lane in lanes if names for pid in verdicts.pids_of(lane)):
+        if (name := f"{pid}{POP_FAILURES}") not in names:
             continue
         try:
-            found[pid] = documents.parse(directory.read(name, POP_FAILURES_BYTES)) or {}
+            found[pid] = documents.parse(directory.read(f"exits/{name}", POP_FAILURES_BYTES)) or {}
         except (OSError, StateError):
             continue
     return found
