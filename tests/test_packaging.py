@@ -50,7 +50,7 @@ class PackagingTests(MasterCase):
 
         python = commands / "python"
         pip(python, "uninstall", "--yes", "queen-supervisor")
-        pip(python, "install", "--no-compile", f"queen-supervisor[worker] @ git+file://{sources}")
+        pip(python, "install", "--no-compile", f"queen-supervisor[worker] @ git+file://localhost{sources}")
         self.assertSupervises(commands, "twistd", "-n", "queen")
         self.assertSupervises(commands, "queen-supervisor")
         pip(python, "uninstall", "--yes", "queen-supervisor")
