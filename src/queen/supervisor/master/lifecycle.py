@@ -13,7 +13,7 @@ from twisted.logger import Logger
 from queen.supervisor.master.commands import Commands
 from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.logs import LOGS
-from queen.supervisor.master.startup import STOP_SIGNALS
+from queen.supervisor.master.signals import STOP_SIGNALS
 
 FLUSH_SECONDS = 1
 

@@ -1,14 +1,13 @@
 """Everything that can refuse a start, done before any worker exists."""
 
 import os
-import signal
-import sys
 import time
 from typing import TYPE_CHECKING
 
 from queen.supervisor.config.faults import ConfigError
 from queen.supervisor.config.load import load
 from queen.supervisor.config.source import choose_source
+from queen.supervisor.master import signals
 from queen.supervisor.master.options import Options
 from queen.supervisor.state.directory import StateDirectory, StateError
 from queen.supervisor.state.locks import Ownership
@@ -16,12 +15,10 @@ from queen.supervisor.state.locks import Ownership
 if TYPE_CHECKING:
     from queen.supervisor.master.lifecycle import Master
 
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
-
 
 def prepare(options: Options) -> "Master":
     """The service, ready to start; or a message and exit status 1."""
-    _take_signals()
+    signals.take_until_the_reactor_runs()
     try:
         source = choose_source(options.config, options.php, options.artisan, os.environ)
         loaded = load(source, os.environ)
@@ -33,16 +30,3 @@ def prepare(options: Options) -> "Master":
         return assemble(options, source, loaded, ownership)
     except (ConfigError, StateError) as error:
         raise SystemExit(f"queen-supervisor: {error}") from None
-
-
-def _take_signals() -> None:
-    """Until the reactor runs there is nothing to drain.
-
-    Children inherit blocked and ignored signals but not handlers, so this also gives workers a clean start.
-    """
-    for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: sys.exit(0))
-    for number in (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
-        signal.signal(number, lambda *_: None)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])
