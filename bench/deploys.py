@@ -9,7 +9,7 @@ import psutil
 
 from bench.live import WORKER, LaravelSite, PythonSite, running
 from bench.peers import SUPERVISORD
-from bench.support import children, launch, main_of, p95, scratch, show
+from bench.support import children, launch, main_of, p95, resident_mib, scratch, show
 from bench.traces import stream
 from tests.support.broker import DevBroker
 
@@ -72,6 +72,9 @@ def memory():
         top = psutil.Process(pid)
         return sum(each.memory_full_info().pss for each in (top, *top.children(recursive=True))) / 2**20
 
+    def has_imported(pid):
+        return resident_mib(int(pid)) > 100
+
     with running(PythonSite, prefork=True, mib=100, **TWENTY) as site:
         ours = pss_after_work(site, site.master.pid)
     with scratch() as folder, DevBroker() as broker:
@@ -79,9 +82,7 @@ def memory():
         command = " ".join([*WORKER, "--queue default --group test --url", broker.url])
         (folder / "peer.conf").write_text(SUPERVISORD.format(count=20).replace("sleep 3600", command))
         with launch(folder, "supervisord", "-c", folder / "peer.conf") as site.master:
-            site.master.until(
-                lambda: broker.stats()["parked"] == len(children(site.master.pid)) == 20, "workers", 120
-            )
+            site.master.until(lambda: sum(map(has_imported, children(site.master.pid))) == 20, "workers", 120)
             theirs = pss_after_work(site, site.master.pid)
     show("master and 20 forked workers that import 100 MiB: PSS", ours, "MiB")
     show("the same workers under supervisord: PSS", theirs, f"MiB; ours is {ours / theirs:.0%} of that")

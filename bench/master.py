@@ -7,8 +7,10 @@ import os
 import random
 import resource
 import socket
+import statistics
 import threading
 import time
+from unittest import SkipTest
 from urllib.parse import urlsplit
 
 from bench.support import (
@@ -25,6 +27,7 @@ from bench.support import (
 )
 from queen.supervisor.control.client import encode_box
 from tests.support.broker import DevBroker
+from tests.support.browser import Browser
 from tests.support.master import fixed, pool, write_config
 
 # An idle worker that reports, and costs the machine next to nothing.
@@ -83,6 +86,13 @@ def fetch(master, path):
         return time.monotonic() - began
 
 
+def visit(master, browser):
+    browser.driver.get("about:blank")
+    began = time.monotonic()
+    browser.driver.get(master.dashboard)
+    return moment_when(lambda: browser.run("return document.querySelector('#queues .rate')")) - began
+
+
 def starting():
     def first_worker(*program, **options):
         with scratch() as folder:
@@ -135,7 +145,12 @@ def interfaces(master):
         where = "" if master.state in words else ", from queen.toml"
         show(f"queen-ctl {' '.join(map(str, words)).partition(' --state')[0]}{where}", 1000 * seconds, "ms")
     for path in ("/livez", "/metrics", "/api/status"):
-        show(f"GET {path}", 1000 * median_of(lambda path=path: fetch(master, path), 9), "ms")
+        taken = sorted(1000 * fetch(master, path) for _ in range(15))
+        show(f"GET {path}", statistics.median(taken), f"ms; slowest {taken[-1]:.0f}")
+    with contextlib.suppress(SkipTest), Browser() as browser:
+        show(
+            "the dashboard, until its queues show", 1000 * median_of(lambda: visit(master, browser), 5), "ms"
+        )
     show("RSS with HTTP in use", resident_mib(master.pid), "MiB")
     with stalls(master) as delays:
         for path in ("/metrics", "/api/status"):

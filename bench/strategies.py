@@ -36,7 +36,7 @@ class PeerWorld(World):
         self.pool, self.lanes, self._policy.state = pool, self._policy.layout.lanes, "paused"
 
     def _tick(self, _):
-        queues = [self._queues[name] for name in QUEUES]
+        queues = list(self._queues.values())
         running = [len(lane.running) for lane in self.lanes]
         sizes, roster = self.decide(queues, running), self._policy.roster
         for lane, size in zip(self.lanes, sizes, strict=True):
