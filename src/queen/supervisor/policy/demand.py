@@ -20,6 +20,8 @@ LAST_WORKER_SECONDS = 10
 # A backlog this many jobs deep in each partition that holds it is waiting for those partitions, not for
 # workers, and spare ones would not help.
 DEEP_PARTITION = 3
+# Forked workers boot sooner, but following the load that closely would only start and stop more of them.
+QUICKEST_BOOT_SECONDS = 0.5
 
 
 def demands(pool: PoolState, now: float) -> list[Demand]:
@@ -110,7 +112,7 @@ def _wait_demand(lane: Lane, depth: Depth, share: Share, turn: int, now: float) 
     # Counts overstate a short job's runtime, as arrivals hide its end. That is safe for a real backlog. Short
     # of one it would keep needless workers, so a fleet goes by the runtime that all its masters are told.
     usual = runtime if alone else min(runtime, pool.default_runtime_seconds)
-    lead = TICK + (lane.boot_seconds if alone else UNKNOWN_BOOT_SECONDS)
+    lead = TICK + (max(lane.boot_seconds, QUICKEST_BOOT_SECONDS) if alone else UNKNOWN_BOOT_SECONDS)
     steady = max(lane.forecast.to_keep_up(busy, usual, pool.target_wait_seconds, lead), int(lingering))
     each = runtime if waiting > busy else usual
     needed = lane.forecast.to_catch_up(busy, waiting, each, pool.target_wait_seconds)
