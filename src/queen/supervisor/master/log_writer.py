@@ -3,6 +3,7 @@
 import os
 import select
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 
@@ -10,6 +11,8 @@ from collections.abc import Callable
 QUEUE_BYTES = 2 * 2**20
 # A write of this much is not interleaved with what workers write to the same pipe.
 ATOMIC_BYTES = select.PIPE_BUF
+# Waking for each line of a burst would take the interpreter from the reactor each time.
+GATHER_SECONDS = 0.003
 
 
 class LogWriter:
@@ -58,6 +61,7 @@ class LogWriter:
                 self.dropped += lost
                 self._queued -= len(batch)
                 self._changed.notify_all()
+            time.sleep(GATHER_SECONDS)
 
     def _send(self, batch: bytes) -> int:
         """Returns the number of lines that could not be written."""

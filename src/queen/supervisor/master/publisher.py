@@ -1,5 +1,6 @@
 """Builds the status, once for all who read it, and keeps `status.json` fresh."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -31,6 +32,7 @@ class Publisher:
         self._trouble = Trouble("status_write", "status.json is being written again")
         self._published_at = self._cost = 0.0
         self._due: Any = None
+        self._due_within = math.inf
         self._stopped = False
 
     def start(self) -> None:
@@ -52,6 +54,7 @@ class Publisher:
     def publish(self) -> None:
         if self._due is not None and self._due.active():
             self._due.cancel()
+        self._due_within = math.inf
         began = self._engine.now()
         self.status = build_status(
             self._engine.policy, self._identity, began, time.time(), stopped=self._stopped
@@ -64,8 +67,9 @@ class Publisher:
             listener(self.status)
 
     def _publish_within(self, gap: float) -> None:
-        if self._stopped:
+        if self._stopped or gap >= self._due_within:
             return
+        self._due_within = gap
         # Never at once: what caused this change is about to cause more.
         now = self._engine.now()
         when = max(now + 0.03, self._published_at + max(gap, min(self._cost / MOST_OF_THE_TIME, 1)))

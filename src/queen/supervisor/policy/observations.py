@@ -7,6 +7,8 @@ from attrs import frozen
 
 Activity = Literal["starting", "idle", "busy", "stopping"]
 
+SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
+
 
 @frozen
 class Depth:
@@ -67,8 +69,7 @@ class Exit:
     def __str__(self) -> str:
         if self.code >= 0:
             return f"status {self.code}"
-        known = -self.code in signal.Signals.__members__.values()
-        return f"signal {signal.Signals(-self.code).name if known else -self.code}"
+        return f"signal {SIGNAL_NAMES.get(-self.code, -self.code)}"
 
 
 @frozen

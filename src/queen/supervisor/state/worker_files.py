@@ -84,10 +84,14 @@ class WorkerFiles:
 
     def take_marker(self, pid: int) -> str | None:
         """Read the marker of a worker that has exited, and remove all that it left among the exits."""
-        marker = self._read(f"{EXITS}/{pid}", MARKER_BYTES).decode(errors="replace").strip() or None
-        self.forget_marker(pid)
-        self._directory.remove(f"{EXITS}/{pid}{POP_FAILURES}")
-        return marker
+        name = f"{EXITS}/{pid}"
+        # Most leave nothing, and asking is much quicker than failing.
+        names = name, f"{name}.tmp", name + POP_FAILURES
+        left = [each for each in names if os.access(each, os.F_OK, dir_fd=self._directory.fd)]
+        content = self._read(name, MARKER_BYTES) if name in left else b""
+        for each in left:
+            self._directory.remove(each)
+        return content.decode(errors="replace").strip() or None
 
     def has_telemetry(self, pid: int) -> bool:
         return self._directory.exists(f"{TELEMETRY}/{pid}.json")
