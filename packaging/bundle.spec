@@ -14,6 +14,8 @@ LEFT_OUT = {"worker", "dev"}
 MODULES = collect_submodules(
     "queen.supervisor", filter=lambda name: LEFT_OUT.isdisjoint(name.split(".")[2:3]), on_error="raise"
 )
+# attrs loads its own parts on first use.
+MODULES += collect_submodules("attr") + collect_submodules("attrs")
 # Each command, with the modules that it may import by name, which the analysis cannot follow.
 COMMANDS = {"queen-supervisor": MODULES, "queen-ctl": MODULES, "queen-install": []}
 # Reached only by optional imports. certifi must stay out, so that the host decides whom to trust.

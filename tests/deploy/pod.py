@@ -51,13 +51,14 @@ class Pod:
             )
             steps.append(["mount", "--bind", "-o", mode, source, inside])
 
+        # Volumes first, or the one at /tmp would hide a checkout there.
+        for mount in self.container["volumeMounts"]:
+            bind(self.volume(mount["name"]), mount["mountPath"], "ro" if mount.get("readOnly") else "rw")
         for path in filter(os.path.exists, IMAGE):
             bind(path, path, "ro")
         for path in DEVICES:
             bind(path, path, "rw")
         bind(FOLDER / "jobs.py", "/app/jobs.py", "ro")
-        for mount in self.container["volumeMounts"]:
-            bind(self.volume(mount["name"]), mount["mountPath"], "ro" if mount.get("readOnly") else "rw")
         steps += [["mkdir", root / "proc"], ["mount", "-t", "proc", "proc", root / "proc"]]
         if self.container["securityContext"]["readOnlyRootFilesystem"]:
             steps.append(["mount", "-o", "remount,bind,ro", root])
