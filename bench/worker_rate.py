@@ -1,8 +1,8 @@
 """Jobs a second of queen-worker, against a bare SDK consume loop with batch 1.
 
 Run `python -m bench.worker_rate`. The functions do nothing but note the time of the first and last job, so
-start-up is left out. queen-worker writes its reports and telemetry, as under a master. The contenders take
-turns, and each one's median round counts.
+start-up is left out. queen-worker writes its reports and telemetry and checks its memory, as under a master.
+The contenders take turns, and each one's median round counts.
 """
 
 import argparse
@@ -62,6 +62,7 @@ def jobs_a_second(command, broker, queue, jobs):
             QUEEN_QUEUE=queue,
             QUEEN_CONSUMER_GROUP="bench",
             QUEEN_WORKER_MAX_JOBS=str(jobs),
+            QUEEN_WORKER_MEMORY="128",
             QUEEN_SUPERVISOR_REPORT_FILE=f"{folder}/report",
             QUEEN_SUPERVISOR_TELEMETRY_DIR=f"{folder}/telemetry",
         )
@@ -72,7 +73,7 @@ def jobs_a_second(command, broker, queue, jobs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=1000)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
     rates = {name: [] for name in CONTENDERS}
     with DevBroker() as broker:

@@ -49,12 +49,14 @@ class FileTests(Case):
         self.assertEqual(json.loads(self.telemetry.read_text()).keys(), example.keys())
         self.assertEqual(self.runtimes(), {"samples": 2, "runtime_ewma_seconds": 12, "failures": 1})
 
-    def test_quick_jobs_write_every_tenth_sample(self):
+    def test_quick_jobs_write_every_tenth_sample_up_to_full_weight_and_then_each_second(self):
         telemetry, written = Telemetry(self.settings), set()
-        for _ in range(25):
+        for _ in range(125):
             telemetry.record("q", 1, False, now=0)
             written.add(self.runtimes()["samples"])
-        self.assertEqual(written, {1, 10, 20})
+        self.assertEqual(written, {1, *range(10, 101, 10)})
+        telemetry.record("q", 1, False, now=1)
+        self.assertEqual(self.runtimes()["samples"], 126)
 
     def test_pop_failures_are_refreshed_every_five_seconds_and_stay_small(self):
         failures, counts = PopFailures(self.settings), []

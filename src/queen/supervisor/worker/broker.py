@@ -1,6 +1,7 @@
 """Pop, acknowledge and extend, on whichever endpoint answers."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -52,16 +53,7 @@ class Broker:
         self._patience = min(ANSWER_SECONDS, max(SHORTEST_ANSWER_SECONDS, settings.retry_after / 4))
 
     async def pop(self, queue: str, wait: float, stopping: Callable[[], bool]) -> Job | None:
-        query = {
-            "batch": 1,
-            "partitions": 1,
-            "wait": "true" if wait else "false",
-            "timeout": round((wait or ANSWER_SECONDS) * 1000),
-            "consumerGroup": self._settings.consumer_group,
-            "subscriptionMode": "all",  # The default skips what was pushed before the group's first pop.
-            "leaseSeconds": self._settings.retry_after,
-        }
-        path = f"/api/v1/pop/queue/{quote(queue, safe='')}?{urlencode(query)}"
+        path = _pop_path(queue, self._settings.consumer_group, self._settings.retry_after, wait)
         return await self._call(path, None, wait + ANSWER_SECONDS, lambda body: _job(queue, body), stopping)
 
     async def acknowledge(self, job: Job, verdict: Verdict) -> str | None:
@@ -143,6 +135,20 @@ class Broker:
             permanent=status in _MALFORMED or (status in _UNAUTHORISED and not self._credentials.can_change),
             retry_after=float(retry_after) if retry_after.isdecimal() else None,
         )
+
+
+@lru_cache
+def _pop_path(queue: str, group: str, lease_seconds: int, wait: float) -> str:
+    query = {
+        "batch": 1,
+        "partitions": 1,
+        "wait": "true" if wait else "false",
+        "timeout": round((wait or ANSWER_SECONDS) * 1000),
+        "consumerGroup": group,
+        "subscriptionMode": "all",  # The default skips what was pushed before the group's first pop.
+        "leaseSeconds": lease_seconds,
+    }
+    return f"/api/v1/pop/queue/{quote(queue, safe='')}?{urlencode(query)}"
 
 
 def _is_unknown_queue(error: httpx.HTTPStatusError) -> bool:

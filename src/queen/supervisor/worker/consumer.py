@@ -1,5 +1,6 @@
 """A worker's life: take a job, run it, give the verdict, and go on until a limit or a signal."""
 
+import resource
 import time
 
 from queen.supervisor.worker import rules
@@ -30,6 +31,7 @@ class Consumer:
         self._intake = Intake(settings, self._broker, stop, self._runner.loop)
         self._keeper = Keeper(settings, on_overrun=self._record_overrun, on_kill=report.stopping)
         self._telemetry = Telemetry(settings)
+        self._exit_status = 0
 
     def run(self) -> int:
         """Consume, and return the exit status."""
@@ -42,30 +44,35 @@ class Consumer:
             self._close()
 
     def _consume(self) -> int:
-        while job := self._runner.complete(self._intake.next_job()):
-            self._handle(job)
-            if self._outgrew_memory():
-                leave_exit_marker(self._settings, "memory")
-                return MEMORY_EXIT_STATUS
-            if self._report.jobs == self._settings.max_jobs:
-                break
-            self._report.idle()
-            if self._settings.rest:
-                self._runner.complete(self._intake.pause(self._settings.rest))
-        return 0
+        job = self._runner.complete(self._intake.next_job())
+        while job:
+            lease = Lease(job, self._settings.retry_after)
+            verdict = self._refuse(job) or self._run(lease)
+            job = self._runner.complete(self._move_on(lease, verdict))
+        return self._exit_status
 
-    def _handle(self, job: Job) -> None:
-        lease = Lease(job, self._settings.retry_after)
+    async def _move_on(self, lease: Lease, verdict: Verdict) -> Job | None:
+        """All that lies between two jobs, in one run of the loop, since starting it takes time."""
+        if self._settings.backoff and verdict.status in ("retry", "failed"):
+            self._keeper.back_off(lease, verdict)
+        else:
+            await lease.settle(self._broker, verdict)
+        if self._outgrew_memory():
+            leave_exit_marker(self._settings, "memory")
+            self._exit_status = MEMORY_EXIT_STATUS
+            return None
+        if self._report.jobs == self._settings.max_jobs:
+            return None
+        self._report.idle()
+        await self._intake.pause(self._settings.rest)
+        return await self._intake.next_job()
+
+    def _refuse(self, job: Job) -> Verdict | None:
         if verdict := rules.verdict_before_running(job.attempt, self._settings.tries):
             log(f"{job} is dead-lettered without running: {verdict.error}")
             self._report.count_job(0)
             self._report.busy(timeout=0)
-        else:
-            verdict = self._run(lease)
-        if self._settings.backoff and verdict.status in ("retry", "failed"):
-            self._keeper.back_off(lease, verdict)
-        else:
-            self._runner.complete(lease.settle(self._broker, verdict))
+        return verdict
 
     def _run(self, lease: Lease) -> Verdict:
         job, tries = lease.job, self._settings.tries
@@ -95,9 +102,10 @@ class Consumer:
         leave_exit_marker(self._settings, "timeout")
 
     def _outgrew_memory(self) -> bool:
-        if not self._settings.memory:
+        # The peak is far cheaper to read. It is in KiB; macOS gives bytes, and so always goes on.
+        if not 0 < self._settings.memory * 1024 <= resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
             return False
-        import psutil  # Slow to import, and most pools have no limit.
+        import psutil  # Slow to import, and most workers never get here.
 
         try:
             resident = psutil.Process().memory_info().rss / MIB
