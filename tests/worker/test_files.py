@@ -2,6 +2,7 @@ import errno
 import json
 import os
 
+from queen.supervisor.state.telemetry import MOST_SAMPLES
 from queen.supervisor.worker import settings
 from queen.supervisor.worker.files import PopFailures, Telemetry, leave_exit_marker
 from queen.supervisor.worker.report import Report
@@ -55,6 +56,7 @@ class FileTests(Case):
             telemetry.record("q", 1, False, now=0)
             written.add(self.runtimes()["samples"])
         self.assertEqual(written, {1, *range(10, 101, 10)})
+        self.assertEqual(max(written), MOST_SAMPLES)
         telemetry.record("q", 1, False, now=1)
         self.assertEqual(self.runtimes()["samples"], 126)
 

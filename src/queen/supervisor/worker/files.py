@@ -11,9 +11,8 @@ from queen.supervisor.worker.settings import Settings
 POP_FAILURES_REFRESH = 5.0
 LONGEST_POP_ERROR = 500
 TELEMETRY_REFRESH = 1.0
-TELEMETRY_SAMPLES = 10
-# Readers weigh a file by its samples up to this many. Past it, quick jobs are not slowed by more writes.
-FULL_WEIGHT_SAMPLES = 100
+# Samples that are written at once. Readers give no more weight past 100, so quick jobs are then left alone.
+TELEMETRY_MILESTONES = frozenset({1, *range(10, 101, 10)})
 MOST_TELEMETRY_QUEUES = 256
 NEWEST_RUNTIME_WEIGHT = 0.2
 
@@ -88,10 +87,7 @@ class Telemetry:
         entry.samples += 1
         entry.failures += failed
         self._unwritten = True
-        milestone = entry.samples == 1 or entry.samples % TELEMETRY_SAMPLES == 0
-        if (
-            milestone and entry.samples <= FULL_WEIGHT_SAMPLES
-        ) or now - self._written_at >= TELEMETRY_REFRESH:
+        if entry.samples in TELEMETRY_MILESTONES or now - self._written_at >= TELEMETRY_REFRESH:
             self._written_at = now
             self.flush()
 
