@@ -75,7 +75,8 @@ def _kept(lane: Lane, now: float) -> int:
     if lane.depth_error is None:
         return 0
     never_read = lane.depth_at == -math.inf
-    return max(lane.desired, never_read or now - lane.failing_since >= BLIND_SECONDS)
+    blind = never_read or now - lane.failing_since >= BLIND_SECONDS
+    return max(lane.desired, 1 if blind else 0)
 
 
 def _held_while_any_is_unknown(pool: PoolState, asked: list[Demand], now: float) -> list[Demand]:

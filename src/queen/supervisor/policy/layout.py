@@ -41,6 +41,9 @@ class Layout:
         self.retired, self._retired_pools = lanes, pools
         return renewed
 
+    def with_retired(self) -> list[Lane]:
+        return [*self.lanes, *self.retired.values()]
+
     def forget_retired(self) -> None:
         self.retired = {key: lane for key, lane in self.retired.items() if lane.running or lane.draining}
         self._retired_pools = {}

@@ -161,7 +161,7 @@ class Supervision:
             self.state = "paused"
             self.rolls.pausing(self.layout.lanes, now)
             self._stop_all("pause", now)
-            for lane in self.layout.lanes:
+            for lane in self.layout.with_retired():
                 lane.forget_depth(None, now)
 
     def resume(self, now: float) -> None:
@@ -290,7 +290,7 @@ class Supervision:
             self.rolls.vouch(lane, now)
 
     def _stop_all(self, cause: DrainCause, now: float) -> None:
-        self._stop([*self.layout.lanes, *self.layout.retired.values()], cause, now)
+        self._stop(self.layout.with_retired(), cause, now)
 
     def _stop(self, lanes: Iterable[Lane], cause: DrainCause, now: float) -> None:
         for lane in lanes:

@@ -105,7 +105,10 @@ def _lane(pool: PoolState | None, lane: Lane, state: str, config: Config, now: f
     pids = [worker.pid for worker in lane.running.values() if worker.pid]
     draining = [worker.pid for worker in lane.draining.values() if worker.pid]
     desired = 0 if state in ("terminating", "stopped") else lane.desired
-    cost, circuit, depth = lane.pool.cost, lane.circuit, lane.depth
+    workers = [w for group in (lane.running, lane.draining) for w in group.values() if w.pid]
+    # Readers take one cost for a lane, and a reload can mix two. The lower never puts `used` past the limit.
+    cost = min((worker.cost for worker in workers), default=lane.pool.cost)
+    circuit, depth = lane.circuit, lane.depth
     delayed = circuit.state in ("backoff", "open")
     coordinated = pool and config.coordination and lane.pool.balance != "simple" and state == "running"
     return {
@@ -142,9 +145,7 @@ def _lane(pool: PoolState | None, lane: Lane, state: str, config: Config, now: f
             for w in lane.stalled
             if lane.claimable_since <= now
         ],
-        "workers": [
-            _worker(w, now) for group in (lane.running, lane.draining) for w in group.values() if w.pid
-        ],
+        "workers": [_worker(worker, now) for worker in workers],
         **(_work(pool, lane, len(pids)) if pool else {}),
     }
 
