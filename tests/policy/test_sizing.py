@@ -204,6 +204,17 @@ class UnknownDepthTests(PolicyCase):
         self.assertEqual(rig.run(BLIND_SECONDS - 1).size(), 0)
         self.assertEqual(rig.run(4).size(), 1)
 
+    def test_wait_keeps_a_worker_for_a_job_that_is_leased_elsewhere(self):
+        rig = self.rig(waiting(min_processes=0), depths={"default": backlog(0, 1)})
+        self.assertEqual((rig.run(100).size(), len(rig.started)), (1, 1))
+        rig.depths["default"] = backlog(0)
+        self.assertEqual(rig.run(30).size(), 0)
+
+    def test_a_full_pool_keeps_that_worker_too(self):
+        depths = {"high": backlog(50), "default": backlog(0, 1)}
+        rig = self.rig(waiting(queues=BOTH, min_processes=0, max_processes=2), depths=depths)
+        self.assertEqual(rig.run(100).sizes(), {"high": 1, "default": 1})
+
     def test_an_old_broker_s_pending_is_enough_for_wait(self):
         rig = Rig(waiting())
         rig.new_workers, rig.depths["default"] = None, Depth(4)

@@ -110,11 +110,14 @@ def _wait_demand(lane: Lane, depth: Depth, share: Share, turn: int, now: float) 
 
     runtime = runtime_of(lane, share)
     lingering = pool.scale_down_delay is None and now - lane.active_at < LAST_WORKER_SECONDS
+    # A job that is leased elsewhere comes back if its worker has died.
+    jobs = waiting + busy or min(1, depth.pending)
     # Counts overstate a short job's runtime, as arrivals hide its end. That is safe for a real backlog. Short
     # of one it would keep needless workers, so a fleet goes by the runtime that all its masters are told.
     usual = runtime if alone else min(runtime, pool.default_runtime_seconds)
     lead = TICK + (max(lane.boot_seconds, QUICKEST_BOOT_SECONDS) if alone else UNKNOWN_BOOT_SECONDS)
-    steady = max(lane.forecast.to_keep_up(busy, usual, pool.target_wait_seconds, lead), int(lingering))
+    least = int(lingering or jobs > 0)
+    steady = max(lane.forecast.to_keep_up(busy, usual, pool.target_wait_seconds, lead), least)
     each = runtime if waiting > busy else usual
     needed = lane.forecast.to_catch_up(busy, waiting, each, pool.target_wait_seconds)
     asked = max(steady, needed)
@@ -127,7 +130,7 @@ def _wait_demand(lane: Lane, depth: Depth, share: Share, turn: int, now: float) 
     wanted = max(steady, needed) if usable is None else min(max(steady, needed), usable)
     ours = share.of(wanted, turn)
     return Demand(
-        weight=(waiting + busy) * runtime if ours else 0,
+        weight=jobs * runtime if ours else 0,
         usable=usable,
         asked=asked,
         needed=share.of(min(needed, wanted), turn),
