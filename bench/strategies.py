@@ -14,7 +14,11 @@ import statistics
 from typing import NamedTuple
 
 from bench.traces import QUEUES, shapes
-from queen.supervisor.policy import allocation
+from queen.supervisor.policy.observations import ALONE
+from queen.supervisor.policy.sizing.division import divide
+from queen.supervisor.policy.sizing.size import Demand
+from queen.supervisor.policy.sizing.strategies import strategy_of
+from queen.supervisor.policy.sizing.strategy import Claim
 from queen.supervisor.simulation.summary import figures
 from queen.supervisor.simulation.world import World
 from tests.policy.rig import configured, laravel, waiting
@@ -33,17 +37,16 @@ class PeerWorld(World):
 
     def __init__(self, pool):
         super().__init__(configured(pool), BOOT, None)
-        self.pool, self.lanes, self._policy.state = pool, self._policy.layout.lanes, "paused"
+        self.pool, self.crews, self._policy.state = pool, self._policy.pool_named(pool.name).crews, "paused"
 
     def _tick(self, _):
         queues = list(self._queues.values())
-        running = [len(lane.running) for lane in self.lanes]
-        sizes, roster = self.decide(queues, running), self._policy.roster
-        for lane, size in zip(self.lanes, sizes, strict=True):
-            for worker in list(lane.running.values())[size:]:
+        running = [len(crew.staff.running) for crew in self.crews]
+        sizes, roster = self.decide(queues, running), self._policy._roster
+        for crew, size in zip(self.crews, sizes, strict=True):
+            for worker in list(crew.staff.running.values())[size:]:
                 roster.drain(worker, "scale_down", self._now)
-            for _ in range(size - len(lane.running)):
-                roster.start(lane, self._now)
+            roster.fill(crew, size - len(crew.staff.running), math.inf, self._now)
         self._perform(self._policy.settle(self._now))
         self._at(self._now + 1, self._tick, None)
 
@@ -56,8 +59,9 @@ class Upstream(PeerWorld):
     def decide(self, queues, running):
         by_time = self.pool.strategy == "time"
         weights = [each.jobs.depth().pending * (each.runtime or 1 if by_time else 1) for each in queues]
-        demands = [allocation.Demand(weight=weight) for weight in weights]
-        targets = allocation.targets(self.pool, demands, self.pool.max_processes)
+        floor = self.pool.min_processes_per_queue
+        claims = [Claim(Demand(weight=weight, reachable=weight), floor, None, 0) for weight in weights]
+        targets = divide(strategy_of(self.pool)(), self.pool, claims, self.pool.max_processes, ALONE)
         if sum(targets) >= sum(running):
             self.falling_to = None
             return targets

@@ -1,8 +1,12 @@
-"""Imports point one way, as docs/architecture.md draws them."""
+"""Imports point one way, as docs/architecture.md draws them, and the policy keeps its own rules."""
 
 import ast
+import graphlib
+import inspect
 import re
+from collections import defaultdict
 
+from queen.supervisor.policy.supervision import Supervision
 from tests.support.case import Case
 from tests.support.programs import ROOT
 
@@ -18,35 +22,132 @@ LAYERS = (
 )
 LEVEL = {package: level for level, layer in enumerate(LAYERS) for package in layer}
 WITHOUT_TWISTED = ("config", "policy", "release", "simulation", "state", "worker")
-EFFECTS = ("os", "pathlib", "random", "socket", "subprocess", "time")
+# All that the policy may import or call from outside itself. None of it touches the world.
+PURE = re.compile(
+    r"(abc|attrs|collections|functools|heapq|itertools|json|math|operator|signal|statistics|typing)\b"
+    r"|queen\.supervisor\.(policy|config\.model)\b"
+)
+IMPURE_CALLS = {"open", "print", "input", "eval", "exec", "__import__", "setattr", "kill", "alarm"}
+CONTAINER_WRITES = {"add", "append", "clear", "discard", "extend", "pop", "popleft", "remove", "update"}
 
 
-def imports():
-    """Each file with its package, and each name that it imports, wherever the statement stands."""
-    for path in SOURCE.rglob("*.py"):
-        package = path.relative_to(SOURCE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                prefix = f"{'.' * node.level}{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                yield from ((path.name, package, prefix + alias.name) for alias in node.names)
+def modules(folder=SOURCE):
+    return {
+        path.relative_to(folder).with_suffix("").parts: ast.parse(path.read_bytes())
+        for path in folder.rglob("*.py")
+    }
+
+
+def imports(tree):
+    """Each name that it imports, wherever the statement stands."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{'.' * node.level}{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (prefix + alias.name for alias in node.names)
+
+
+def written(tree):
+    """Each `owner.field` that is assigned or deleted, or that holds a container which is changed."""
+    for node in ast.walk(tree):
+        if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del):
+            target = node.value if isinstance(node, ast.Subscript) else node
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", None) in CONTAINER_WRITES:
+            target = node.func.value
+        else:
+            continue
+        if isinstance(target, ast.Attribute):
+            yield target
+
+
+def is_own(target):
+    return getattr(target.value, "id", None) == "self"
+
+
+def shared_fields(trees):
+    """Fields that are written from two files, or from outside the part of the policy that declares them."""
+    declared, writers = defaultdict(dict), defaultdict(set)
+    for module, tree in trees.items():
+        for cls in (node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)):
+            own = {target.attr for target in written(cls) if is_own(target)}
+            for name in own | {node.target.id for node in cls.body if isinstance(node, ast.AnnAssign)}:
+                declared[name][module, cls.name] = name in own
+        for target in written(tree):
+            if not is_own(target):
+                writers[target.attr].add(module)
+    faults = set()
+    for name, files in writers.items():
+        for writer in files:
+            # Fields are told apart by name, within one part.
+            part = {module for module in files if module[0] == writer[0]}
+            owners = {module: own for (module, _), own in declared[name].items() if module[0] == writer[0]}
+            if len(part) > 1 or not any(module == writer or not own for module, own in owners.items()):
+                faults.add(name)
+    return faults
 
 
 class ArchitectureTests(Case):
     def setUp(self):
-        self.imports = list(imports())
-        self.assertEqual({package for _, package, _ in self.imports}, set(LEVEL))
+        self.imports = [(path, name) for path, tree in modules().items() for name in imports(tree)]
+        self.assertEqual({path[0] for path, _ in self.imports}, set(LEVEL))
 
     def test_no_package_imports_from_beside_or_above_itself(self):
-        for file, package, name in self.imports:
-            self.assertFalse(name.startswith("."), f"{package}/{file} has a relative import")
+        for path, name in self.imports:
+            self.assertFalse(name.startswith("."), f"{path} has a relative import")
             match = re.match(r"queen\.supervisor\.([a-z]+)", name)
-            if match and match[1] != package:
-                self.assertTrue(LEVEL[match[1]] > LEVEL[package], f"{package}/{file} imports {name}")
-
-    def test_the_policy_decides_and_does_nothing(self):
-        used = {name.partition(".")[0] for _, package, name in self.imports if package == "policy"}
-        self.assertEqual(used & set(EFFECTS), set())
+            if match and match[1] != path[0]:
+                self.assertTrue(LEVEL[match[1]] > LEVEL[path[0]], f"{path} imports {name}")
 
     def test_what_runs_without_a_reactor_imports_no_twisted(self):
-        users = {package for _, package, name in self.imports if name.startswith("twisted")}
+        users = {path[0] for path, name in self.imports if name.startswith("twisted")}
         self.assertEqual(users & set(WITHOUT_TWISTED), set())
+
+
+class PolicyTests(Case):
+    def setUp(self):
+        self.trees = modules(SOURCE / "policy")
+
+    def test_it_decides_and_does_nothing(self):
+        for path, tree in self.trees.items():
+            self.assertEqual([name for name in imports(tree) if not PURE.match(name)], [], path)
+            calls = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
+            called = {f.id for f in calls if isinstance(f, ast.Name)}
+            called |= {f.attr for f in calls if getattr(getattr(f, "value", None), "id", None) == "signal"}
+            self.assertEqual(called & IMPURE_CALLS, set(), path)
+
+    def test_it_is_given_nothing_that_it_could_call(self):
+        for name, method in inspect.getmembers(Supervision, inspect.isfunction):
+            self.assertNotIn("Callable", str(inspect.signature(method)), name)
+
+    def test_neither_its_files_nor_its_parts_import_each_other(self):
+        for depth in (1, 3):
+            graph = defaultdict(set)
+            for path, tree in self.trees.items():
+                for name in imports(tree):
+                    if name.startswith("queen.supervisor.policy."):
+                        other = tuple(name.split(".")[3:])
+                        other = other if other in self.trees else other[:-1]
+                        graph[path[:depth]] |= {other[:depth]} - {path[:depth]}
+            self.assertTrue(list(graphlib.TopologicalSorter(graph).static_order()))
+
+    def test_each_field_has_one_writer(self):
+        self.assertEqual(shared_fields(self.trees), set())
+
+    def test_a_second_writer_would_be_caught(self):
+        for path, line, field in (
+            (("workers", "intruder"), "crew.staff.starts += 1", "starts"),
+            (("sizing", "intruder"), "crew.staff.running.pop(1)", "running"),
+            (("observed", "intruder"), "queue.depth = None", "depth"),
+            (("intruder",), "crew.size.allowed = 0", "allowed"),
+        ):
+            self.assertEqual(shared_fields({**self.trees, path: ast.parse(line)}), {field})
+
+    def test_nothing_outside_writes_its_state(self):
+        fields = {target.attr for tree in self.trees.values() for target in written(tree)}
+        for path, tree in modules().items():
+            if path[0] != "policy" and any(
+                name.startswith("queen.supervisor.policy.") for name in imports(tree)
+            ):
+                chains = [ast.unparse(target) for target in written(tree) if target.attr in fields]
+                self.assertEqual(
+                    [each for each in chains if re.search(r"\b_?(policy|crew|staff|seen)\.", each)], [], path
+                )

@@ -5,10 +5,10 @@ from collections import deque
 from twisted.trial.unittest import SynchronousTestCase
 
 from queen.supervisor.config.model import Config, Connection, Pool
-from queen.supervisor.policy.actions import Drain, Kill, Note, ReadDepth, RollEnded, Start
-from queen.supervisor.policy.cadence import TICK
+from queen.supervisor.policy.actions import Drain, Kill, Note, ReadDepth, ReadReports, RollEnded, Start
 from queen.supervisor.policy.observations import Depth, Exit, Report
 from queen.supervisor.policy.supervision import Supervision
+from queen.supervisor.policy.timing import TICK
 from queen.supervisor.state.status import Identity, build_status
 
 EPOCH = 1_800_000_000
@@ -58,7 +58,7 @@ class Rig:
         self.reports, self.alive = {}, []
         self.started, self.drained, self.killed, self.reads = [], [], [], []
         self.notes, self.rolls = [], []
-        self.policy = Supervision(configured(*pools, **top), self.reports.get, self.now)
+        self.policy = Supervision(configured(*pools, **top), self.now)
         self._actions = deque()
 
     def run(self, seconds=0):
@@ -78,18 +78,23 @@ class Rig:
         self.settle()
         return result
 
-    def lane(self, queue="default", pool=None):
-        lanes = self.policy.layout.lanes
-        return next(lane for lane in lanes if lane.queue == queue and pool in (None, lane.pool.name))
+    def crew(self, queue="default", pool=None):
+        queues = self.policy.layout.queues
+        return next(crew for id, (crew, _) in queues.items() if id.name == queue and pool in (None, id.pool))
+
+    def bound(self, queue="default"):
+        return self.crew(queue).size.decision.reason.name
 
     def workers(self, queue="default", pool=None):
-        return list(self.lane(queue, pool).running.values())
+        return list(self.crew(queue, pool).staff.running.values())
 
     def sizes(self):
-        return {lane.queue: len(lane.running) for lane in self.policy.layout.lanes}
+        return {
+            lane["queue"]: lane["running"] for lane in self.status()["pool_status"] if not lane["removed"]
+        }
 
     def size(self):
-        return sum(len(lane.running) for lane in self.policy.layout.lanes)
+        return sum(len(staff.running) for staff in self.policy.layout.crews)
 
     def log(self):
         return "\n".join(note.message for note in self.notes)
@@ -122,9 +127,9 @@ class Rig:
 
     def _end(self, worker, exit, helper_stays=False):
         self.alive.remove(worker)
-        self.policy.exited(worker, exit, self.now)
+        self.policy.exited(worker.id, exit, self.reports.get(worker), self.now)
         if not helper_stays:
-            self.policy.group_emptied(worker)
+            self.policy.group_emptied(worker.id)
 
     def _perform(self, actions):
         while actions:
@@ -136,27 +141,30 @@ class Rig:
                 actions = self.policy.settle(self.now) or [None]
 
     def _do(self, action):
+        worker = self.policy.workers.get(getattr(action, "worker", None))
         match action:
-            case Start(worker):
-                self.policy.started(worker, 1000 + worker.id, self.now)
+            case Start():
+                self.policy.started(worker.id, 1000 + worker.id, self.now)
                 self.started.append(worker)
                 self.alive.append(worker)
                 if self.crash is not None:
                     self._exit_soon(worker, self.crash)
                 elif self.new_workers:
                     self.report(worker, self.new_workers)
-            case Drain(worker):
+            case Drain():
                 self.drained.append(worker)
                 if self.obedient and self.reports.get(worker, Report("idle")).activity != "busy":
                     self._exit_soon(worker, 0)
-            case Kill(worker):
+            case Kill():
                 self.killed.append(worker)
                 self._exit_soon(worker, -9)
-            case ReadDepth(lane):
-                self.reads.append((self.now, lane.queue))
-                answer = self.depths.get(lane.queue, backlog(0))
-                tell = self.policy.depth_failed if isinstance(answer, str) else self.policy.depth_read
-                tell(lane, answer, self.now)
+            case ReadDepth(queue):
+                self.reads.append((self.now, queue.name))
+                self.policy.depth_read(queue, self.depths.get(queue.name, backlog(0)), self.now)
+            case ReadReports(ids):
+                self.policy.reports_read(
+                    {id: self.reports.get(self.policy.workers[id]) for id in ids}, self.now
+                )
             case Note():
                 self.notes.append(action)
             case RollEnded():

@@ -3,14 +3,14 @@
 from attrs import evolve
 
 from queen.supervisor.config.model import Connection
-from queen.supervisor.policy.launch import launch_of
+from queen.supervisor.policy.deploys.layout import Layout
 from tests.policy.rig import PolicyCase, configured, laravel, waiting
 
 
 def launch(pool, **connection):
     config = configured(pool)
     config = evolve(config, connections={"queen": evolve(config.connections["queen"], **connection)})
-    return launch_of(config, pool, pool.queues[0])
+    return Layout(config, 0).pools[pool.name].crews[0].version.launch
 
 
 class LaunchTests(PolicyCase):

@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from queen.supervisor.config.model import QueueLimits
 from queen.supervisor.policy.actions import Start
 from queen.supervisor.policy.observations import Depth
-from queen.supervisor.policy.roll import Refused
+from queen.supervisor.policy.words import Refused
 from tests.policy.rig import PolicyCase, Rig, backlog, configured, laravel, waiting
 from tests.support.readers import check_status
 
@@ -63,10 +63,12 @@ def reserved(layout):
 class CheckedRig(Rig):
     def _do(self, action):
         if isinstance(action, Start):
-            lane = action.worker.lane
-            assert self.policy.state == "running" and not self.policy.layout.pools[lane.pool.name].paused
+            worker = self.policy.workers[action.worker]
             assert (
-                sum(worker.cost for worker in [*self.alive, action.worker])
+                self.policy.state == "running" and not self.policy.pool_named(action.queue.pool).size.paused
+            )
+            assert (
+                sum(each.crew.version.cost for each in [*self.alive, worker])
                 <= self.policy.config.process_limit
             )
         super()._do(action)
@@ -108,7 +110,7 @@ class Machine(RuleBasedStateMachine):
     @rule(command=st.sampled_from(("pause", "resume", "resume")), pool=st.sampled_from((None, *NAMES)))
     def the_operator_pauses_or_continues(self, command, pool):
         with contextlib.suppress(Refused):
-            self.rig.tell(f"{command}_pool", pool) if pool else self.rig.tell(command)
+            self.rig.tell(command, pool)
 
     @rule(layout=st.none() | layouts, force=st.booleans())
     def the_operator_deploys(self, layout, force):
@@ -124,17 +126,17 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def every_process_is_counted(self):
-        assert self.rig.policy.roster.used == sum(worker.cost for worker in self.rig.alive) <= self.limit
+        assert self.rig.policy._roster.used == sum(w.crew.version.cost for w in self.rig.alive) <= self.limit
 
     @invariant()
     def an_open_circuit_admits_one_probe(self):
-        for lane in self.rig.policy.layout.lanes:
-            if lane.circuit.open and not lane.circuit.probe:
-                lane.clean_vacancies, starts = 0, lane.starts
+        for staff, crew in self.rig.policy.layout.crews.items():
+            if crew.version.circuit.open and not crew.version.circuit.probe:
+                staff.clean_vacancies, starts = 0, staff.starts
                 crash, self.rig.crash = self.rig.crash, None
                 self.rig.settle()
                 self.rig.crash = crash
-                assert lane.starts - starts <= 1
+                assert staff.starts - starts <= 1
 
     def teardown(self):
         if not hasattr(self, "rig"):
@@ -143,15 +145,14 @@ class Machine(RuleBasedStateMachine):
         self.recover()
         settled = list(rig.alive)
         assert rig.run(15).alive == settled, "a constant load does not settle"
-        assert rig.policy.rolls.current is None
+        assert rig.policy.roll is None
         for pool in rig.policy.layout.pools.values():
-            assert sum(len(lane.running) for lane in pool.lanes) <= pool.config.max_processes
-            for lane in pool.lanes:
-                served_by = pool.lanes[0] if pool.config.balance == "off" else lane
-                assert served_by.running or not (lane.depth and lane.depth.pending), "a queue starves"
+            assert sum(len(crew.staff.running) for crew in pool.crews) <= pool.settings.max_processes
+            for crew in pool.crews:
+                assert crew.staff.running or not (crew.depth and crew.depth.pending), "a queue starves"
         rig.obedient = False
         rig.tell("terminate")
-        assert rig.run(9).alive == [] and rig.policy.roster.used == 0
+        assert rig.run(9).alive == [] and rig.policy._roster.used == 0
 
     def recover(self):
         """All faults end, and the depths stay as they are."""
@@ -161,8 +162,8 @@ class Machine(RuleBasedStateMachine):
             if worker in rig.reports:
                 rig.report(worker, "idle")
         for name in rig.policy.layout.pools:
-            rig.tell("resume_pool", name)
-        rig.tell("resume")
+            rig.tell("resume", name)
+        rig.tell("resume", None)
         rig.run(100)
 
 

@@ -23,6 +23,6 @@ class StatusTests(PolicyCase):
         rig = self.rig(laravel(), laravel("dropped"), depths={"default": backlog(5)})
         rig.obedient = False
         rig.tell("reconfigure", configured(laravel()))
-        rig.tell("pause")
+        rig.tell("pause", None)
         check_status(rig.status())
         self.assertEqual([lane["depth"] for lane in rig.status()["pool_status"]], [None, None])

@@ -16,7 +16,7 @@ from twisted.logger import Logger
 
 from queen.supervisor.broker.client import Broker, BrokerError, Rejected, Request
 from queen.supervisor.broker.http import Answer, TooLarge, Unanswered
-from queen.supervisor.policy.cadence import WATCH_REST_SECONDS
+from queen.supervisor.policy.timing import WATCH_REST_SECONDS
 
 MOST_ENTRIES = 1024
 BODY_BYTES = 8 * 2**20

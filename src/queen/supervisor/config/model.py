@@ -68,6 +68,8 @@ class Pool:
     output: Literal["inherit", "tagged"] = "inherit"
     # Already combined with the top-level key.
     prefork: bool = False
+    # Jobs that one worker runs at once.
+    concurrency: int = 1
     sleep: int = 1
     timeout: int = 60
     retry_after: int = 90

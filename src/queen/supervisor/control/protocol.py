@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from twisted.protocols import amp
 
-from queen.supervisor.policy.roll import Refused
+from queen.supervisor.policy.words import Refused
 
 VALUE_BYTES = 60_000
 

@@ -18,7 +18,7 @@ from twisted.python.failure import Failure
 
 from queen.supervisor.control import protocol
 from queen.supervisor.control.interface import Controls
-from queen.supervisor.policy.roll import Refused
+from queen.supervisor.policy.words import Refused
 from queen.supervisor.reactor import Reactor
 from queen.supervisor.state.directory import SOCKET, StateDirectory
 

@@ -1,38 +1,48 @@
 """What the policy asks the edges to do."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 from attrs import field, frozen
 
-from queen.supervisor.policy.lane import Lane
-from queen.supervisor.policy.worker import Worker
+from queen.supervisor.policy.launch import Launch
+from queen.supervisor.policy.observations import QueueId
 
 Level = Literal["info", "warn", "error"]
 
 
 @frozen
 class Start:
-    worker: Worker
+    worker: int
+    launch: Launch
+    # The first that it serves, under which it is listed.
+    queue: QueueId
 
 
 @frozen
 class Drain:
     """SIGTERM to the worker alone: its lease helper must outlive the job in hand."""
 
-    worker: Worker
+    worker: int
 
 
 @frozen
 class Kill:
     """SIGKILL to the worker's whole group."""
 
-    worker: Worker
+    worker: int
 
 
 @frozen
 class ReadDepth:
-    lane: Lane
+    queue: QueueId
+
+
+@frozen
+class ReadReports:
+    """The pass is waiting for these: answer with `reports_read`, and `settle` again."""
+
+    workers: list[int]
 
 
 @frozen
@@ -51,12 +61,9 @@ class Note:
     fields: Mapping[str, object] = field(factory=dict)
 
 
-Action = Start | Drain | Kill | ReadDepth | RollEnded | Note
+Action = Start | Drain | Kill | ReadDepth | ReadReports | RollEnded | Note
+Emit = Callable[[Action], None]
 
 
-def about_lane(lane: Lane, level: Level, event: str, message: str, **fields: object) -> Note:
-    return Note(level, event, message, {"pool": lane.pool.name, "queue": lane.queue, **fields})
-
-
-def about_worker(worker: Worker, level: Level, event: str, message: str, **fields: object) -> Note:
-    return about_lane(worker.lane, level, event, message, pid=worker.pid, **fields)
+def about(queue: QueueId, level: Level, event: str, message: str, **fields: object) -> Note:
+    return Note(level, event, message, {"pool": queue.pool, "queue": queue.name, **fields})

@@ -1,7 +1,7 @@
 """How a pool's worker is started. Two equal launches are interchangeable, so a reload keeps their workers."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from attrs import field, frozen
 
@@ -37,8 +37,8 @@ class ForkServerLaunch:
     tagged_pool: str | None
 
 
-def launch_of(config: Config, pool: Pool, queue: str) -> Launch:
-    served = ",".join(pool.queues) if pool.balance == "off" else queue
+def launch_of(config: Config, pool: Pool, queues: Sequence[str]) -> Launch:
+    served = ",".join(queues)
     if pool.command is None:
         argv, env = _laravel_argv(config, pool, served), _laravel_env(pool)
         server_argv: tuple[str, ...] = (config.php_binary, config.artisan, "queen:fork-server")

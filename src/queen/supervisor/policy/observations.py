@@ -1,13 +1,22 @@
 """What the policy is told about the world."""
 
 import signal
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from attrs import frozen
 
 Activity = Literal["starting", "idle", "busy", "stopping"]
 
 SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
+
+
+class QueueId(NamedTuple):
+    """One queue of one pool, with all that decides which depth is its own."""
+
+    pool: str
+    name: str
+    connection: str
+    consumer_group: str
 
 
 @frozen
@@ -18,7 +27,7 @@ class Depth:
     pending: int
     # Jobs that no worker has leased.
     waiting: int | None = None
-    # Partitions under a lease: one for each busy worker, on any host.
+    # Partitions under a lease: one for each running job, on any host.
     leased: int | None = None
     # Partitions with an unfinished job.
     holding: int | None = None

@@ -13,12 +13,10 @@ from typing import Any
 from attrs import define, evolve, field, frozen
 
 from queen.supervisor.config.model import Config, Pool
-from queen.supervisor.policy.actions import Action, Drain, ReadDepth, Start
-from queen.supervisor.policy.cadence import TICK, WATCH_REST_SECONDS
-from queen.supervisor.policy.lane import Lane
-from queen.supervisor.policy.observations import Activity, Exit, Report
+from queen.supervisor.policy.actions import Action, Drain, ReadDepth, ReadReports, Start
+from queen.supervisor.policy.observations import Activity, Exit, QueueId, Report
 from queen.supervisor.policy.supervision import Supervision
-from queen.supervisor.policy.worker import Worker
+from queen.supervisor.policy.timing import TICK, WATCH_REST_SECONDS
 from queen.supervisor.simulation.queues import OpenQueue, PartitionedQueue
 from queen.supervisor.simulation.trace import Job, TraceError
 
@@ -46,7 +44,8 @@ class Outcome:
 
 @define(eq=False)
 class Process:
-    worker: Worker
+    id: int
+    pool: Pool
     queues: "list[Queue]"
     born: float
     activity: Activity = "starting"
@@ -67,7 +66,7 @@ class Queue:
     wake_due: bool = False
 
 
-def _place(pool: Pool, queue: str) -> tuple[str, str, str]:
+def _place(pool: Pool | QueueId, queue: str) -> tuple[str, str, str]:
     return pool.connection, pool.consumer_group, queue
 
 
@@ -83,7 +82,7 @@ class World:
             for pool in config.pools.values()
             for name in pool.queues
         }
-        self._policy = Supervision(evolve(config, coordination=None), self._report_of, 0)
+        self._policy = Supervision(evolve(config, coordination=None), 0)
         self._waits: list[float] = []
         self._timeline: list[tuple[float, int, int]] = []
         self._spent, self._starts = 0.0, 0
@@ -133,12 +132,12 @@ class World:
         )
 
     def _ticks_to_skip(self, quiet: float) -> int:
-        lanes = self._policy.layout.lanes
-        if any(lane.size != lane.target for lane in lanes):
+        crews = self._policy.layout.crews.values()
+        if any(crew.size.allowed != crew.size.decision.target for crew in crews):
             return 1
         finishes = (when for when, _, action, _ in self._events if action == self._finish)
         calm = min([self._next_arrival, *finishes]) - self._now - QUIET_SECONDS
-        ages = (AGE_PRECISION * lane.pool.max_time for lane in lanes if lane.pool.max_time and lane.size)
+        ages = (AGE_PRECISION * c.settings.max_time for c in crews if c.settings.max_time and c.size.allowed)
         return max(1, int(min([calm, quiet, *ages]) / TICK))
 
     def _check_progress(self) -> None:
@@ -153,17 +152,20 @@ class World:
         reads = []
         for action in actions:
             if isinstance(action, ReadDepth):
-                reads.append(action.lane)
+                reads.append(action.queue)
             elif isinstance(action, Start):
-                self._start(action.worker)
+                self._start(action)
             elif isinstance(action, Drain):
-                self._drain(self._processes[action.worker.id])
+                self._drain(self._processes[action.worker])
+            elif isinstance(action, ReadReports):
+                self._policy.reports_read({id: self._report_of(id) for id in action.workers}, self._now)
+                actions += self._policy.settle(self._now)
         if reads:
             self._at(self._now + LATENCY, self._answer, reads)
 
-    def _answer(self, lanes: list[Lane]) -> None:
-        for lane in lanes:
-            self._policy.depth_read(lane, self._queues[_place(lane.pool, lane.queue)].jobs.depth(), self._now)
+    def _answer(self, reads: list[QueueId]) -> None:
+        for id in reads:
+            self._policy.depth_read(id, self._queues[_place(id, id.name)].jobs.depth(), self._now)
         self._perform(self._policy.settle(self._now))
 
     def _wake(self, queue: Queue) -> None:
@@ -172,10 +174,8 @@ class World:
             self._policy.pushed(connection, [queue.name], self._now)
         self._perform(self._policy.settle(self._now))
 
-    def _report_of(self, worker: Worker) -> Report | None:
-        process = self._processes.get(worker.id)
-        if process is None:
-            return None
+    def _report_of(self, id: int) -> Report:
+        process = self._processes[id]
         if process.report is None:
             # No timeout: the trace says how long the job really ran.
             process.report = Report(process.activity, process.since, process.jobs, process.worked, 0)
@@ -196,13 +196,13 @@ class World:
         self._unpark(process)
         self._pop(process)
 
-    def _start(self, worker: Worker) -> None:
-        pool = worker.lane.pool
-        served = pool.queues if pool.balance == "off" else [worker.lane.queue]
+    def _start(self, start: Start) -> None:
+        pool = self._policy.config.pools[start.queue.pool]
+        served = pool.queues if pool.balance == "off" else [start.queue.name]
         queues = [self._queues[_place(pool, name)] for name in served]
-        process = self._processes[worker.id] = Process(worker, queues, self._now)
+        process = self._processes[start.worker] = Process(start.worker, pool, queues, self._now)
         self._starts += 1
-        self._policy.started(worker, worker.id, self._now)
+        self._policy.started(process.id, process.id, self._now)
         self._at(self._now + self._boot, self._pop, process)
 
     def _pop(self, process: Process) -> None:
@@ -228,7 +228,7 @@ class World:
         process.jobs += 1
         process.worked += runtime
         self._eventful_at = self._now
-        pool = process.worker.lane.pool
+        pool = process.pool
         if process.draining or process.jobs == pool.max_jobs:
             process.activity, process.report = "stopping", None
             self._exit(process)
@@ -252,7 +252,7 @@ class World:
 
     def _exit(self, process: Process) -> None:
         self._spent += self._now - process.born
-        self._policy.exited(process.worker, Exit(0), self._now)
-        del self._processes[process.worker.id]
-        self._policy.group_emptied(process.worker)
+        self._policy.exited(process.id, Exit(0), self._report_of(process.id), self._now)
+        del self._processes[process.id]
+        self._policy.group_emptied(process.id)
         self._perform(self._policy.settle(self._now))

@@ -5,18 +5,20 @@ keys that they do not know, so ours stand beside them.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 
 from attrs import frozen
 
 from queen.supervisor import __version__
 from queen.supervisor.config.model import Config, Pool
-from queen.supervisor.policy.demand import busy_workers, runtime_of, served_depth
-from queen.supervisor.policy.explain import explain
-from queen.supervisor.policy.lane import Lane
-from queen.supervisor.policy.pool import PoolState
+from queen.supervisor.policy.observed.queue import ObservedQueue
+from queen.supervisor.policy.sizing.explain import describe_depth, explain
+from queen.supervisor.policy.sizing.pool import SizedPool
+from queen.supervisor.policy.sizing.size import SizedCrew
 from queen.supervisor.policy.supervision import Supervision
-from queen.supervisor.policy.worker import Worker
+from queen.supervisor.policy.workers.circuit import Circuit
+from queen.supervisor.policy.workers.crew import Crew, Staff, Worker
 from queen.supervisor.state.documents import Document, iso
 from queen.supervisor.state.verdicts import SCHEMA
 
@@ -51,17 +53,13 @@ class Identity:
 def build_status(
     policy: Supervision, identity: Identity, now: float, epoch: float, *, stopped: bool = False
 ) -> Document:
-    config, layout = policy.config, policy.layout
-    state = "stopped" if stopped else policy.state
-    lanes = [_lane(pool, lane, state, config, now) for pool in layout.pools.values() for lane in pool.lanes]
-    # A reload's dropped queues are listed while their workers hold slots, or the budget would not add up.
-    dropped = [lane for lane in layout.retired.values() if lane.running or lane.draining]
-    lanes += [_lane(None, lane, state, config, now) for lane in dropped]
+    config, state = policy.config, "stopped" if stopped else policy.state
+    lanes = _lanes(policy, state, now)
     legacy: dict[str, Document] = {}
     for lane in lanes:
         entry = {"processes": lane["running"], **{key: lane[key] for key in LEGACY_KEYS}}
         legacy.setdefault(lane["supervisor"], {})[lane["queue"]] = entry
-    roll = policy.rolls.current
+    roll = policy.roll
     return {
         "schema": SCHEMA,
         "engine": ENGINE,
@@ -101,19 +99,47 @@ def without_worker_details(status: Document) -> Document:
     return {**status, "pool_status": lanes}
 
 
-def _lane(pool: PoolState | None, lane: Lane, state: str, config: Config, now: float) -> Document:
-    pids = [worker.pid for worker in lane.running.values() if worker.pid]
-    draining = [worker.pid for worker in lane.draining.values() if worker.pid]
-    desired = 0 if state in ("terminating", "stopped") else lane.desired
-    workers = [w for group in (lane.running, lane.draining) for w in group.values() if w.pid]
+def _lanes(policy: Supervision, state: str, now: float) -> list[Document]:
+    """An entry for each queue of each pool. Workers that serve several are listed under the first."""
+    listed: defaultdict[tuple[str, str], list[Worker]] = defaultdict(list)
+    for worker in policy.workers.values():
+        if worker.pid:
+            listed[policy.layout.crew_of(worker).id[:2]].append(worker)
+    lanes, config = [], policy.config
+    for id, (crew, queue) in policy.layout.queues.items():
+        pool, first = policy.layout.pools[id.pool], id == crew.id
+        coordinated = config.coordination and pool.strategy.follows_load and state == "running"
+        desired = crew.size.decision.desired if first and state in ("running", "paused") else 0
+        lane = _lane(crew, queue, listed.pop(id[:2], []), desired, state, config, now)
+        lane.update(replicas=pool.size.share.replicas if coordinated else None, pool_paused=pool.size.paused)
+        lanes.append(lane | _work(pool, crew, queue, lane["running"]))
+    # A reload's dropped queues are listed while their workers hold slots, or the budget would not add up.
+    for workers in listed.values():
+        dropped = workers[0].crew
+        lane = _lane(dropped, dropped.queues[0], workers, 0, state, config, now)
+        lanes.append(lane | {"removed": True})
+    return lanes
+
+
+def _lane(
+    crew: Crew,
+    queue: ObservedQueue,
+    workers: list[Worker],
+    desired: int,
+    state: str,
+    config: Config,
+    now: float,
+) -> Document:
+    pids = [worker.pid for worker in workers if not worker.drain_cause]
+    draining = [worker.pid for worker in workers if worker.drain_cause]
     # Readers take one cost for a lane, and a reload can mix two. The lower never puts `used` past the limit.
-    cost = min((worker.cost for worker in workers), default=lane.pool.cost)
-    circuit, depth = lane.circuit, lane.depth
+    cost = min((worker.crew.version.cost for worker in workers), default=crew.version.cost)
+    staff, circuit = (crew.staff, crew.version.circuit) if queue.id == crew.id else (Staff(), Circuit())
+    depth = None if state == "paused" else queue.depth
     delayed = circuit.state in ("backoff", "open")
-    coordinated = pool and config.coordination and lane.pool.balance != "simple" and state == "running"
     return {
-        "supervisor": lane.pool.name,
-        "queue": lane.queue,
+        "supervisor": queue.id.pool,
+        "queue": queue.id.name,
         "desired": desired,
         "running": len(pids),
         "draining": len(draining),
@@ -128,66 +154,60 @@ def _lane(pool: PoolState | None, lane: Lane, state: str, config: Config, now: f
         "depth": depth.pending if depth else None,
         "depth_available": depth is not None,
         "process_cost_per_worker": cost,
-        "reserved_processes": (len(pids) + len(draining)) * cost,
-        "renewal_helpers_reserved": (len(pids) + len(draining)) * (cost - 1),
-        "replicas": pool.share.replicas if pool and coordinated else None,
-        "depth_error": lane.depth_error,
-        "depth_age_seconds": round(now - lane.depth_at, 1) if math.isfinite(lane.depth_at) else None,
+        "reserved_processes": len(workers) * cost,
+        "renewal_helpers_reserved": len(workers) * (cost - 1),
+        "replicas": None,
+        "depth_error": queue.error,
+        "depth_age_seconds": round(now - queue.depth_at, 1) if math.isfinite(queue.depth_at) else None,
         "waiting": depth.waiting if depth else None,
-        "pool_paused": bool(pool and pool.paused),
-        "removed": pool is None,
-        "starts": lane.starts,
-        "exits": dict(lane.exits),
-        "forced_kills": lane.forced_kills,
-        "last_incident": lane.last_incident,
+        "pool_paused": False,
+        "removed": False,
+        "starts": staff.starts,
+        "exits": dict(staff.exits),
+        "forced_kills": staff.forced_kills,
+        "last_incident": staff.last_incident,
         "stalled": [
-            {"pid": w.pid, "seconds": int(now - max(lane.claimable_since, w.since, w.started_at))}
-            for w in lane.stalled
-            if lane.claimable_since <= now
+            {"pid": w.pid, "seconds": int(now - max(crew.claimable_since, w.seen.since, w.started_at))}
+            for w in staff.stalled
+            if crew.claimable_since <= now
         ],
         "workers": [_worker(worker, now) for worker in workers],
-        **(_work(pool, lane, len(pids)) if pool else {}),
     }
 
 
-def _work(pool: PoolState, lane: Lane, running: int) -> Document:
-    depth = served_depth(pool, lane)
-    busy = min(running, busy_workers(lane, depth, pool.share))
-    runtime = lane.reported_runtime.mean or lane.telemetry_runtime
-    waiting = (
-        None if depth is None else max(0, depth.pending - busy) if depth.waiting is None else depth.waiting
-    )
-    serving = max(
-        1, sum(len(each.running) for each in pool.lanes) if lane.bound == "first_queue" else running
-    )
-    each = runtime or runtime_of(lane, pool.share)
-    reason = explain(pool, lane)
+def _work(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, running: int) -> Document:
+    depth, share, decision = queue.depth, pool.size.share, crew.size.decision
+    runtime, busy = crew.measured_runtime, crew.busy(share)
+    waiting = depth and (max(0, depth.pending - busy) if depth.waiting is None else depth.waiting)
+    rate = max(1, crew.capacity) * share.replicas / (runtime or pool.strategy.runtime(crew, share))
+    scaling = {"target": decision.target, "bound": decision.reason.name, **explain(pool, crew)._asdict()}
+    if queue.id != crew.id:
+        scaling = {
+            "target": 0,
+            "bound": "first_queue",
+            "observed": describe_depth(depth, queue.error),
+            "demand": "",
+            "limit": f'balance = "off": the workers listed under {crew.id.name} serve this queue too',
+        }
     return {
-        "strategy": lane.pool.strategy,
-        "busy": busy,
-        "reporting": lane.reporting,
-        "jobs": lane.jobs if lane.reporting else None,
+        "strategy": crew.settings.strategy,
+        "busy": min(running, busy),
+        "reporting": crew.reporting,
+        "jobs": crew.seen.jobs_finished if crew.reporting and queue.id == crew.id else None,
         "runtime_seconds": runtime and round(runtime, 6),
-        "estimated_wait_seconds": waiting
-        and round(min(waiting * each / serving / pool.share.replicas, 1e15), 3),
-        "scaling": {
-            "target": lane.target,
-            "bound": lane.bound,
-            "observed": reason.observed,
-            "demand": reason.demand,
-            "limit": reason.limit,
-        },
+        "estimated_wait_seconds": waiting and round(min(waiting / rate, 1e15), 3),
+        "scaling": scaling,
     }
 
 
 def _worker(worker: Worker, now: float) -> Document:
-    activity = worker.report.activity if worker.report else "running"
+    report = worker.seen.report
     return {
         "pid": worker.pid,
-        "state": "draining" if worker.drain_cause else activity,
+        "state": "draining" if worker.drain_cause else report.activity if report else "running",
         "age_seconds": int(now - worker.started_at),
-        "resident_bytes": worker.resident_bytes,
-        "jobs": worker.report.jobs if worker.report else None,
+        "resident_bytes": worker.seen.resident_bytes,
+        "jobs": report.jobs if report else None,
     }
 
 

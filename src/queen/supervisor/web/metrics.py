@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.exposition import generate_latest
 from prometheus_client.registry import Collector
 
-from queen.supervisor.policy.circuit import CircuitState
+from queen.supervisor.policy.workers.circuit import CircuitState
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.verdicts import NOT_CONSUMING_SECONDS
 from queen.supervisor.web.snapshot import LaneKey, Snapshot, depths_of, key_of

@@ -8,7 +8,7 @@ from prometheus_client.core import Metric
 from twisted.internet.task import deferLater
 
 from queen.supervisor.control.interface import Controls
-from queen.supervisor.policy.roll import Refused
+from queen.supervisor.policy.words import Refused
 from queen.supervisor.reactor import Reactor
 from queen.supervisor.state.directory import StateDirectory
 from queen.supervisor.state.documents import Document

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
 
-from queen.supervisor.policy.explain import count
+from queen.supervisor.policy.words import count
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.issues import describe
 from queen.supervisor.state.verdicts import CAPACITY_ONLY

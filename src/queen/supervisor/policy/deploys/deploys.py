@@ -1,0 +1,126 @@
+"""Which layout is in force: the committed one or, while it is on trial, a plan."""
+
+import itertools
+from collections.abc import Collection, Iterable
+
+from queen.supervisor.config.model import Config
+from queen.supervisor.policy.actions import Emit, RollEnded
+from queen.supervisor.policy.deploys.layout import Layout
+from queen.supervisor.policy.deploys.roll import READY_SECONDS, Roll, unproven
+from queen.supervisor.policy.words import Refused
+from queen.supervisor.policy.workers.crew import Crew, Worker
+from queen.supervisor.policy.workers.roster import Roster
+
+NO_SLOT = (
+    "process_limit leaves no slot for a new worker, and only a queue's last worker could give one up; "
+    "raise process_limit, or use --force to accept a gap"
+)
+
+
+class Deploys:
+    def __init__(self, config: Config, roster: Roster, emit: Emit, now: float) -> None:
+        self.roll: Roll | None = None
+        self._committed = Layout(config, now)
+        self._roster, self._emit, self._numbers = roster, emit, itertools.count(1)
+        # The last worker drained to free a slot.
+        self._freed: Worker | None = None
+
+    @property
+    def layout(self) -> Layout:
+        return self.roll.plan if self.roll else self._committed
+
+    def begin(self, config: Config, restarted: Collection[str], force: bool, now: float) -> int:
+        """Returns the number of workers to be replaced."""
+        if self.roll:
+            raise Refused("another reload or restart is under way")
+        plan = Layout(config, now, self._committed, next(self._numbers), restarted)
+        roll = Roll(self._committed, plan, force, now)
+        free = config.process_limit - self._roster.used
+        cramped = any(crew.outdated and free < crew.version.cost for crew in roll.crews.values())
+        if cramped and not self._roster.leaving and not _donors(roll.crews.values(), roll):
+            raise Refused(NO_SLOT)
+        self.roll = roll
+        return roll.total
+
+    def advance(self, short_of_slots: Crew | None, paused: bool, now: float) -> None:
+        roll = self.roll
+        if roll is None:
+            # Workers of a dropped plan are replaced in turn.
+            crews = self.layout.crews.values()
+            if short_of_slots and short_of_slots.outdated and not unproven(crews):
+                self._free_a_slot(_donors(crews, None), now)
+            return
+        roll.record_progress(short_of_slots=short_of_slots is not None, now=now)
+        if roll.is_overdue(now):
+            self.drop(f"a new worker was not ready after {READY_SECONDS} s", now)
+        elif paused or roll.is_done():
+            self._committed = roll.plan
+            self._end(RollEnded(), now)
+        elif short_of_slots and short_of_slots.staff in roll.crews and not roll.unproven():
+            self._free_a_slot(_donors(roll.crews.values(), roll), now)
+            if not (self._roster.leaving or self._roster.lingering):
+                self.drop(NO_SLOT, now)
+
+    def vouch(self, crew: Crew, now: float) -> None:
+        """A new worker has left in good order. If none lives long enough to be seen proven, that must do."""
+        assert self.roll is not None
+        self.roll.record_good_exit(crew)
+        old, current = crew.split()
+        if not any(worker.seen.proven for worker in current):
+            self._roster.drain_cheapest(old, 1, "restart", now)
+
+    def drop(self, reason: str, now: float, kept: str = "workers and settings") -> None:
+        """Old workers keep serving. Proven new ones are replaced in turn if their launch differs."""
+        assert self.roll is not None
+        for worker in self.roll.unproven():
+            self._roster.drain(worker, "restart", now)
+        self._end(RollEnded(f"{reason}; the previous {kept} stay", rolled_back=True), now)
+
+    def pausing(self, pool: str | None, now: float) -> None:
+        """Nothing more can be proven there, so a `continue` must not start what has not been."""
+        rolling = (
+            [c for c in self.roll.crews.values() if pool in (None, c.settings.name)] if self.roll else []
+        )
+        if any(crew.outdated for crew in rolling) or unproven(rolling):
+            self.drop("the master was told to pause before new workers were proven", now, "settings")
+
+    def terminating(self, now: float) -> None:
+        if self.roll:
+            self._committed = self.roll.plan
+            self._end(RollEnded("the master was told to terminate before new workers were proven"), now)
+
+    def _end(self, outcome: RollEnded, now: float) -> None:
+        self.roll = None
+        for worker in list(self._roster.workers.values()):
+            if worker.drain_cause is None and worker.crew.staff not in self._committed.crews:
+                self._roster.drain(worker, "restart", now)
+        self._emit(outcome)
+
+    def _free_a_slot(self, donors: list[Worker], now: float) -> None:
+        """One at a time, and not while one is about to come free anyway."""
+        leaving = self._roster.leaving.values()
+        if donors and not any(
+            w is self._freed or (w.drain_cause == "restart" and not w.seen.in_hand) for w in leaving
+        ):
+            self._freed = min(donors, key=Worker.leaving_order)
+            self._roster.drain(self._freed, "restart", now)
+
+
+def _donors(crews: Iterable[Crew], roll: Roll | None) -> list[Worker]:
+    """Who may give up a slot before a successor exists: never a queue's last worker, unless forced."""
+    old = [worker for crew in crews for worker in crew.split()[0]]
+    dropped = [worker for crew in roll.dropped for worker in crew.staff.running.values()] if roll else []
+    # A dropped crew's queue may live on in another.
+    unstaffed = (
+        {each.name for each, (crew, _) in roll.plan.queues.items() if not crew.staff.running} if roll else ()
+    )
+    spare = [
+        w
+        for w in dropped
+        if len(w.crew.staff.running) > 1 or not any(q.id.name in unstaffed for q in w.crew.queues)
+    ]
+    return (
+        spare
+        or [w for w in old if len(w.crew.staff.running) > 1]
+        or (dropped + old if roll and roll.force else [])
+    )

@@ -1,0 +1,53 @@
+"""What the broker, and workers' telemetry, have said of one queue."""
+
+import math
+
+from attrs import define, field
+
+from queen.supervisor.policy.observations import Depth, QueueId
+from queen.supervisor.policy.observed.runtime import Runtime
+
+
+@define(eq=False)
+class ObservedQueue:
+    id: QueueId
+    # None while it is unknown.
+    depth: Depth | None = None
+    error: str | None = None
+    depth_at: float = -math.inf
+    # The last answer, good or bad.
+    answered_at: float = -math.inf
+    failing_since: float = math.inf
+    # When it was last known to have a job, and when a job was last known to be running or done.
+    active_at: float = -math.inf
+    served_at: float = -math.inf
+    # Since when there has been a job that an idle worker could take.
+    claimable_since: float = math.inf
+    # From how fast the broker's counts fall.
+    counted_runtime: Runtime = field(factory=Runtime)
+    telemetry_runtime: float | None = None
+
+    def record_depth(self, depth: Depth, now: float) -> None:
+        before = self.depth
+        finished = max(0, before.pending - depth.pending) if before else 0
+        if before and before.leased:
+            # Arrivals hide some finished jobs, so this errs towards longer runtimes and more workers.
+            self.counted_runtime = self.counted_runtime.plus(finished, before.leased * (now - self.depth_at))
+        if depth.pending:
+            self.active_at = now
+        if depth.leased or finished:
+            self.served_at = now
+        claimable = depth.leased is not None and (depth.holding or 0) > depth.leased
+        self.claimable_since = min(self.claimable_since, now) if claimable else math.inf
+        self.depth, self.error, self.failing_since = depth, None, math.inf
+        self.depth_at = self.answered_at = now
+
+    def forget_depth(self, error: str | None, now: float) -> None:
+        self.depth, self.error, self.claimable_since, self.answered_at = None, error, math.inf, now
+        self.failing_since = min(self.failing_since, now) if error else math.inf
+
+    def record_push(self, now: float) -> None:
+        self.active_at = now
+
+    def record_telemetry(self, runtime: float | None) -> None:
+        self.telemetry_runtime = runtime

@@ -1,0 +1,167 @@
+"""One pass of the policy: reports, then depth reads, then sizes, then starts and drains.
+
+A stage that lacks reports asks for them and ends the call. The next call takes the pass up again.
+"""
+
+from collections.abc import Mapping
+
+from queen.supervisor.policy.actions import Emit, ReadDepth, ReadReports
+from queen.supervisor.policy.deploys.deploys import Deploys
+from queen.supervisor.policy.observations import QueueId, Report
+from queen.supervisor.policy.observed.depth_schedule import DepthSchedule
+from queen.supervisor.policy.observed.queue import ObservedQueue
+from queen.supervisor.policy.sizing import sizer, steps
+from queen.supervisor.policy.sizing.pool import SizedPool
+from queen.supervisor.policy.sizing.size import SizedCrew
+from queen.supervisor.policy.timing import TICK
+from queen.supervisor.policy.workers import drains, health
+from queen.supervisor.policy.workers.crew import Crew
+from queen.supervisor.policy.workers.reconcile import reconcile
+from queen.supervisor.policy.workers.report_schedule import Interest, ReportSchedule, Request
+from queen.supervisor.policy.workers.roster import Roster
+
+# Reports this fresh are not read again for a depth answer.
+FRESH_SECONDS = 0.05
+
+
+class Passes:
+    def __init__(self, deploys: Deploys, roster: Roster, depth_reads: DepthSchedule, emit: Emit) -> None:
+        self._deploys, self._roster, self._depth_reads, self._emit = deploys, roster, depth_reads, emit
+        self._report_reads, self._layout = ReportSchedule(), deploys.layout
+        self._request: Request | None = None
+        # Crews whose one sampled worker has changed.
+        self._stirred: list[Crew] = []
+        self._on_tick = False
+        # Pools whose depth this pass has asked for.
+        self._awaited: set[str] | None = None
+
+    def tick(self, *, running: bool, paused: bool, now: float) -> None:
+        self._on_tick = True
+        interests = self._interests(now) if running else []
+        request = self._report_reads.for_tick(interests, self._roster.leaving.values(), now)
+        if not self._ask(request if any(request) else None):
+            self.settle(running=running, paused=paused, now=now)
+
+    def settle(self, *, running: bool, paused: bool, now: float) -> None:
+        self._follow_layout()
+        stirred, self._stirred = self._stirred, []
+        if self._ask(self._report_reads.for_crews(stirred)):
+            return
+        if self._on_tick:
+            self._on_tick = False
+            self._kill_overdue(now)
+            self._awaited = self._read_depths(now) if running else None
+        short = None
+        if running:
+            if not self._resize(now):
+                return
+            crews = [
+                c for c in self._layout.crews.values() if len(c.staff.running) != c.size.allowed or c.outdated
+            ]
+            # Only fresh reports say which workers are the cheapest to lose.
+            surplus: list[Crew] = [crew for crew in crews if len(crew.staff.running) > crew.size.allowed]
+            if self._ask(self._report_reads.for_crews(surplus, urgent=True)):
+                return
+            crews.sort(key=lambda crew: crew.urgency(len(crew.staff.running)))
+            sizes: dict[Crew, int] = {crew: crew.size.allowed for crew in crews}
+            short = reconcile(sizes, self._roster, self._layout.config.process_limit, now)
+        self._deploys.advance(short, paused, now)
+        self._awaited = None
+        self._report_reads.end_pass()
+
+    def record_reports(self, reports: Mapping[int, Report | None], now: float) -> None:
+        assert self._request is not None
+        (crews, samples, draining), self._request = self._request, None
+        layout = self._deploys.layout
+        for worker in draining:
+            worker.crew.seen.record_report(worker.seen, reports[worker.id], now)
+        self._stirred = [crew for crew, worker in samples.items() if reports[worker.id] != worker.seen.report]
+        for crew, workers in crews.items():
+            for worker in workers:
+                crew.seen.record_report(worker.seen, reports[worker.id], now)
+            crew.seen.count([worker.seen for worker in workers], now)
+            health.check_crew(crew, workers, self._roster, layout.config.shutdown_grace, now)
+            sizer.record_observation(layout.pools[crew.settings.name], layout.crews[crew.staff], now)
+
+    def wake(self, pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, now: float) -> None:
+        """A push to a quiet queue is read at once; a busy queue's waits for the coming tick."""
+        self._depth_reads.record_push(queue.id)
+        empty = queue.depth is not None and not queue.depth.pending
+        quiet = not crew.staff.running or (empty and not pool.strategy.has_load(crew))
+        if quiet and self._wants_depth(pool, crew, queue, steps.may_grow_when_woken(pool, now)):
+            for each in self._depth_reads.early([queue.id], self._deploys.layout.config.poll_interval, now):
+                self._emit(ReadDepth(each))
+
+    def _ask(self, request: Request | None) -> bool:
+        if request is not None:
+            self._request = request
+            self._emit(ReadReports(request.ids))
+        return request is not None
+
+    def _follow_layout(self) -> None:
+        if self._layout is not self._deploys.layout:
+            self._layout = self._deploys.layout
+            self._depth_reads.keep_only(self._layout.queues)
+            for pool in self._layout.pools.values():
+                sizer.record_new_settings(pool)
+
+    def _interests(self, now: float) -> list[tuple[Crew, Interest]]:
+        rolling = self._deploys.roll.crews if self._deploys.roll else ()
+        interests: list[tuple[Crew, Interest]] = []
+        for pool in self._deploys.layout.pools.values():
+            watched = pool.watched
+            for crew in pool.crews:
+                if crew.staff in rolling or crew.outdated:
+                    interests.append((crew, "all"))
+                else:
+                    interests.append((crew, pool.strategy.wants_reports(crew, now) if watched else "none"))
+        return interests
+
+    def _kill_overdue(self, now: float) -> None:
+        grace = self._layout.config.shutdown_grace
+        for worker in self._roster.leaving.values():
+            longest = self._layout.crew_of(worker).settings.max_drain_seconds
+            if reason := drains.why_overdue(worker, grace, longest, now):
+                self._roster.kill(worker, reason, now)
+
+    def _read_depths(self, now: float) -> set[str]:
+        poll_interval = self._layout.config.poll_interval
+        reads = self._depth_reads.regular(self._layout.queues, poll_interval, now)
+        wanted: list[QueueId] = []
+        for pool in self._layout.pools.values():
+            if pool.watched:
+                may_grow = steps.may_grow_when_woken(pool, now)
+                wanted += [
+                    q.id for c in pool.crews for q in c.queues if self._wants_depth(pool, c, q, may_grow)
+                ]
+        reads += self._depth_reads.early(wanted, poll_interval, now)
+        for queue in reads:
+            self._emit(ReadDepth(queue))
+        return {queue.pool for queue in reads}
+
+    def _wants_depth(self, pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, may_grow: bool) -> bool:
+        if queue.depth is None or pool.size.paused:
+            return False
+        pushed = queue.id in self._depth_reads.pushed_to
+        return pool.strategy.wants_depth(crew, queue, pool.size.share, pushed=pushed, may_grow=may_grow)
+
+    def _resize(self, now: float) -> bool:
+        """False if it has had to ask for reports first."""
+        coordinated = self._layout.config.coordination is not None
+        # Between ticks, a pool that takes limited steps waits for every answer that is out.
+        out = {queue.pool for queue in self._depth_reads.in_flight} if self._awaited is None else ()
+        pools = [
+            pool
+            for name, pool in self._layout.pools.items()
+            # The answers to this tick's reads are a moment away, so sizing waits, unless the broker is slow.
+            if (name not in (self._awaited or ()) or now - pool.size.sized_at > 1.5 * TICK)
+            and sizer.is_ready(pool, coordinated=coordinated, answers_awaited=name in out, now=now)
+        ]
+        stale = [crew for pool in pools if pool.size.stale for crew in pool.crews]
+        if self._ask(
+            self._report_reads.for_crews([c for c in stale if c.depth_at - c.seen.counted_at > FRESH_SECONDS])
+        ):
+            return False
+        for pool in pools:
+            sizer.resize(pool, self._emit, now)
+        return True

@@ -1,0 +1,93 @@
+"""What may keep a crew from the size that it asks for, each with its reason."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from queen.supervisor.policy.sizing.pool import SizedPool
+from queen.supervisor.policy.sizing.size import BY_DEMAND, Demand, Reason, SizedCrew
+from queen.supervisor.policy.words import count
+
+PAUSED = Reason("paused", "paused")
+UNKNOWN_DEPTH = Reason("unknown_depth", "the size is kept until the broker answers")
+MEMORY = Reason("memory", "capped by the container's memory headroom; raise its memory limit", forces=True)
+LEASE = Reason(
+    "lease", "held until no job is leased, since SIGTERM may drop one; set graceful = true if it cannot"
+)
+
+
+class Ceiling(NamedTuple):
+    workers: int
+    reason: Reason
+
+
+def _queue_max(pool: SizedPool, crew: SizedCrew) -> Ceiling | None:
+    if (most := crew.limits.max) is None:
+        return None
+    return Ceiling(most, Reason("queue_max", f"capped by limits.{crew.id.name}.max = {most}", forces=True))
+
+
+# The lowest binds in every strategy, over floors and over a held shrink. Its workers go to other crews.
+CEILINGS: tuple[Callable[[SizedPool, SizedCrew], Ceiling | None], ...] = (_queue_max,)
+
+
+def ceiling_of(pool: SizedPool, crew: SizedCrew) -> Ceiling | None:
+    found = [ceiling for limit in CEILINGS if (ceiling := limit(pool, crew))]
+    return min(found, key=lambda ceiling: ceiling.workers) if found else None
+
+
+def pool_full(pool: SizedPool) -> Reason:
+    return Reason(
+        "pool_max", f"the pool is full at max_processes = {pool.settings.max_processes}", forces=True
+    )
+
+
+def held(pool: SizedPool, crew: SizedCrew) -> Reason:
+    setting = "" if pool.settings.scale_down_delay is None else " (scale_down_delay)"
+    return Reason(
+        "hold", f"held at the highest need of the last {pool.strategy.hold_seconds(crew):.3g} s{setting}"
+    )
+
+
+def why_target(
+    pool: SizedPool, crew: SizedCrew, demand: Demand, target: int, ceiling: Ceiling | None, *, full: bool
+) -> Reason:
+    settings, replicas = pool.settings, pool.size.share.replicas
+    if not pool.strategy.follows_load:
+        words = f'fixed: balance = "simple" splits processes = {settings.processes} between the queues'
+        return Reason("fixed", words, forces=True)
+    if any(queue.error for queue in crew.queues):
+        return UNKNOWN_DEPTH
+    if target >= demand.asked:
+        return _minimum(crew, target) if target > demand.asked else BY_DEMAND
+    if demand.usable is not None and demand.usable <= target:
+        return _partitions(crew)
+    if ceiling and settings.max_processes > target >= ceiling.workers:
+        return ceiling.reason
+    if full:
+        return pool_full(pool) if pool.most == settings.max_processes else MEMORY
+    if replicas > 1:
+        return Reason("share", f"this master's share, as one of {replicas}", forces=True)
+    return _partitions(crew) if pool.strategy.anticipates else BY_DEMAND
+
+
+def _minimum(crew: SizedCrew, target: int) -> Reason:
+    settings, floor = crew.settings, crew.floor
+    if floor >= target:
+        key = (
+            f"limits.{crew.id.name}.min"
+            if floor > settings.min_processes_per_queue
+            else "min_processes_per_queue"
+        )
+        return Reason("minimum", f"raised to {key} = {floor}")
+    if settings.min_processes:
+        return Reason("minimum", f"raised by its part of min_processes = {settings.min_processes}")
+    return BY_DEMAND
+
+
+def _partitions(crew: SizedCrew) -> Reason:
+    depth = crew.depth
+    if depth is None or not depth.pending:
+        return BY_DEMAND
+    usable = (depth.holding if crew.has_backlog or depth.partitions is None else depth.partitions) or 0
+    words = f"only {count(usable, 'partition')} can be worked on, one job at a time in each"
+    return Reason("partitions", f"capped by partitions: {words}; spread the jobs over more partitions")

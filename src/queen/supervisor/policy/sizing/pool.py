@@ -1,0 +1,45 @@
+"""A pool as a value: its settings, joined to its crews and to the state of its sizing."""
+
+from attrs import frozen
+
+from queen.supervisor.config.model import Pool
+from queen.supervisor.policy.sizing.size import PoolSize, SizedCrew
+from queen.supervisor.policy.sizing.strategy import Strategy
+
+
+@frozen(eq=False)
+class SizedPool:
+    settings: Pool
+    crews: tuple[SizedCrew, ...]
+    strategy: Strategy
+    size: PoolSize
+    event_driven: bool
+
+    @property
+    def elastic(self) -> bool:
+        """Whether a push can change its size, or move a worker between its crews."""
+        movable = self.strategy.anticipates and len(self.crews) > 1
+        return self.strategy.follows_load and (
+            self.settings.min_processes < self.settings.max_processes or movable
+        )
+
+    @property
+    def watched(self) -> bool:
+        """Whether the broker is watched for pushes to its queues."""
+        return (self.strategy.anticipates or self.event_driven) and self.elastic
+
+    @property
+    def allowed(self) -> int:
+        return sum(crew.size.allowed for crew in self.crews)
+
+    @property
+    def baseline(self) -> int:
+        """The workers that it runs with nothing to do."""
+        if not self.strategy.follows_load:
+            return self.settings.processes
+        return max(self.settings.min_processes, sum(crew.floor for crew in self.crews))
+
+    @property
+    def most(self) -> int:
+        ceiling, most = self.size.memory_ceiling, self.settings.max_processes
+        return most if ceiling is None else min(most, max(ceiling, self.baseline, 1))

@@ -1,0 +1,14 @@
+"""One file for each strategy."""
+
+from queen.supervisor.config.model import Pool
+from queen.supervisor.policy.sizing.strategies.fixed import Fixed
+from queen.supervisor.policy.sizing.strategies.size import BySize
+from queen.supervisor.policy.sizing.strategies.time import ByTime
+from queen.supervisor.policy.sizing.strategies.wait import Wait
+from queen.supervisor.policy.sizing.strategy import Strategy
+
+STRATEGIES: dict[str, type[Strategy]] = {"size": BySize, "time": ByTime, "wait": Wait}
+
+
+def strategy_of(pool: Pool) -> type[Strategy]:
+    return Fixed if pool.balance == "simple" else STRATEGIES[pool.strategy]

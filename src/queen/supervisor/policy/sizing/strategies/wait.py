@@ -1,0 +1,212 @@
+"""`wait`: the capacity that a crew needs so that its jobs barely wait, counted in jobs at once.
+
+*Load* is the average number of running jobs, which is the arrival rate times the runtime. A few seconds from
+now, the running jobs will be those in hand that last that long, plus those that have arrived since. Both are
+matters of chance, and a margin for it is the spare capacity worth holding: that *keeps up*. Jobs that wait all
+the same add enough capacity to clear them in time: that *catches up*. The larger of the two is the demand.
+
+A start costs a boot, so capacity is given up late, and is not moved for a shortage that chance explains.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from attrs import define
+
+from queen.supervisor.config.model import Pool
+from queen.supervisor.policy.observations import Depth, QueueId, Share
+from queen.supervisor.policy.observed.queue import ObservedQueue
+from queen.supervisor.policy.observed.reports import UNKNOWN_BOOT_SECONDS
+from queen.supervisor.policy.sizing.size import Demand, SizedCrew
+from queen.supervisor.policy.sizing.strategy import Claim, Round, Strategy, by_priority
+from queen.supervisor.policy.timing import TICK
+from queen.supervisor.policy.workers.report_schedule import Interest
+
+# The load is averaged over LONG seconds, which is steady but slow. When the SHORT average strays from it by
+# more than SURPRISE square roots, chance is no longer the explanation, and the long average is pulled along.
+LONG_SECONDS = 12.0
+SHORT_SECONDS = 0.7
+SURPRISE = 1.3
+# Spare capacity, in standard deviations of the number of jobs that will be running.
+SPARE = 1.7
+# How far ahead to look, in the times that it takes to add a worker. Less would start workers too often.
+HORIZON = 3.3
+# Forked workers boot sooner, but following the load that closely would only start and stop more of them.
+QUICKEST_BOOT_SECONDS = 0.5
+# The part of the target wait in which a backlog is cleared; noticing it and booting take the rest.
+CLEARING = 0.6
+# The fraction of a job that is not worth capacity for a whole one.
+NEGLIGIBLE = 0.2
+# A backlog this many jobs deep in each partition that holds it is waiting for those partitions, not for
+# workers, and spare ones would not help.
+DEEP_PARTITION = 3
+# With no `scale_down_delay`, a worker is kept for this many times as long as another would take to boot...
+HOLD_BOOTS = 2
+HOLD_SECONDS = (1, 30)
+# ...and the last one stays this long after the last job, so that a trickle finds it booted.
+LAST_WORKER_SECONDS = 10
+# A shortage of this many square roots of a crew's size comes and goes by itself.
+CHANCE = 2
+
+
+@define
+class Forecast:
+    load: float = 0
+    recent: float = 0
+    # Where the last observation ended: its time, and the crew's total time in jobs.
+    until: float | None = None
+    job_seconds: float = 0
+
+    def observe(self, running: float, seconds: float) -> None:
+        """On average this many jobs were running during the last `seconds`."""
+        self.recent += (running - self.recent) * -math.expm1(-seconds / SHORT_SECONDS)
+        self.load += (running - self.load) * -math.expm1(-seconds / LONG_SECONDS)
+        chance = SURPRISE * math.sqrt(self.recent)
+        self.load = min(max(self.load, self.recent - chance), self.recent + chance)
+        if self.load < 1e-3:
+            self.load = self.recent = 0
+
+    def to_keep_up(self, busy: int, runtime: float, target_wait: float, lead_seconds: float) -> int:
+        """`lead_seconds` is how long it takes to notice a shortage and boot a worker."""
+        lasting = math.exp(-HORIZON * lead_seconds / runtime)
+        old, new = busy * lasting, self.load * (1 - lasting)
+        deviation = math.sqrt(old * (1 - lasting) + new)
+        # When jobs are short beside the wait that is allowed, a little queueing does no harm.
+        urgency = min(1, max(0.25, math.sqrt(2 * runtime / target_wait)))
+        return math.ceil(old + new + SPARE * urgency * deviation - NEGLIGIBLE)
+
+    def to_catch_up(self, busy: int, waiting: int, runtime: float, target_wait: float) -> int:
+        if not waiting:
+            return busy
+        clearing = min(waiting * runtime / (CLEARING * target_wait), waiting)
+        return max(busy, 1, math.ceil(min(max(busy, self.load) + clearing, busy + waiting) - NEGLIGIBLE))
+
+
+class Wait(Strategy):
+    anticipates = True
+
+    def __init__(self) -> None:
+        self._forecasts: defaultdict[QueueId, Forecast] = defaultdict(Forecast)
+
+    def learn(self, crew: SizedCrew, share: Share, now: float) -> None:
+        if (depth := crew.depth) is None:
+            return
+        forecast, busy = self._forecasts[crew.id], _running(crew, depth, share)
+        reported = share.replicas == 1 and crew.reporting
+        until = crew.seen.counted_at if reported else now
+        if forecast.until is not None and until > forecast.until:
+            seconds, most = until - forecast.until, max(crew.size.allowed * crew.settings.concurrency, busy)
+            average = min((crew.seen.job_seconds - forecast.job_seconds) / seconds, most)
+            forecast.observe(average if reported else busy, seconds)
+        forecast.until, forecast.job_seconds = until, crew.seen.job_seconds
+
+    def demand(self, crew: SizedCrew, depth: Depth, share: Share, turn: int, now: float) -> Demand:
+        pool, alone, forecast = crew.settings, share.replicas == 1, self._forecasts[crew.id]
+        busy, runtime = _running(crew, depth, share), self.runtime(crew, share)
+        waiting = max(0, depth.pending - busy) if depth.waiting is None else depth.waiting
+        # A job that is leased elsewhere comes back if its worker has died.
+        jobs = waiting + busy or min(1, depth.pending)
+        lingering = pool.scale_down_delay is None and now - crew.active_at < LAST_WORKER_SECONDS
+        # Counts overstate a short job's runtime, as arrivals hide its end. That is safe for a real backlog. Short
+        # of one it would keep needless workers, so a fleet goes by the runtime that all its masters are told.
+        usual = runtime if alone else min(runtime, pool.default_runtime_seconds)
+        boot = (
+            max(crew.version.program.boot_seconds, QUICKEST_BOOT_SECONDS) if alone else UNKNOWN_BOOT_SECONDS
+        )
+        steady = max(
+            forecast.to_keep_up(busy, usual, pool.target_wait_seconds, TICK + boot),
+            int(lingering or jobs > 0),
+        )
+        needed = forecast.to_catch_up(
+            busy, waiting, runtime if waiting > busy else usual, pool.target_wait_seconds
+        )
+        asked = max(steady, needed)
+
+        usable = depth.partitions
+        if waiting and depth.holding is not None:
+            needed = min(needed, max(busy, depth.holding))
+            if depth.pending >= DEEP_PARTITION * depth.holding:
+                usable = depth.holding
+        wanted = max(steady, needed) if usable is None else min(max(steady, needed), usable)
+        ours = share.of(crew.workers_for(wanted), turn)
+        return Demand(
+            weight=jobs * runtime if ours else 0,
+            usable=None if usable is None else crew.workers_for(usable),
+            asked=crew.workers_for(asked),
+            needed=share.of(crew.workers_for(min(needed, wanted)), turn),
+            wanted=ours,
+        )
+
+    def total(self, pool: Pool, claims: Sequence[Claim], share: Share) -> int:
+        return sum(max(claim.demand.wanted, claim.floor) for claim in claims)
+
+    def rounds(self, claims: Sequence[Claim], *, full: bool) -> Iterator[Round]:
+        # Equal weights give a small demand all of it, and split the rest evenly between large ones.
+        even = (1.0,) * len(claims)
+        for tier in by_priority(claims):
+            yield [claims[i].demand.needed * member for i, member in enumerate(tier)], even
+            yield [claims[i].demand.wanted * member for i, member in enumerate(tier)], even
+
+    def purpose(self, crew: SizedCrew, share: Share) -> str:
+        runtime = self.runtime(crew, share)
+        # The broker's counts give only an upper bound.
+        each = f"at {'up to ' if runtime == crew.counted_runtime else ''}{runtime:.3g} s a job"
+        if crew.has_backlog:
+            return f"to start them within target_wait_seconds = {crew.settings.target_wait_seconds:g}, {each}"
+        return f"for an average of {self._forecasts[crew.id].load:.1f} busy plus spare, {each}"
+
+    def has_load(self, crew: SizedCrew) -> bool:
+        return self._forecasts[crew.id].load > 0
+
+    def remembers_load(self, crew: SizedCrew, now: float) -> bool:
+        return self.has_load(crew) or now - crew.active_at <= LAST_WORKER_SECONDS + TICK
+
+    def runtime(self, crew: SizedCrew, share: Share) -> float:
+        default, oldest = crew.settings.default_runtime_seconds, crew.seen.oldest_job_seconds
+        if share.replicas > 1:
+            return crew.counted_runtime or default
+        learned = crew.measured_runtime or crew.counted_runtime
+        # A job far older than the mean says that the jobs have changed before any of the new kind has finished.
+        return max(learned, oldest / 10) if learned else max(default, oldest)
+
+    def hold_seconds(self, crew: SizedCrew) -> float:
+        if crew.settings.scale_down_delay is not None:
+            return crew.settings.scale_down_delay
+        return min(max(HOLD_BOOTS * crew.version.program.boot_seconds, HOLD_SECONDS[0]), HOLD_SECONDS[1])
+
+    def can_do_without(self, crew: SizedCrew, demand: Demand, donors: Sequence[SizedCrew]) -> bool:
+        if any(crew.limits.priority > donor.limits.priority for donor in donors):
+            return False
+        size = crew.size.allowed
+        slight = demand.needed - size <= CHANCE * math.sqrt(size)
+        passing = self.runtime(crew, Share()) <= 2 * self.hold_seconds(crew)
+        return not crew.has_backlog or (
+            slight and passing and all(d.size.allowed <= 2 * size for d in donors)
+        )
+
+    def wants_depth(
+        self, crew: SizedCrew, queue: ObservedQueue, share: Share, *, pushed: bool, may_grow: bool
+    ) -> bool:
+        assert queue.depth is not None
+        if pushed or crew.is_backlog(queue.depth):
+            return True
+        if not crew.reporting or share.replicas > 1:
+            return queue.depth.pending > 0
+        seen = crew.seen
+        if crew.in_hand:
+            return seen.jobs_in_hand >= seen.ready_workers * crew.settings.concurrency
+        # One more read when the work ends, or the status would show finished jobs until the next poll.
+        return queue.depth.pending > 0 and seen.worked_at > queue.depth_at
+
+    def wants_reports(self, crew: SizedCrew, now: float) -> Interest:
+        decision = crew.size.decision
+        unsettled = decision.desired > decision.target or crew.is_booting
+        return "all" if unsettled or self.remembers_load(crew, now) else "sample"
+
+
+def _running(crew: SizedCrew, depth: Depth, share: Share) -> int:
+    """Masters in a fleet must reach one total, so they use only what all see: the broker's counts."""
+    if share.replicas == 1:
+        return crew.busy(share)
+    return min(depth.pending, crew.capacity * share.replicas) if depth.leased is None else depth.leased

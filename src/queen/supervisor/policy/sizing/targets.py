@@ -1,0 +1,46 @@
+"""From what has been observed of a pool to each crew's target."""
+
+import math
+
+from queen.supervisor.policy.sizing import limits
+from queen.supervisor.policy.sizing.division import divide
+from queen.supervisor.policy.sizing.pool import SizedPool
+from queen.supervisor.policy.sizing.size import Decision, Demand, SizedCrew
+from queen.supervisor.policy.sizing.strategy import Claim
+
+# A crew with no worker gets one when a depth has been unknown this long: the workers' own way to the broker
+# may be open when ours is not.
+BLIND_SECONDS = 30
+
+
+def targets(pool: SizedPool, now: float) -> list[Decision]:
+    ceilings = [limits.ceiling_of(pool, crew) for crew in pool.crews]
+    claims = [
+        Claim(_demand(pool, crew, turn, now), crew.floor, ceiling and ceiling.workers, crew.limits.priority)
+        for turn, (crew, ceiling) in enumerate(zip(pool.crews, ceilings, strict=True))
+    ]
+    most = pool.most
+    counts = divide(pool.strategy, pool.settings, claims, most, pool.size.share)
+    full = sum(counts) >= most
+    return [
+        Decision(
+            claim.demand,
+            target,
+            target,
+            limits.why_target(pool, crew, claim.demand, target, ceiling, full=full),
+        )
+        for crew, claim, ceiling, target in zip(pool.crews, claims, ceilings, counts, strict=True)
+    ]
+
+
+def _demand(pool: SizedPool, crew: SizedCrew, turn: int, now: float) -> Demand:
+    depth = crew.depth
+    demand = pool.strategy.demand(crew, depth, pool.size.share, turn, now) if depth else Demand(usable=0)
+    failing = [queue for queue in crew.queues if queue.error]
+    if not (failing and pool.strategy.follows_load):
+        return demand
+    # One unknown queue stops a whole crew from shrinking, since any of its workers may be on it.
+    blind = any(
+        queue.depth_at == -math.inf or now - queue.failing_since >= BLIND_SECONDS for queue in failing
+    )
+    return Demand(usable=0, kept=max(crew.size.decision.desired, int(blind), demand.wanted))

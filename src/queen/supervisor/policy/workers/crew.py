@@ -1,0 +1,199 @@
+"""A crew is a set of interchangeable workers. It serves one queue or, under `balance = "off"`, all of a pool's.
+
+`Crew` is a value that joins the settings in force to the parts that hold state. `roster.py` alone writes
+`Worker` and `Staff`.
+"""
+
+import math
+from collections import Counter
+from functools import reduce
+from operator import add
+from typing import Literal
+
+from attrs import define, field, frozen
+
+from queen.supervisor.config.model import Pool
+from queen.supervisor.policy.actions import Level, Note, about
+from queen.supervisor.policy.launch import Launch
+from queen.supervisor.policy.observations import Depth, QueueId, Share
+from queen.supervisor.policy.observed.queue import ObservedQueue
+from queen.supervisor.policy.observed.reports import ObservedCrew, ObservedProgram, ObservedWorker
+from queen.supervisor.policy.workers.circuit import Circuit
+
+DrainCause = Literal["scale_down", "restart", "age", "memory", "frozen", "pause", "terminate"]
+
+
+@frozen(eq=False)
+class Version:
+    """One launch of one deploy, with what its workers have shown. A roll leaves the old one untouched."""
+
+    number: int
+    launch: Launch
+    # Slots of `process_limit` for each worker.
+    cost: int
+    program: ObservedProgram = field(factory=ObservedProgram)
+    circuit: Circuit = field(factory=Circuit)
+
+    def outdates(self, other: "Version") -> bool:
+        """A worker from a restart that was dropped is as good as the old ones, if its launch is the same."""
+        return other is not self and (
+            other.number < self.number or (other.launch, other.cost) != (self.launch, self.cost)
+        )
+
+
+@define(eq=False)
+class Worker:
+    id: int
+    # As it was at the start: settings may be reloaded under a worker.
+    crew: "Crew" = field(repr=False)
+    seen: ObservedWorker
+    started_at: float
+    pid: int | None = None
+    drain_cause: DrainCause | None = None
+    drained_at: float = math.inf
+    # Set by pause and terminate: no job extends a drain past this.
+    cutoff: float = math.inf
+    killed_at: float | None = None
+
+    def leaving_order(self) -> tuple[int, bool, int]:
+        """Sorts the worker that is cheapest to lose first: fewest jobs in hand, not yet booted, newest."""
+        return self.seen.in_hand, self.seen.idle, -self.id
+
+    def note(self, level: Level, event: str, message: str, **fields: object) -> Note:
+        return about(self.crew.id, level, event, message, pid=self.pid, **fields)
+
+
+@define(eq=False)
+class Staff:
+    running: dict[int, Worker] = field(factory=dict)
+    draining: dict[int, Worker] = field(factory=dict)
+    versions: Counter[Version] = field(factory=Counter)
+    shrank_at: float = -math.inf
+    # Places left by workers that did not crash: filling them does not wait for the circuit.
+    clean_vacancies: int = 0
+    # For each worker that left at once for no known reason, when its place may be filled.
+    cooling: list[float] = field(factory=list)
+    short_of_slots: bool = False
+    stalled: tuple[Worker, ...] = ()
+
+    last_incident: str | None = None
+    starts: int = 0
+    forced_kills: int = 0
+    exits: Counter[str] = field(factory=Counter)
+
+
+@frozen(eq=False)
+class Crew:
+    settings: Pool
+    queues: tuple[ObservedQueue, ...]
+    version: Version
+    seen: ObservedCrew
+    staff: Staff
+
+    @property
+    def id(self) -> QueueId:
+        """The queue under which it is listed."""
+        return self.queues[0].id
+
+    # Its workers.
+
+    @property
+    def reporting(self) -> bool:
+        return self.version.program.reporting
+
+    @property
+    def graceful(self) -> bool:
+        """Whether its workers finish the job in hand on SIGTERM."""
+        return self.version.launch.laravel or self.settings.graceful or self.reporting
+
+    @property
+    def is_booting(self) -> bool:
+        running = self.staff.running
+        return bool(running) and not next(reversed(running.values())).seen.proven
+
+    @property
+    def outdated(self) -> int:
+        """How many run a version that is no longer the current one."""
+        versions = self.staff.versions
+        if versions.get(self.version, 0) == len(self.staff.running):
+            return 0
+        return sum(workers for version, workers in versions.items() if self.version.outdates(version))
+
+    def is_outdated(self, worker: Worker) -> bool:
+        return self.version.outdates(worker.crew.version)
+
+    def split(self) -> tuple[list[Worker], list[Worker]]:
+        """Its running workers: the outdated ones, and the current ones."""
+        old = {version for version in self.staff.versions if self.version.outdates(version)}
+        workers = self.staff.running.values()
+        return [w for w in workers if w.crew.version in old], [
+            w for w in workers if w.crew.version not in old
+        ]
+
+    # Its capacity, in jobs at once.
+
+    @property
+    def capacity(self) -> int:
+        return len(self.staff.running) * self.settings.concurrency
+
+    def workers_for(self, jobs_at_once: int) -> int:
+        return -(-jobs_at_once // self.settings.concurrency)
+
+    @property
+    def in_hand(self) -> int:
+        """The jobs that its workers report."""
+        return min(self.seen.jobs_in_hand, self.capacity)
+
+    def busy(self, share: Share) -> int:
+        """The jobs that it runs: what workers report, else this master's part of the leases."""
+        depth = self.depth
+        if self.reporting or depth is None:
+            return self.in_hand
+        return min(self.capacity, share.of(depth.pending if depth.leased is None else depth.leased))
+
+    # Its queues, taken together.
+
+    @property
+    def depth(self) -> Depth | None:
+        """Of those whose depth is known."""
+        if len(self.queues) == 1:
+            return self.queues[0].depth
+        known = [queue.depth for queue in self.queues if queue.depth]
+        return reduce(add, known) if known else None
+
+    @property
+    def depth_at(self) -> float:
+        return max(queue.depth_at for queue in self.queues)
+
+    @property
+    def has_backlog(self) -> bool:
+        return self.is_backlog(self.depth)
+
+    def is_backlog(self, depth: Depth | None) -> bool:
+        if depth is None:
+            return False
+        return depth.pending > self.capacity if depth.waiting is None else depth.waiting > 0
+
+    @property
+    def active_at(self) -> float:
+        """When it was last known to have a job."""
+        return max(self.seen.worked_at, *(queue.active_at for queue in self.queues))
+
+    @property
+    def claimable_since(self) -> float:
+        """Since when a job has been free. Without reports, any job that runs excuses all the workers."""
+        since = min(queue.claimable_since for queue in self.queues)
+        return since if self.reporting else max(since, *(queue.served_at for queue in self.queues))
+
+    @property
+    def measured_runtime(self) -> float | None:
+        return self.seen.runtime.mean or _mean([queue.telemetry_runtime for queue in self.queues])
+
+    @property
+    def counted_runtime(self) -> float | None:
+        return _mean([queue.counted_runtime.mean for queue in self.queues])
+
+
+def _mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value]
+    return sum(known) / len(known) if known else None

@@ -1,0 +1,78 @@
+"""Workers that are alive but unwell, as seen from outside, and those that are well again.
+
+An outdated worker is not held to `memory` or `max_time`: they may be new, and its successor is on the way.
+"""
+
+from collections.abc import Iterable
+
+from queen.supervisor.policy.workers.crew import Crew, Worker
+from queen.supervisor.policy.workers.roster import Roster
+
+MIB = 2**20
+# A worker enforces its own timeout; we step in only when it has clearly failed to.
+FROZEN_MARGIN_SECONDS = 10
+# Upstream's readers use the same minute for a worker whose pops fail.
+STALL_SECONDS = 60
+# Recycling by age is spread over the last part of `max_time`. Multiples of the golden ratio spread evenly.
+AGE_SPREAD = 0.15
+GOLDEN = 0.6180339887
+
+
+def check_crew(crew: Crew, just_read: Iterable[Worker], roster: Roster, grace: int, now: float) -> None:
+    settings, workers = crew.settings, crew.staff.running.values()
+    if crew.version.circuit.failures and any(_shows_recovery(crew, worker, now) for worker in workers):
+        roster.record_recovery(crew)
+    for worker in just_read:
+        if now - worker.seen.since > 1 and (reason := why_frozen(worker, grace)):
+            roster.kill(worker, reason, now)
+    if settings.max_time and (crew.graceful or (crew.depth and not crew.depth.may_be_leased)):
+        for worker in crew.split()[1]:
+            # Workers that started together would otherwise all reach `max_time` together.
+            if (age := now - worker.started_at) >= settings.max_time * (
+                1 - AGE_SPREAD * (worker.id * GOLDEN % 1)
+            ):
+                roster.recycle(worker, "age", f"{age:.0f} s old, near max_time ({settings.max_time} s)", now)
+    roster.record_stalled(crew, _stalled(crew, now))
+
+
+def check_memory(crew: Crew, worker: Worker, roster: Roster, now: float) -> None:
+    """`memory` limits what a worker allocates; its resident size also holds the interpreter and libraries."""
+    memory, resident = crew.settings.memory, worker.seen.resident_bytes or 0
+    if worker.drain_cause or crew.is_outdated(worker) or memory is None:
+        return
+    if resident > max(2 * memory, memory + 64) * MIB:
+        roster.recycle(
+            worker, "memory", f"{resident // MIB} MiB resident, far past memory ({memory} MiB)", now
+        )
+
+
+def why_frozen(worker: Worker, grace: int) -> str | None:
+    """Only time up to the last good read counts: a report that cannot be read says nothing of the worker."""
+    report, stuck = worker.seen.report, worker.seen.read_at - worker.seen.since
+    if report is None:
+        return None
+    if report.activity == "busy":
+        limit = worker.crew.settings.timeout if report.timeout is None else report.timeout
+        if limit and stuck > limit + FROZEN_MARGIN_SECONDS:
+            return f"frozen: in one job for {stuck:.0f} s, past its timeout of {limit:g} s"
+    elif report.activity == "stopping" and stuck > grace:
+        return f"frozen: exiting for {stuck:.0f} s, past shutdown_grace ({grace} s)"
+    return None
+
+
+def _shows_recovery(crew: Crew, worker: Worker, now: float) -> bool:
+    circuit = crew.version.circuit
+    stable = worker.seen.jobs > 0 or now - worker.started_at >= crew.settings.stable_after
+    return stable and worker.started_at >= circuit.crashed_at and circuit.heeds(worker.id)
+
+
+def _stalled(crew: Crew, now: float) -> tuple[Worker, ...]:
+    """Those that have left a free job lying for a minute. Unknown depth never counts as a free job."""
+    before = now - STALL_SECONDS - (crew.settings.sleep + crew.settings.rest)
+    if crew.claimable_since > before:
+        return ()
+    return tuple(
+        worker
+        for worker in crew.staff.running.values()
+        if not worker.seen.in_hand and max(worker.seen.since, worker.started_at) <= before
+    )

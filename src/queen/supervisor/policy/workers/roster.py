@@ -1,0 +1,187 @@
+"""Who is running and who is leaving: every change to that, and the slots it takes, goes through here."""
+
+import itertools
+from collections.abc import Iterable
+
+from queen.supervisor.policy.actions import Drain, Emit, Kill, Start, about
+from queen.supervisor.policy.observations import Exit
+from queen.supervisor.policy.observed.reports import ObservedWorker
+from queen.supervisor.policy.words import count
+from queen.supervisor.policy.workers import exits
+from queen.supervisor.policy.workers.crew import Crew, DrainCause, Worker
+
+KILL_AGAIN_SECONDS = 1
+
+
+class Roster:
+    def __init__(self, emit: Emit) -> None:
+        self.workers: dict[int, Worker] = {}
+        self.leaving: dict[int, Worker] = {}
+        # Those that have exited while their process group may still have members.
+        self.lingering: dict[int, Worker] = {}
+        # Slots of `process_limit`: workers, their helpers, and helpers that have outlived their worker.
+        self.used = 0
+        self._emit, self._ids = emit, itertools.count(1)
+
+    # Starting.
+
+    def fill(self, crew: Crew, missing: int, process_limit: int, now: float) -> bool:
+        """Start as many as the restart circuit allows. False if it had to stop for lack of a slot."""
+        staff, circuit = crew.staff, crew.version.circuit
+        staff.cooling = [until for until in staff.cooling if until > now]
+        missing -= len(staff.cooling)
+        staff.clean_vacancies = max(0, min(staff.clean_vacancies, missing))
+        for _ in range(missing):
+            if not (staff.clean_vacancies or circuit.admits(now)):
+                break
+            if self.used + crew.version.cost > process_limit:
+                return False
+            worker = self._start(crew, now)
+            if staff.clean_vacancies:
+                staff.clean_vacancies -= 1
+            else:
+                circuit.started(worker.id)
+        return True
+
+    def record_shortage(self, crew: Crew, short_of_slots: bool) -> None:
+        crew.staff.short_of_slots = short_of_slots
+
+    def record_start(self, worker: Worker, pid: int, now: float) -> None:
+        worker.pid, worker.started_at = pid, now
+
+    def withdraw(self, worker: Worker, now: float) -> None:
+        """A start that was never attempted."""
+        self.remove(worker, now)
+        self.release_helper(worker.id)
+        worker.crew.version.circuit.released(worker.id)
+        worker.crew.staff.starts -= 1
+
+    # Making workers leave.
+
+    def drain(self, worker: Worker, cause: DrainCause, now: float) -> None:
+        self._set_aside(worker, cause, now)
+        self._emit(Drain(worker.id))
+
+    def drain_cheapest(self, workers: Iterable[Worker], count: int, cause: DrainCause, now: float) -> None:
+        for worker in sorted(workers, key=Worker.leaving_order)[: max(0, count)]:
+            self.drain(worker, cause, now)
+
+    def stop(self, workers: Iterable[Worker], cause: DrainCause, grace: int, now: float) -> None:
+        for worker in list(workers):
+            circuit = worker.crew.version.circuit
+            if circuit.probe == worker.id:
+                circuit.reset()
+            if worker.drain_cause is None:
+                self.drain(worker, cause, now)
+            elif cause == "terminate":
+                self._emit(Drain(worker.id))
+            worker.cutoff, worker.crew.staff.clean_vacancies = min(worker.cutoff, now + grace), 0
+
+    def recycle(self, worker: Worker, cause: DrainCause, reason: str, now: float) -> None:
+        routine = cause == "age"
+        self._emit(
+            worker.note("info" if routine else "warn", "recycle", f"recycling worker: {reason}", cause=cause)
+        )
+        self.drain(worker, cause, now)
+        worker.crew.staff.clean_vacancies += 1
+        if not routine:
+            worker.crew.staff.last_incident = f"worker {worker.pid} was recycled: {reason}"
+
+    def kill(self, worker: Worker, reason: str, now: float) -> None:
+        if worker.drain_cause is None:
+            self._set_aside(worker, "frozen", now)
+        if worker.killed_at is None:
+            worker.crew.staff.forced_kills += 1
+            worker.crew.staff.last_incident = f"worker {worker.pid} was killed: {reason}"
+            self._emit(
+                worker.note("error", "forced_kill", f"killing worker: {reason}", cause=worker.drain_cause)
+            )
+        elif now - worker.killed_at < KILL_AGAIN_SECONDS:
+            return
+        worker.killed_at = now
+        self._emit(Kill(worker.id))
+
+    # What became of them.
+
+    def remove(self, worker: Worker, now: float) -> None:
+        """Its own slot is free from now; a helper's is not until `release_helper`."""
+        if worker.drain_cause is None:
+            self._unlist(worker, now)
+        else:
+            del worker.crew.staff.draining[worker.id], self.leaving[worker.id]
+        self.lingering[worker.id] = self.workers.pop(worker.id)
+        self.used -= 1
+
+    def release_helper(self, worker: int) -> None:
+        self.used -= self.lingering.pop(worker).crew.version.cost - 1
+
+    def count_exit(self, worker: Worker, cause: str) -> None:
+        worker.crew.staff.exits[cause] += 1
+
+    def record_drained(self, worker: Worker, exit: Exit) -> None:
+        cause = exits.name_drained(worker, exit)
+        self.count_exit(worker, cause)
+        self._emit(worker.note("info", "exit", f"worker left with {exit}", cause=cause))
+
+    def record_exit(self, crew: Crew, worker: Worker, what: str, cause: exits.Cause, now: float) -> None:
+        """Apply a running worker's end to the restart circuit, and to how soon its place is filled."""
+        staff, circuit, message = crew.staff, crew.version.circuit, f"worker {what} {cause.words}"
+        self.count_exit(worker, cause.name)
+        match cause.effect:
+            case "crash":
+                if circuit.heeds(worker.id):
+                    circuit.crashed(crew.settings, now)
+                staff.last_incident = f"a worker {what}"
+                setting = "restart_backoff_max" if circuit.open else "restart_backoff"
+                delay = max(0, circuit.retry_at - now)
+                message += f" ({circuit.failures} in a row); next start in {delay:.0f} s ({setting})"
+            case "spaced":
+                staff.cooling.append(worker.started_at + exits.INSTANT_SECONDS)
+            case "neutral":
+                staff.clean_vacancies += circuit.probe != worker.id
+            case "sound":
+                staff.clean_vacancies += 1
+                if circuit.heeds(worker.id):
+                    circuit.reset()
+        worker.crew.version.circuit.released(worker.id)
+        self._emit(worker.note(cause.level, "exit", message, cause=cause.name))
+
+    def record_recovery(self, crew: Crew) -> None:
+        crew.version.circuit.reset()
+        self._emit(about(crew.id, "info", "recovered", "workers are stable again"))
+
+    def record_stalled(self, crew: Crew, stalled: tuple[Worker, ...]) -> None:
+        before, crew.staff.stalled = crew.staff.stalled, stalled
+        if stalled and not before:
+            message = (
+                f"not consuming: {count(len(stalled), 'worker')} took no job for a minute "
+                "while jobs were free; check that they reach the broker with this queue and consumer_group"
+            )
+            self._emit(about(crew.id, "warn", "not_consuming", message, pids=[w.pid for w in stalled]))
+        elif before and not stalled and crew.depth:
+            self._emit(about(crew.id, "info", "consuming", "no free job is left waiting any more"))
+
+    def _start(self, crew: Crew, now: float) -> Worker:
+        worker = Worker(next(self._ids), crew, ObservedWorker(crew.version.program), now)
+        crew.staff.running[worker.id] = self.workers[worker.id] = worker
+        crew.staff.versions[crew.version] += 1
+        crew.staff.starts += 1
+        self.used += crew.version.cost
+        self._emit(Start(worker.id, crew.version.launch, crew.id))
+        return worker
+
+    def _set_aside(self, worker: Worker, cause: DrainCause, now: float) -> None:
+        self._unlist(worker, now)
+        worker.drain_cause, worker.drained_at = cause, now
+        worker.crew.version.circuit.released(worker.id)
+        worker.crew.staff.draining[worker.id] = self.leaving[worker.id] = worker
+
+    def _unlist(self, worker: Worker, now: float) -> None:
+        staff, version = worker.crew.staff, worker.crew.version
+        del staff.running[worker.id]
+        staff.shrank_at = now
+        staff.versions[version] -= 1
+        if not staff.versions[version]:
+            del staff.versions[version]
+        if staff.stalled:
+            staff.stalled = tuple(other for other in staff.stalled if other is not worker)
