@@ -7,6 +7,7 @@ import io
 import re
 import signal
 import subprocess
+import sys
 
 from queen import Queen
 
@@ -136,6 +137,15 @@ class CommandTests(Case):
 
         broker.send_signal(signal.SIGINT)
         self.assertEqual((broker.wait(30), broker.stderr.read()), (0, ""))
+
+    def test_without_its_parser_it_says_in_one_line_what_to_install(self):
+        program = (
+            "import sys; sys.modules['httptools'] = None; import queen.supervisor.dev.main as m; m.main()"
+        )
+        for command in "broker", "demo":
+            ran = subprocess.run([sys.executable, "-c", program, command], capture_output=True, text=True)
+            self.assertEqual(ran.returncode, 1)
+            self.assertRegex(ran.stderr, r"\Aqueen-dev: .*pip install httptools\n\Z")
 
     def test_a_bad_port_is_wrong_usage(self):
         broker = self.start("70000")

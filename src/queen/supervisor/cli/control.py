@@ -5,7 +5,7 @@ import time
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.output import Failure, plain, say
 from queen.supervisor.cli.target import state_directory
-from queen.supervisor.control.client import CommandFailed, NoSocket, call
+from queen.supervisor.control.client import NoSocket, call
 from queen.supervisor.state.directory import StateDirectory
 
 ANSWER_SECONDS = 10
@@ -25,8 +25,6 @@ def _send(directory: StateDirectory, arguments: Arguments) -> str:
     try:
         fields = {"instance": arguments.instance, "pool": pool}
         return call(directory, arguments.command.title(), fields, ANSWER_SECONDS)
-    except CommandFailed as error:
-        raise Failure(error) from None
     except NoSocket:
         if pool is not None:
             raise without_socket(directory, f"{arguments.command} a single pool") from None

@@ -19,8 +19,6 @@ def run(arguments: Arguments) -> int:
     fields: dict[str, object] = {field: getattr(arguments, name, None) for field, name in names.items()}
     try:
         say(plain(call(directory, arguments.command.title(), fields, None, Progress(directory).show)))
-    except CommandFailed as error:
-        raise Failure(error) from None
     except NoSocket:
         raise without_socket(directory, arguments.command) from None
     return 0

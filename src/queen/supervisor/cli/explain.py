@@ -6,7 +6,7 @@ from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.control import ANSWER_SECONDS, without_socket
 from queen.supervisor.cli.output import Failure, plain, say
 from queen.supervisor.cli.target import state_directory
-from queen.supervisor.control.client import CommandFailed, NoSocket, call
+from queen.supervisor.control.client import NoSocket, call
 from queen.supervisor.state.documents import Document
 
 
@@ -14,8 +14,6 @@ def run(arguments: Arguments) -> int:
     directory = state_directory(arguments)
     try:
         status = json.loads(call(directory, "Status", {}, ANSWER_SECONDS))
-    except CommandFailed as error:
-        raise Failure(error) from None
     except NoSocket:
         raise without_socket(directory, "explain itself") from None
     lanes = [

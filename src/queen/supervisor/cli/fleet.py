@@ -1,12 +1,11 @@
 """queen-ctl status --fleet: through the local master, or from the broker itself when there is none."""
 
 import json
-from contextlib import suppress
 
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.output import Failure, duration, say, table
 from queen.supervisor.cli.target import configuration, state_directory
-from queen.supervisor.control.client import CommandFailed, NoSocket, call
+from queen.supervisor.control.client import NoSocket, call
 from queen.supervisor.state.directory import StateError
 from queen.supervisor.state.documents import Document
 
@@ -14,20 +13,12 @@ ANSWER_SECONDS = 60
 
 
 def show_fleet(arguments: Arguments) -> int:
-    instances = _from_master(arguments)
-    if instances is None:
+    try:
+        instances = json.loads(call(state_directory(arguments), "Fleet", {}, ANSWER_SECONDS))
+    except (NoSocket, StateError):
         instances = _from_broker(arguments)
     say(json.dumps({"instances": instances}) if arguments.json else _render(instances))
     return 0
-
-
-def _from_master(arguments: Arguments) -> list[Document] | None:
-    with suppress(NoSocket, StateError):
-        try:
-            return list(json.loads(call(state_directory(arguments), "Fleet", {}, ANSWER_SECONDS)))
-        except CommandFailed as error:
-            raise Failure(error) from None
-    return None
 
 
 def _from_broker(arguments: Arguments) -> list[Document]:

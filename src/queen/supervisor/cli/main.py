@@ -5,6 +5,7 @@ import sys
 
 from queen.supervisor.cli.arguments import parse_arguments
 from queen.supervisor.cli.output import Failure, complain
+from queen.supervisor.control.client import CommandFailed
 from queen.supervisor.state.directory import StateError
 
 MODULES = {"pause": "control", "continue": "control", "terminate": "control"}
@@ -17,7 +18,7 @@ def main() -> None:
     try:
         code = __import__(name, fromlist=["run"]).run(arguments)
         sys.stdout.flush()
-    except (Failure, StateError) as error:
+    except (Failure, CommandFailed, StateError) as error:
         code = complain(str(error))
     except BrokenPipeError:
         code = 1

@@ -1,7 +1,9 @@
 """`queen-dev`: tools for trying the supervisor without a real broker."""
 
 import argparse
+import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 
 from queen.supervisor import __version__
 
@@ -10,8 +12,16 @@ DEFAULT_PORT = 6632
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
-    status: int = arguments.run(arguments)
-    return status
+    if find_spec("httptools") is None:
+        sys.exit("queen-dev: the development broker needs an HTTP parser: pip install httptools")
+    # Imported late, so that --help and usage errors do not wait for Twisted.
+    if arguments.command == "demo":
+        from queen.supervisor.dev.demo.show import run
+
+        return run(keep=arguments.keep)
+    from queen.supervisor.dev.broker import serve
+
+    return serve(arguments.port)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -19,7 +29,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="queen-dev", description="Try the supervisor without a real broker."
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
 
     broker = commands.add_parser(
         "broker",
@@ -33,7 +43,6 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="0 picks a free port (default: %(default)s)",
     )
-    broker.set_defaults(run=_broker)
 
     demo = commands.add_parser(
         "demo",
@@ -43,7 +52,6 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument(
         "--keep", action="store_true", help="repeat the load until Ctrl-C, to try the dashboard"
     )
-    demo.set_defaults(run=_demo)
     return parser
 
 
@@ -51,16 +59,3 @@ def _port(text: str) -> int:
     if not text.isdecimal() or int(text) > 65535:
         raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
     return int(text)
-
-
-def _broker(arguments: argparse.Namespace) -> int:
-    # Imported late, so that --help and usage errors do not wait for Twisted.
-    from queen.supervisor.dev.broker import serve
-
-    return serve(arguments.port)
-
-
-def _demo(arguments: argparse.Namespace) -> int:
-    from queen.supervisor.dev.demo.show import run
-
-    return run(keep=arguments.keep)
