@@ -56,6 +56,16 @@ class DepthTests(SynchronousTestCase):
             parsed({"pending": 5, "partitionsPending": 0, "ready": 6, "partitions": []}), Depth(5)
         )
 
+    def test_an_array_or_object_in_place_of_a_count_is_refused_by_name(self):
+        for key in KEYS[:-1]:
+            for value in ([[]], {"secret": 1}):
+                refusal = self.assertRaises(Unanswered, parsed, {"pending": 5, key: value})
+                self.assertEqual(str(refusal), f"the answer holds no valid {key} count")
+
+    def test_other_optional_values_of_the_wrong_type_are_left_out(self):
+        body = {"pending": 5, "ready": "3", "processing": 1.5, "partitionsPending": True, "partitions": [[]]}
+        self.assertEqual(parsed(body), Depth(5))
+
     @given(st.dictionaries(st.sampled_from(KEYS), st.integers(-1, 9) | json_values) | st.binary())
     def test_any_answer_is_refused_or_consistent(self, body):
         with contextlib.suppress(Unanswered):

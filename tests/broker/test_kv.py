@@ -19,7 +19,9 @@ class AnswerTests(SynchronousTestCase):
     def test_a_value_is_written_listed_and_deleted(self):
         store = Store()
         _, listed = self.successResultOf(kv.call(store, [PUT, LIST]))
-        self.assertEqual(listed.rows, [kv.Row("key", {"a": 1})])
+        self.assertEqual(
+            [(row.key, json.loads(bytes(row.value))) for row in listed.rows], [("key", {"a": 1})]
+        )
         _, listed = self.successResultOf(kv.call(store, [DELETE, LIST]))
         self.assertEqual(listed.rows, [])
 
@@ -53,6 +55,11 @@ class PagingTests(SynchronousTestCase):
 
     def test_a_long_listing_is_cut_short(self):
         self.assertEqual(self.listed("abcdefghijklmnop", 7), list("abcdefg"))
+
+    def test_a_page_longer_than_was_asked_for_is_cut(self):
+        first = kv.Result(rows=[kv.Row(key) for key in "abcdefgh"])
+        rows = self.successResultOf(kv.remaining_rows(Store(), LIST, first, 4, 100))
+        self.assertEqual([row.key for row in rows], list("abcd"))
 
     def test_a_group_that_a_page_cuts_is_read_again_whole(self):
         keys = ["a1", "a2", "a3", "b1", "b2", "b3"]

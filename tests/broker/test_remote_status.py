@@ -1,7 +1,9 @@
 import base64
 import json
 import time
+from collections import namedtuple
 
+import msgspec
 from twisted.internet.defer import Deferred
 from twisted.trial.unittest import SynchronousTestCase
 
@@ -14,6 +16,7 @@ SETTINGS = RemoteStatus(
     connection=Connection(urls=("http://queen.test",)), namespace="space", key="shop", interval=3, ttl=300
 )
 ME = "a" * 32
+Row = namedtuple("Row", "key value")
 
 
 def status(instance=ME, **changes):
@@ -21,7 +24,20 @@ def status(instance=ME, **changes):
 
 
 def rows(document):
-    return [kv.Row(each["key"], each["value"]) for each in remote_status.operations_for(document, SETTINGS)]
+    return [Row(each["key"], each["value"]) for each in remote_status.operations_for(document, SETTINGS)]
+
+
+def in_one_chunk(document):
+    content, (head, chunk, *_) = json.dumps(document).encode(), rows(document)
+    return [
+        Row(head.key, head.value | {"chunks": 1, "bytes": len(content)}),
+        Row(chunk.key, chunk.value | {"data": base64.b64encode(content).decode()}),
+    ]
+
+
+def statuses_in(rows):
+    listed = [kv.Row(key, msgspec.Raw(json.dumps(value))) for key, value in rows]
+    return remote_status.statuses_in(listed, "shop")
 
 
 class WritingTests(SynchronousTestCase):
@@ -62,8 +78,12 @@ class WritingTests(SynchronousTestCase):
 class ReadingTests(SynchronousTestCase):
     def test_a_chunk_left_by_a_larger_document_is_ignored(self):
         leftover = rows(status(padding="x" * 50_000))[2]
-        [found] = remote_status.statuses_in([*rows(status(hostname="new")), leftover], "shop")
+        [found] = statuses_in([*rows(status(hostname="new")), leftover])
         self.assertEqual(found["hostname"], "new")
+
+    def test_a_chunk_may_have_any_size_within_the_limit_of_the_whole(self):
+        [found] = statuses_in(in_one_chunk(status(padding="x" * 50_000)))
+        self.assertEqual(len(found["padding"]), 50_000)
 
     def test_what_is_torn_misfiled_or_not_a_masters_is_left_out(self):
         head, chunk = rows(status())
@@ -71,16 +91,18 @@ class ReadingTests(SynchronousTestCase):
             [head],
             [chunk],
             [head, rows(status())[1]],
-            [head, kv.Row(chunk.key, chunk.value | {"data": "!"})],
-            [head, kv.Row(chunk.key, None)],
-            [kv.Row(head.key, head.value | {"bytes": 1}), chunk],
-            [kv.Row(head.key, head.value | {"chunks": 10**9}), chunk],
-            [kv.Row(head.key, head.value | {"format": "other"}), chunk],
-            [kv.Row(head.key, "text"), chunk],
-            [kv.Row(row.key.replace(ME, "b" * 32), row.value) for row in (head, chunk)],
+            [head, Row(chunk.key, chunk.value | {"data": "!"})],
+            [head, Row(chunk.key, None)],
+            [Row(head.key, head.value | {"bytes": 1}), chunk],
+            [Row(head.key, head.value | {"chunks": 10**9}), chunk],
+            [Row(head.key, head.value | {"format": "other"}), chunk],
+            [Row(head.key, "text"), chunk],
+            [Row(head.key, head.value | {"write": [[]]}), Row(chunk.key, chunk.value | {"write": [[]]})],
+            in_one_chunk(status(padding="x" * remote_status.MOST_CHUNKS * remote_status.CHUNK_BYTES)),
+            [Row(row.key.replace(ME, "b" * 32), row.value) for row in (head, chunk)],
             rows(status(schema="queen.consumer.status/v1")),
         ]:
-            found = remote_status.statuses_in([*spoiled, *rows(status("c" * 32))], "shop")
+            found = statuses_in([*spoiled, *rows(status("c" * 32))])
             self.assertEqual([each["instance_id"] for each in found], ["c" * 32])
 
     def test_no_master_is_lost_by_publishing_between_two_pages(self):

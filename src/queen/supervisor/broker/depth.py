@@ -2,22 +2,24 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import quote
 
 import msgspec
 from attrs import frozen
 
+from queen.supervisor.broker.answers import decode_or_none
 from queen.supervisor.broker.client import Rejected, Request
 from queen.supervisor.broker.http import Answer, Unanswered
+from queen.supervisor.broker.watch import MOST_ENTRIES
 from queen.supervisor.policy.observations import EMPTY, Depth
 
 BODY_BYTES = 16 * 2**20
 LARGEST = 2**63 - 1
-# The watch cannot take more.
-MOST_NAMES = 1024
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=LARGEST)]
+# An optional figure that is not a count is left out. An array or an object in its place is refused.
+Scalar = int | float | str | bool | None
 
 
 class _Row(msgspec.Struct, gc=False):
@@ -28,11 +30,10 @@ class _Row(msgspec.Struct, gc=False):
 class _Body(msgspec.Struct, rename="camel"):
     pending: Count | None = None
     effective_pending: Count | None = None
-    # The rest is optional, so a shape that we do not know is left out rather than refused.
-    processing: Any = None
-    ready: Any = None
-    effective_ready: Any = None
-    partitions_pending: Any = None
+    processing: Scalar = None
+    ready: Scalar = None
+    effective_ready: Scalar = None
+    partitions_pending: Scalar = None
     partitions: msgspec.Raw = msgspec.Raw(b"null")
 
 
@@ -55,14 +56,16 @@ def depth_request(queue: str, group: str) -> Request[Reading]:
 
 def parse_depth(answer: Answer) -> Reading:
     # Any other 404 may come from a proxy or a wrong base path, and says nothing about the queue.
-    if answer.status == 404 and _decoded(answer.body, _Error) == _Error("Queue not found"):
+    if answer.status == 404 and decode_or_none(answer.body, _Error) == _Error("Queue not found"):
         return Reading(EMPTY, ())
     if not 200 <= answer.status < 300:
         raise Rejected(answer.status)
-    body = _decoded(answer.body, _Body)
-    pending = (
-        None if body is None else body.pending if body.effective_pending is None else body.effective_pending
-    )
+    try:
+        body = msgspec.json.decode(answer.body, type=_Body)
+    except (ValueError, RecursionError) as error:
+        field = str(error).partition(" - at `$.")[2].rstrip("`")
+        raise Unanswered(f"the answer holds no valid {field or 'pending'} count") from None
+    pending = body.pending if body.effective_pending is None else body.effective_pending
     if pending is None:
         raise Unanswered("the answer holds no valid pending count")
 
@@ -71,21 +74,14 @@ def parse_depth(answer: Answer) -> Reading:
     waiting = _count(body.ready if body.effective_ready is None else body.effective_ready, 0, pending)
     if waiting is None and processing is not None:
         waiting = max(0, pending - processing)
-    rows = _decoded(body.partitions, list[_Row])
+    rows = decode_or_none(body.partitions, list[_Row])
     if rows is not None and len(rows) < (holding or min(pending, 1)):
         rows = None
     leased = None if processing is None else min(processing, pending if holding is None else holding)
     if rows and leased and all(row.processing is not None for row in rows):
         leased = sum(row.processing > 0 for row in rows) or leased
     depth = Depth(pending, waiting, leased, holding, None if rows is None else len(rows))
-    return Reading(depth, [row.partition for row in (rows or [])[:MOST_NAMES]])
-
-
-def _decoded(content: bytes | msgspec.Raw, shape: Any) -> Any:
-    try:
-        return msgspec.json.decode(content, type=shape)
-    except (ValueError, RecursionError):
-        return None
+    return Reading(depth, [row.partition for row in (rows or [])[:MOST_ENTRIES]])
 
 
 def _count(value: object, least: int, most: int) -> int | None:

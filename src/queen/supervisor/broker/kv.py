@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 from twisted.internet.defer import Deferred
 
-from queen.supervisor.broker.client import Broker, Rejected, Request
+from queen.supervisor.broker.answers import decode_batch
+from queen.supervisor.broker.client import Broker, Request
 from queen.supervisor.broker.http import Answer, Unanswered
 
 BODY_BYTES = 16 * 2**20
@@ -15,19 +16,16 @@ BODY_BYTES = 16 * 2**20
 Operation = dict[str, Any]
 
 
-class Row(msgspec.Struct):
+class Row(msgspec.Struct, gc=False):
     key: str
-    value: Any = None
+    # Left as JSON: any program may write here, and only the reader knows what shape to accept.
+    value: msgspec.Raw = msgspec.Raw(b"null")
 
 
 class Result(msgspec.Struct):
     applied: bool | None = None
     rows: list[Row] | None = None
     truncated: bool = False
-
-
-class _Body(msgspec.Struct):
-    results: list[Result]
 
 
 def put(namespace: str, key: str, value: object, ttl: int) -> Operation:
@@ -43,14 +41,7 @@ def get_prefix(namespace: str, prefix: str, limit: int, *, keys_only: bool) -> O
 
 
 def parse_results(operations: Sequence[Operation], answer: Answer) -> list[Result]:
-    if answer.status != 200:
-        raise Rejected(answer.status)
-    try:
-        results = msgspec.json.decode(answer.body, type=_Body).results
-    except (ValueError, RecursionError):
-        raise Unanswered("a malformed answer") from None
-    if len(results) != len(operations):
-        raise Unanswered("an answer that does not match the request")
+    results: list[Result] = decode_batch(answer, "results", Result, len(operations))
     for operation, result in zip(operations, results, strict=True):
         if operation["op"] == "put" and not result.applied:
             raise Unanswered("a write was not applied")
@@ -82,4 +73,4 @@ async def remaining_rows(
         last = group_of(result.rows[-1].key)
         rows += [row for row in result.rows if group_of(row.key) != last] or result.rows
         [result] = await call(broker, [{**listing, "limit": page, "after": rows[-1].key}])
-    return rows + (result.rows or [])
+    return rows + (result.rows or [])[:page]

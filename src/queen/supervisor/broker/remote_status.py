@@ -1,16 +1,16 @@
 """A status document in the key/value store, in upstream's format: a head, and the JSON in chunks."""
 
-import base64
 import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Annotated
 
 import msgspec
 from twisted.internet.task import deferLater
 
 from queen.supervisor.broker import kv
+from queen.supervisor.broker.answers import decode_or_none
 from queen.supervisor.broker.client import Broker
 from queen.supervisor.config.model import RemoteStatus
 from queen.supervisor.state import documents
@@ -29,38 +29,45 @@ CLOCK_SKEW = 5
 NOT_CONFIGURED = "masters list each other through remote_status, which this configuration does not set"
 
 
+class _Head(msgspec.Struct):
+    format: str
+    write: str
+    chunks: Annotated[int, msgspec.Meta(ge=1, le=MOST_CHUNKS)]
+    bytes: Annotated[int, msgspec.Meta(le=MOST_CHUNKS * CHUNK_BYTES)]
+
+
+class _Chunk(msgspec.Struct):
+    write: str
+    index: int
+    # Base64 in the JSON.
+    data: bytes
+
+
 def operations_for(status: Document, settings: RemoteStatus) -> list[kv.Operation]:
     # Each master writes this every few seconds, so it leaves out what no reader elsewhere shows.
     shared = {key: value for key, value in without_worker_details(status).items() if key != "pools"}
     content, write = msgspec.json.encode(shared), os.urandom(16).hex()
-    chunks = [content[start : start + CHUNK_BYTES] for start in range(0, len(content), CHUNK_BYTES)]
-    values: dict[str, Document] = {
-        "head": {"format": FORMAT, "write": write, "chunks": len(chunks), "bytes": len(content)}
-    }
-    for index, chunk in enumerate(chunks):
-        values[f"chunk/{index:04}"] = {
-            "write": write,
-            "index": index,
-            "data": base64.b64encode(chunk).decode(),
-        }
+    starts = range(0, len(content), CHUNK_BYTES)
+    values: dict[str, object] = {"head": _Head(FORMAT, write, len(starts), len(content))}
+    for index, start in enumerate(starts):
+        values[f"chunk/{index:04}"] = _Chunk(write, index, content[start : start + CHUNK_BYTES])
     slot = f"{settings.key}/{status['instance_id']}"
     return [
-        kv.put(settings.namespace, f"{slot}/{name}", value, settings.ttl) for name, value in values.items()
+        kv.put(settings.namespace, f"{slot}/{name}", msgspec.to_builtins(value), settings.ttl)
+        for name, value in values.items()
     ]
 
 
 def statuses_in(rows: Iterable[kv.Row], key: str) -> Iterator[Document]:
     """The masters' documents that are whole. The SDKs' consumers publish others in the same format."""
-    slots: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+    slots: defaultdict[str, dict[str, msgspec.Raw]] = defaultdict(dict)
     for row in rows:
         instance, _, name = row.key.removeprefix(f"{key}/").partition("/")
         slots[instance][name] = row.value
-    found = ((instance, _assembled(values)) for instance, values in slots.items())
-    return (
-        status
-        for instance, status in found
-        if status and (status.get("schema"), status.get("instance_id")) == (SCHEMA, instance)
-    )
+    for instance, values in slots.items():
+        status = _assembled(values)
+        if status and (status.get("schema"), status.get("instance_id")) == (SCHEMA, instance):
+            yield status
 
 
 async def list_instances(broker: Broker, settings: RemoteStatus) -> list[Document]:
@@ -99,15 +106,10 @@ def _instance_of(key: str) -> str:
     return key.partition("/")[2].partition("/")[0]
 
 
-def _assembled(values: dict[str, Any]) -> Document | None:
-    try:
-        head = values["head"]
-        if head["format"] != FORMAT or not documents.is_int(head["chunks"], 1, MOST_CHUNKS):
-            return None
-        chunks = [values[f"chunk/{index:04}"] for index in range(head["chunks"])]
-        if any(chunk["write"] != head["write"] for chunk in chunks):
-            return None
-        content = b"".join(base64.b64decode(chunk["data"], validate=True) for chunk in chunks)
-        return documents.parse(content) if len(content) == head["bytes"] else None
-    except (KeyError, TypeError, ValueError):
+def _assembled(values: dict[str, msgspec.Raw]) -> Document | None:
+    head = decode_or_none(values.get("head", b""), _Head)
+    if head is None or head.format != FORMAT:
         return None
+    chunks = [decode_or_none(values.get(f"chunk/{index:04}", b""), _Chunk) for index in range(head.chunks)]
+    content = b"".join(chunk.data for chunk in chunks if chunk and chunk.write == head.write)
+    return documents.parse(content) if len(content) == head.bytes else None

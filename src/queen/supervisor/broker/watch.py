@@ -8,14 +8,16 @@ import itertools
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
+from typing import Annotated
 
 import msgspec
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.task import deferLater
 from twisted.logger import Logger
 
+from queen.supervisor.broker.answers import decode_batch
 from queen.supervisor.broker.client import Broker, BrokerError, Rejected, Request
-from queen.supervisor.broker.http import Answer, TooLarge, Unanswered
+from queen.supervisor.broker.http import Answer, TooLarge
 from queen.supervisor.policy.timing import WATCH_REST_SECONDS
 
 MOST_ENTRIES = 1024
@@ -34,24 +36,12 @@ log = Logger()
 
 
 class Entry(msgspec.Struct, rename="camel", gc=False):
-    high_watermark: int = 0
+    high_watermark: Annotated[int, msgspec.Meta(le=PAST_THE_END)] = 0
     error: str | None = None
 
 
-class _Body(msgspec.Struct):
-    entries: list[Entry]
-
-
 def parse_fetch(expected: int, answer: Answer) -> list[Entry]:
-    if answer.status != 200:
-        raise Rejected(answer.status)
-    try:
-        entries = msgspec.json.decode(answer.body, type=_Body).entries
-    except (ValueError, RecursionError):
-        raise Unanswered("a malformed answer") from None
-    if len(entries) != expected or not all(entry.high_watermark <= PAST_THE_END for entry in entries):
-        raise Unanswered("an answer that does not match the request")
-    return entries
+    return decode_batch(answer, "entries", Entry, expected)
 
 
 def fair_selection(partitions: Mapping[str, Sequence[str]]) -> list[Partition]:
@@ -73,7 +63,8 @@ class Watch:
         self._pushed, self._pushed_somewhere = pushed, pushed_somewhere
         self._partitions: dict[str, Sequence[str]] = {}
         self._selection: list[Partition] | None = None
-        self._marks: dict[Partition, int] = {}
+        # The offset at which the next message of each partition will be written.
+        self._offsets: dict[Partition, int] = {}
         self._missing_until: dict[str, float] = {}
         self._resting_until: dict[str, float] = {}
         self._parked: Deferred[list[Entry]] | Deferred[None] | None = None
@@ -103,19 +94,21 @@ class Watch:
             try:
                 await deferLater(self._clock, pause)
                 pause = GAP_SECONDS
-                pause = await self._round()
+                pause = await self._fetch_once()
                 self._recovered()
             except CancelledError:
                 continue
             except BrokerError as error:
                 pause = self._failed(error)
 
-    async def _round(self) -> float:
+    async def _fetch_once(self) -> float:
         """Returns how long to pause before the next."""
         now = self._clock.seconds()
         present = [each for each in self._selected() if self._missing_until.get(each[0], now) <= now]
-        if unmarked := [each for each in present if each not in self._marks]:
-            await self._probe(unmarked)
+        if unprobed := [each for each in present if each not in self._offsets]:
+            entries = await self._fetch(dict.fromkeys(unprobed, PAST_THE_END), 0)
+            # A push may have come between the last depth read and now.
+            self._pushed(self._advance_offsets(unprobed, entries))
             return GAP_SECONDS / 10
         awake = [each for each in present if self._resting_until.get(each[0], now) <= now]
         changes = [
@@ -127,11 +120,13 @@ class Watch:
                 self._parked = deferLater(self._clock, seconds)
                 await self._parked
                 return 0
-            self._parked = fetch = self._fetch({each: self._marks[each] for each in awake}, seconds)
+            self._parked = fetch = self._fetch({each: self._offsets[each] for each in awake}, seconds)
             entries = await fetch
         finally:
             self._parked = None
-        if self._rearm(awake, entries):
+        if written := self._advance_offsets(awake, entries):
+            self._resting_until.update(dict.fromkeys(written, self._clock.seconds() + WATCH_REST_SECONDS))
+            self._pushed(written)
             return GAP_SECONDS
         waited: float = self._clock.seconds() - now
         if waited < seconds - GAP_SECONDS:
@@ -142,38 +137,25 @@ class Watch:
     def _selected(self) -> list[Partition]:
         if self._selection is None:
             self._selection = fair_selection(self._partitions)
-            self._marks = {each: self._marks[each] for each in self._selection if each in self._marks}
+            self._offsets = {each: self._offsets[each] for each in self._selection if each in self._offsets}
             if sum(map(len, self._partitions.values())) > MOST_ENTRIES and not self._overflow_noted:
                 self._overflow_noted = True
                 message = "only {most} partitions can be watched; pushes to the rest may wait for the poll"
                 log.warn(message, event="watch_limited", connection=self._name, most=MOST_ENTRIES)
         return self._selection
 
-    async def _probe(self, partitions: list[Partition]) -> None:
-        entries = await self._fetch(dict.fromkeys(partitions, PAST_THE_END), 0)
+    def _advance_offsets(self, partitions: list[Partition], entries: list[Entry]) -> set[str]:
+        """Returns the queues that were written. A partition that fails is probed again, and then left out."""
         written = set()
         for (queue, name), entry in zip(partitions, entries, strict=True):
+            before = self._offsets.pop((queue, name), None)
             if entry.error in (None, OUT_OF_RANGE):
-                self._marks[queue, name] = max(0, entry.high_watermark)
-                written |= {queue} if entry.high_watermark > 0 else set()
-            else:
+                self._offsets[queue, name] = max(0, entry.high_watermark)
+                if entry.high_watermark > (before or 0):
+                    written.add(queue)
+            elif before is None:
                 self._missing_until[queue] = self._clock.seconds() + MISSING_SECONDS
-        # A push may have come between the last depth read and now.
-        self._pushed(written)
-
-    def _rearm(self, partitions: list[Partition], entries: list[Entry]) -> bool:
-        grown = set()
-        for partition, entry in zip(partitions, entries, strict=True):
-            if entry.error is None and entry.high_watermark > self._marks[partition]:
-                grown.add(partition[0])
-            if entry.error in (None, OUT_OF_RANGE):
-                self._marks[partition] = max(0, entry.high_watermark)
-            else:
-                del self._marks[partition]
-        self._resting_until.update(dict.fromkeys(grown, self._clock.seconds() + WATCH_REST_SECONDS))
-        if grown:
-            self._pushed(grown)
-        return bool(grown)
+        return written
 
     def _fetch(self, offsets: Mapping[Partition, int], seconds: float) -> Deferred[list[Entry]]:
         entries = [
@@ -185,7 +167,7 @@ class Watch:
         return self._broker.ask(Request("/api/v1/fetch", parse, BODY_BYTES, body, max(seconds, GAP_SECONDS)))
 
     def _failed(self, error: BrokerError) -> float:
-        self._marks.clear()
+        self._offsets.clear()
         if any(isinstance(cause, TooLarge) for cause in error.causes):
             self._pushed(list(self._partitions))
             return WATCH_REST_SECONDS
