@@ -1,7 +1,10 @@
-"""HTTP connections on which an endpoint's headers can do no harm.
+"""HTTP connections that refuse cookies, compression and endless headers.
 
 treq stores and returns every cookie, and expands gzip before any limit on the body can apply, with no switch
 for either. Twisted takes headers without end. A broker needs none of the three.
+
+No public API sees a response's head while it arrives, so this uses two private names, `_newclient` and
+`_factory`. setup.cfg bounds Twisted's version for them, and a test fails if they move.
 """
 
 from typing import Any
@@ -32,12 +35,14 @@ class _Connection(HTTP11ClientProtocol):
 
     def _head_received(self, response: Any) -> Any:
         self._head_bytes = None
+        # Cancelling `treq.collect` leaves the connection open, so the reader needs a way to close it.
+        response.connection = self.transport
         for name in (b"set-cookie", b"set-cookie2", b"content-encoding"):
             response.headers.removeHeader(name)
         return response
 
 
-class WaryConnectionPool(HTTPConnectionPool):
+class BoundedConnectionPool(HTTPConnectionPool):
     maxPersistentPerHost = 16
 
     def _factory(self, on_idle: Any, _: str) -> Factory:  # type: ignore[override]

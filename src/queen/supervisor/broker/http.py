@@ -1,7 +1,8 @@
 """One HTTP exchange with one endpoint, bounded in time and size."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
+from io import BytesIO
 from typing import Any
 
 from attrs import frozen
@@ -9,20 +10,15 @@ from hyperlink import EncodedURL
 from treq.client import HTTPClient
 from twisted.internet import error
 from twisted.internet.defer import CancelledError, Deferred
-from twisted.internet.protocol import Protocol, connectionDone
-from twisted.python.failure import Failure
-from twisted.web.client import Agent, BrowserLikePolicyForHTTPS, ResponseDone
-from twisted.web.http import PotentialDataLoss
+from twisted.web.client import Agent, BrowserLikePolicyForHTTPS
 from twisted.web.http_headers import Headers
-from twisted.web.iweb import IPolicyForHTTPS
-from zope.interface import implementer
 
-from queen.supervisor.broker.connections import WaryConnectionPool
+from queen.supervisor.broker.connections import BoundedConnectionPool
 from queen.supervisor.reactor import Reactor
 
 
 class Unanswered(Exception):
-    """Its text is ours alone, so it can hold no secret that a request carried or an answer echoed."""
+    """Its message quotes neither the request nor the answer, since either may hold a secret."""
 
 
 class TooLarge(Unanswered):
@@ -40,8 +36,11 @@ class Channel:
     def __init__(self, reactor: Reactor, url: str) -> None:
         self._reactor = reactor
         self._base = url.rstrip("/")
-        self._pool = WaryConnectionPool(reactor)
-        self._client = HTTPClient(Agent(reactor, _OneTlsContext(), pool=self._pool))
+        self._pool = BoundedConnectionPool(reactor)
+        tls: Any = BrowserLikePolicyForHTTPS()
+        # Loading the trusted certificates takes tens of milliseconds, too long to do for each connection.
+        tls.creatorForNetloc = cache(tls.creatorForNetloc)
+        self._client = HTTPClient(Agent(reactor, tls, pool=self._pool))
 
     async def exchange(
         self, path: str, headers: Mapping[bytes, bytes], body: bytes | None, limit: int, seconds: float
@@ -81,10 +80,9 @@ class Channel:
             allow_redirects=False,
             unbuffered=True,
         )
-        reader = _Body(limit)
-        response.deliverBody(reader)
         delay = response.headers.getRawHeaders(b"retry-after", [b""])[0].strip()
-        return Answer(response.code, await reader.done, int(delay[:9]) if delay.isdigit() else None)
+        retry_after = int(delay[:9]) if delay.isdigit() else None
+        return Answer(response.code, await _read(response, limit), retry_after)
 
 
 class _Uri(EncodedURL):
@@ -99,43 +97,19 @@ def _parsed(url: str) -> EncodedURL:
     return _Uri.from_text(EncodedURL.from_text(url).to_uri().to_text())
 
 
-@implementer(IPolicyForHTTPS)
-class _OneTlsContext:
-    """Loading the trusted certificates takes tens of milliseconds, so it is not done for each connection."""
+async def _read(response: Any, limit: int) -> bytes:
+    def append(data: bytes) -> None:
+        if body.tell() + len(data) > limit:
+            raise TooLarge(f"an answer of more than {limit // 2**20} MiB")
+        body.write(data)
 
-    _creator: Any = None
-
-    def creatorForNetloc(self, hostname: bytes, port: int) -> Any:
-        self._creator = self._creator or BrowserLikePolicyForHTTPS().creatorForNetloc(hostname, port)
-        return self._creator
-
-
-class _Body(Protocol):
-    def __init__(self, limit: int) -> None:
-        self.done: Deferred[bytes] = Deferred(lambda _: self._hang_up())
-        self._limit, self._body = limit, bytearray()
-
-    def dataReceived(self, data: bytes) -> None:
-        if self.done.called:
-            return
-        self._body += data
-        if len(self._body) > self._limit:
-            self._body.clear()
-            self.done.errback(TooLarge(f"an answer of more than {self._limit // 2**20} MiB"))
-            self._hang_up()
-
-    def connectionLost(self, reason: Failure = connectionDone) -> None:
-        if self.done.called:
-            return
-        if reason.check(ResponseDone, PotentialDataLoss):
-            self.done.callback(bytes(self._body))
-        else:
-            self.done.errback(reason)
-
-    def _hang_up(self) -> None:
-        transport: Any = self.transport
-        if transport is not None:
-            transport.stopProducing()
+    with BytesIO() as body:
+        try:
+            await response.collect(append)
+        except CancelledError:
+            response.original.connection.abortConnection()
+            raise
+        return body.getvalue()
 
 
 def _root_cause(failure: BaseException) -> BaseException:
