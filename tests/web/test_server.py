@@ -33,7 +33,7 @@ class ServerTests(SynchronousTestCase):
 
     def test_a_trickle_does_not_extend_the_time_to_ask(self):
         channel = self.connect()
-        for byte in GET[: server.SECONDS[server.Stage.ASKING]]:
+        for byte in GET[: server.STAGE_SECONDS[server.Stage.RECEIVING]]:
             self.assertFalse(channel.transport.disconnected)
             channel.dataReceived(bytes([byte]))
             self.clock.advance(1)
@@ -46,7 +46,7 @@ class ServerTests(SynchronousTestCase):
         self.response.callback(text(200, "restarted"))
         self.assertTrue(channel.transport.value().endswith(b"restarted\n"))
         self.assertFalse(channel.transport.disconnected)
-        self.clock.advance(server.SECONDS[server.Stage.READING])
+        self.clock.advance(server.STAGE_SECONDS[server.Stage.SENDING])
         self.assertTrue(channel.transport.disconnected)
 
     def test_a_client_that_leaves_is_forgotten(self):

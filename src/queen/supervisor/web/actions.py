@@ -21,17 +21,8 @@ class Actions:
         self._controls = controls
         self._restarting = False
 
-    async def pause(self, request: Request) -> Response:
-        return await self._run(request, self._controls.pause)
-
-    async def resume(self, request: Request) -> Response:
-        return await self._run(request, self._controls.resume)
-
-    async def restart(self, request: Request) -> Response:
-        return await self._run(request, self._restart)
-
-    async def _restart(self, pool: str | None) -> str:
-        # Restarts take turns, so each impatient click would queue one more.
+    async def restart(self, pool: str | None) -> str:
+        # The master runs restarts one after another, so each further click would queue one more.
         if self._restarting:
             raise Refused("a restart is already under way")
         self._restarting = True
@@ -40,7 +31,7 @@ class Actions:
         finally:
             self._restarting = False
 
-    async def _run(self, request: Request, command: Callable[[str | None], str | Awaitable[str]]) -> Response:
+    async def run(self, command: Callable[[str | None], str | Awaitable[str]], request: Request) -> Response:
         try:
             target = msgspec.json.decode(request.body or b"{}", type=Target)
         except (msgspec.DecodeError, UnicodeError) as error:

@@ -13,7 +13,7 @@ SERIES = ("depth", "busy", "idle", "draining", "desired", "rate")
 STEPS = {300: 1, 3600: 10}
 RATE_SECONDS = 10
 # A heartbeat may come a moment early.
-EARLY = 0.05
+EARLY_SECONDS = 0.05
 # The key of the sum of all queues.
 ALL = ("", "")
 
@@ -32,7 +32,7 @@ class History:
         self._began_at, self._recorded_at = math.inf, -math.inf
 
     def record(self, status: Document, now: float) -> None:
-        if now - self._recorded_at < min(STEPS.values()) - EARLY:
+        if now - self._recorded_at < min(STEPS.values()) - EARLY_SECONDS:
             return
         self._began_at, self._recorded_at = min(self._began_at, now), now
         lanes = {key_of(lane): lane for lane in status["pool_status"]}
@@ -68,7 +68,7 @@ class History:
             # A reload that drops a queue and brings it back starts its count again.
             counts = self._counts[key] = counts if counts and counts[-1][1] <= jobs else deque()
             counts.append((now, jobs))
-            while len(counts) > 2 and counts[1][0] <= now - RATE_SECONDS + EARLY:
+            while len(counts) > 2 and counts[1][0] <= now - RATE_SECONDS + EARLY_SECONDS:
                 counts.popleft()
             since, before = counts[0]
             if now > since:
@@ -81,11 +81,11 @@ class _Track:
     def __init__(self, span: int, step: int) -> None:
         self._span, self._step = span, step
         self._times: deque[float] = deque(maxlen=span // step + 1)
-        # Point after point. A queue's last one is at the last of the times.
+        # Each queue's points, flattened. A newer queue has fewer, which go with the last of `_times`.
         self.values: dict[LaneKey, array[float]] = {}
 
     def add(self, points: dict[LaneKey, Point], now: float) -> None:
-        if self._times and now - self._times[-1] < self._step - EARLY:
+        if self._times and now - self._times[-1] < self._step - EARLY_SECONDS:
             self._keep_peaks(points)
             return
         self._times.append(now)

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import get_args
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.exposition import generate_latest
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from queen.supervisor.policy.workers.circuit import CircuitState
@@ -36,11 +35,14 @@ LANE_METRICS = (
 Sample = tuple[Mapping[str, str], float | None]
 
 
-def render(family: Metric) -> bytes:
-    return generate_latest(_Only(family))
+class Family(Metric, Collector):
+    """Its own collector, so that families can be rendered one at a time."""
+
+    def collect(self) -> Iterable[Metric]:
+        return [self]
 
 
-def verdict_families(snapshot: Snapshot) -> Iterator[Metric]:
+def verdict_families(snapshot: Snapshot) -> Iterator[Family]:
     """What can change while the status does not."""
     assessed, master = snapshot.assessed, _master(snapshot.status)
     live, age = assessed["live"], max(0, snapshot.second - assessed["updated_at_epoch"])
@@ -66,7 +68,7 @@ def verdict_families(snapshot: Snapshot) -> Iterator[Metric]:
     )
 
 
-def status_families(status: Document, rates: Mapping[LaneKey, float]) -> Iterator[Metric]:
+def status_families(status: Document, rates: Mapping[LaneKey, float]) -> Iterator[Family]:
     yield from _master_families(status)
     yield from _lane_families(_lanes(status), rates)
     yield _family(
@@ -79,7 +81,7 @@ def status_families(status: Document, rates: Mapping[LaneKey, float]) -> Iterato
     )
 
 
-def _master_families(status: Document) -> Iterator[Metric]:
+def _master_families(status: Document) -> Iterator[Family]:
     master, budget = _master(status), status["process_budget"]
     version = {**master, "version": status["engine_version"]}
     yield _family("queen_supervisor_info", "The master's version.", [(version, 1)])
@@ -104,7 +106,7 @@ def _master_families(status: Document) -> Iterator[Metric]:
 
 def _lane_families(
     lanes: list[tuple[dict[str, str], Document]], rates: Mapping[LaneKey, float]
-) -> Iterator[Metric]:
+) -> Iterator[Family]:
     for name, key, summary in LANE_METRICS:
         yield _family(name, summary, ((labels, lane.get(key)) for labels, lane in lanes))
     yield _family(
@@ -144,18 +146,10 @@ def _lanes(status: Document) -> list[tuple[dict[str, str], Document]]:
     ]
 
 
-def _family(name: str, summary: str, samples: Iterable[Sample]) -> Metric:
+def _family(name: str, summary: str, samples: Iterable[Sample]) -> Family:
     """What is unknown is absent, never 0."""
-    family = (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(name, summary)
+    family = Family(name.removesuffix("_total"), summary, "counter" if name.endswith("_total") else "gauge")
     for labels, value in samples:
         if value is not None:
             family.add_sample(name, dict(labels), value)
     return family
-
-
-class _Only(Collector):
-    def __init__(self, family: Metric) -> None:
-        self._family = family
-
-    def collect(self) -> Iterable[Metric]:
-        return [self._family]

@@ -4,8 +4,10 @@ import math
 import time
 from collections.abc import Callable, Hashable, Iterable, Reversible
 
-from prometheus_client.core import Metric
+from prometheus_client.exposition import generate_latest
+from twisted.internet.defer import Deferred
 from twisted.internet.task import deferLater
+from twisted.python.failure import Failure
 
 from queen.supervisor.control.interface import Controls
 from queen.supervisor.policy.words import Refused
@@ -15,7 +17,7 @@ from queen.supervisor.state.documents import Document
 from queen.supervisor.web import metrics, views
 from queen.supervisor.web.history import ALL, STEPS, History
 from queen.supervisor.web.messages import Request, Response, json, text
-from queen.supervisor.web.shared import Shared
+from queen.supervisor.web.metrics import Family
 from queen.supervisor.web.snapshot import Snapshot, take_snapshot
 
 MOST_CACHED = 16
@@ -39,9 +41,9 @@ class Reports:
         self._status: Document = {}
         self._snapshot: Snapshot | None = None
         self._responses: dict[Hashable, Response] = {}
-        self._scrape: tuple[Snapshot, Shared[Response]] | None = None
+        self._scrape: tuple[Snapshot, Deferred[Response]] | None = None
         self._status_metrics: tuple[Document | None, bytes] = (None, b"")
-        self._listing: Shared[Response] | None = None
+        self._listing: Deferred[Response] | None = None
         self._listed_at = -math.inf
 
     def published(self, status: Document) -> None:
@@ -81,15 +83,15 @@ class Reports:
 
     async def metrics(self, request: Request) -> Response:
         snapshot = self._current()
-        if self._scrape is None or (self._scrape[0] is not snapshot and self._scrape[1].done):
-            self._scrape = snapshot, Shared(self._make_metrics(snapshot))
-        return await self._scrape[1].result()
+        if self._scrape is None or (self._scrape[0] is not snapshot and self._scrape[1].called):
+            self._scrape = snapshot, Deferred.fromCoroutine(self._make_metrics(snapshot))
+        return await _shared(self._scrape[1])
 
     async def fleet(self, request: Request) -> Response:
         now = self._reactor.seconds()
-        if self._listing is None or (self._listing.done and now - self._listed_at >= FLEET_SECONDS):
-            self._listing, self._listed_at = Shared(self._list_fleet()), now
-        return await self._listing.result()
+        if self._listing is None or (self._listing.called and now - self._listed_at >= FLEET_SECONDS):
+            self._listing, self._listed_at = Deferred.fromCoroutine(self._list_fleet()), now
+        return await _shared(self._listing)
 
     def _current(self) -> Snapshot:
         now = time.time()
@@ -112,10 +114,10 @@ class Reports:
         body = await self._render(metrics.verdict_families(snapshot)) + self._status_metrics[1]
         return Response(200, metrics.CONTENT_TYPE, body)
 
-    async def _render(self, families: Iterable[Metric]) -> bytes:
+    async def _render(self, families: Iterable[Family]) -> bytes:
         parts, began = [], self._reactor.seconds()
         for family in families:
-            parts.append(metrics.render(family))
+            parts.append(generate_latest(family))
             if self._reactor.seconds() - began > SLICE_SECONDS:
                 began = await deferLater(self._reactor, 0, self._reactor.seconds)
         return b"".join(parts)
@@ -127,6 +129,18 @@ class Reports:
             return text(502 if self._has_fleet() else 404, str(refusal))
 
 
+def _shared(work: Deferred[Response]) -> Deferred[Response]:
+    """The outcome for one more request. Awaiting `work` itself would take it from the others."""
+    copy: Deferred[Response] = Deferred()
+
+    def pass_on(outcome: Response | Failure) -> Response | Failure:
+        copy.callback(outcome)
+        return outcome
+
+    work.addBoth(pass_on)
+    return copy
+
+
 def _probe(passed: bool, quality: str) -> Response:
-    """Anyone may ask, so the verdict is all that it says."""
+    """Probes need no token, so they give the verdict and no detail."""
     return text(200, quality) if passed else text(503, f"not {quality}")

@@ -27,7 +27,7 @@ REQUEST_BYTES = 16384
 COMPRESS_FROM_BYTES = 4096
 # A longer body goes out piece by piece, so that slow readers share one copy of it.
 PIECE_BYTES = 65536
-ALWAYS = {
+COMMON_HEADERS = {
     "cache-control": "no-store",
     "connection": "close",
     "cross-origin-resource-policy": "same-origin",
@@ -43,15 +43,15 @@ log = Logger()
 class Stage(IntEnum):
     """In the order in which connections make way for new ones."""
 
-    ASKING = 0
-    READING = 1
-    WAITING = 2
+    RECEIVING = 0
+    SENDING = 1
+    ANSWERING = 2
 
 
-# How long a stage may last. A restart takes as long as it takes.
-SECONDS = {Stage.ASKING: 5, Stage.READING: 30, Stage.WAITING: None}
+# How long a stage may last. The answer has no deadline, because a restart waits for jobs.
+STAGE_SECONDS = {Stage.RECEIVING: 5, Stage.SENDING: 30, Stage.ANSWERING: None}
 # The same while others are queuing, so that idle clients cannot lock a probe out.
-CROWDED_SECONDS = {Stage.ASKING: 0.1, Stage.READING: 0.5, Stage.WAITING: 0.5}
+CROWDED_SECONDS = {Stage.RECEIVING: 0.1, Stage.SENDING: 0.5, Stage.ANSWERING: 0.5}
 
 
 class Server(ServerFactory):
@@ -66,7 +66,7 @@ class Server(ServerFactory):
         if len(self.connections) >= MOST_CONNECTIONS:
             first = min(self.connections, key=lambda each: (each.stage, each.since))
             if self.reactor.seconds() - first.since >= CROWDED_SECONDS[first.stage]:
-                first.drop()
+                first.timeoutConnection()
         return len(self.connections) < MOST_CONNECTIONS
 
     def log(self, request: http.Request) -> None:
@@ -83,7 +83,7 @@ class _Exchange(http.Request):
         self.content = BytesIO()
 
     def process(self) -> None:
-        self._connection.enter(Stage.WAITING)
+        self._connection.enter(Stage.ANSWERING)
         Deferred.fromCoroutine(self._answer())
 
     async def _answer(self) -> None:
@@ -92,8 +92,8 @@ class _Exchange(http.Request):
         except Exception:
             log.failure("a fault while answering an HTTP request; supervision goes on")
             response = text(500, "internal error; see the master's log")
-        if self._connection.held:
-            self._connection.enter(Stage.READING)
+        if self._connection.is_open:
+            self._connection.enter(Stage.SENDING)
             self._send(response)
 
     def _as_value(self) -> Request:
@@ -111,7 +111,8 @@ class _Exchange(http.Request):
         )
 
     def _send(self, response: Response) -> None:
-        body, headers = response.body, {**ALWAYS, "content-type": response.content_type, **response.headers}
+        body = response.body
+        headers = {**COMMON_HEADERS, "content-type": response.content_type, **response.headers}
         if len(body) >= COMPRESS_FROM_BYTES and "gzip" in (self.getHeader("accept-encoding") or ""):
             body, headers["content-encoding"] = response.compressed, "gzip"
         self.setResponseCode(response.code)
@@ -133,25 +134,25 @@ class _Channel(http.HTTPChannel):
     def __init__(self, server: Server) -> None:
         super().__init__()
         self.server = self.factory = server
+        self.callLater = server.reactor.callLater  # type: ignore[method-assign]
         self._received = 0
-        self._deadline: Any = None
 
     @property
-    def held(self) -> bool:
+    def is_open(self) -> bool:
         return self in self.server.connections
 
     def connectionMade(self) -> None:
         super().connectionMade()
         self.server.connections.add(self)
-        self.enter(Stage.ASKING)
+        self.enter(Stage.RECEIVING)
 
     def connectionLost(self, reason: Failure) -> None:  # type: ignore[override]
-        self._release()
+        self.server.connections.discard(self)
         super().connectionLost(reason)
 
     def dataReceived(self, data: bytes) -> None:
         self._received += len(data)
-        if self.stage != Stage.ASKING or not self.held:
+        if self.stage != Stage.RECEIVING or not self.is_open:
             return
         if self._received > REQUEST_BYTES:
             self._refuse(b"413 Content Too Large")
@@ -167,22 +168,15 @@ class _Channel(http.HTTPChannel):
 
     def enter(self, stage: Stage) -> None:
         self.stage, self.since = stage, self.server.reactor.seconds()
-        self._cancel_deadline()
-        # Twisted's own timeout starts again with each byte, so a trickle would never meet it.
-        self._deadline = SECONDS[stage] and self.server.reactor.callLater(SECONDS[stage], self.drop)
+        self.setTimeout(STAGE_SECONDS[stage])
 
-    def drop(self) -> None:
-        self._release()
+    def resetTimeout(self) -> None:
+        """Twisted would start the timeout again with each byte, so that a trickle never met it."""
+
+    def timeoutConnection(self) -> None:
+        self.server.connections.discard(self)
         transport: Any = self.transport
         transport.abortConnection()
-
-    def _release(self) -> None:
-        self.server.connections.discard(self)
-        self._cancel_deadline()
-
-    def _cancel_deadline(self) -> None:
-        if self._deadline is not None and self._deadline.active():
-            self._deadline.cancel()
 
     def _refuse(self, status: bytes) -> None:
         self.write(b"HTTP/1.1 " + status + b"\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")

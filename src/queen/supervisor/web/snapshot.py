@@ -1,7 +1,7 @@
 """The status with its verdicts, worked out once for all who ask."""
 
 import msgspec
-from attrs import field, frozen
+from attrs import frozen
 
 from queen.supervisor.state import verdicts
 from queen.supervisor.state.directory import StateDirectory, StateError
@@ -17,20 +17,16 @@ class Snapshot:
     status: Document
     # What `queen-ctl status --json` prints: older than `status` while `status.json` cannot be written.
     assessed: Document
-    # The verdicts count whole seconds, so they hold for this one.
+    # The verdicts count whole seconds, so they stay true until this second of Unix time ends.
     second: int
-    assessed_lanes: dict[LaneKey, Document] = field(init=False)
-
-    @assessed_lanes.default
-    def _by_key(self) -> dict[LaneKey, Document]:
-        return {key_of(lane): lane for lane in self.assessed["pool_status"]}
 
 
 def take_snapshot(directory: StateDirectory, status: Document, now: float) -> Snapshot:
     """The verdicts are on the file, as those of `queen-ctl status` are, so that the two never disagree."""
     try:
-        filed = _filed(directory, status)
-        assessed = verdicts.assess(filed, current_owner(directory), now, read_pop_failures(directory, filed))
+        on_disk = _status_on_disk(directory, status)
+        failures = read_pop_failures(directory, on_disk)
+        assessed = verdicts.assess(on_disk, current_owner(directory), now, failures)
     except (OSError, StateError) as error:
         cause = f"cannot read {STATUS}: {error.strerror}" if isinstance(error, OSError) else str(error)
         assessed = {**verdicts.assess(status, None, now), "liveness_issue": cause}
@@ -51,11 +47,11 @@ def depths_of(status: Document) -> dict[tuple[str, str, str], int]:
     }
 
 
-def _filed(directory: StateDirectory, status: Document) -> Document:
+def _status_on_disk(directory: StateDirectory, status: Document) -> Document:
     # Nearly always the file is this very value, and comparing takes a tenth of the time of parsing.
     if directory.read(STATUS, STATUS_BYTES) == msgspec.json.encode(status):
         return status
-    filed = read_status(directory)
-    if filed.get("instance_id") != status["instance_id"]:
+    on_disk = read_status(directory)
+    if on_disk.get("instance_id") != status["instance_id"]:
         raise StateError(f"{STATUS} is not this master's")
-    return filed
+    return on_disk

@@ -68,16 +68,17 @@ def detail(status: Document, key: LaneKey, events: Iterable[Document]) -> Docume
         "facts": None if key == ALL else {name: lanes[0].get(name) for name in facts},
         "workers": list(islice(workers, MOST_WORKERS)),
         "worker_count": sum(len(lane["workers"]) for lane in lanes),
-        "events": [{**e, "message": _cut(e["message"])} for e in islice(relevant, MOST_EVENTS)],
+        "events": [{**e, "message": _shortened(e["message"])} for e in islice(relevant, MOST_EVENTS)],
     }
 
 
 def _issues(snapshot: Snapshot) -> Issues:
-    """When the master is not live and running, all else only follows from that."""
+    """Empty unless the master is running: otherwise its state is the cause of every issue."""
     found: Issues = defaultdict(dict)
     if snapshot.assessed["state"] == "running":
+        lanes = {key_of(lane): lane for lane in snapshot.assessed["pool_status"]}
         for issue in snapshot.assessed["processing_health_issues"]:
-            if "queue" in issue and not (lane := snapshot.assessed_lanes[key_of(issue)])["pool_paused"]:
+            if "queue" in issue and not (lane := lanes[key_of(issue)])["pool_paused"]:
                 # Given every queue, `describe` would search them all for each issue.
                 found[key_of(issue)][issue["code"]] = describe(issue, {"pool_status": [lane]})
     return found
@@ -90,31 +91,31 @@ def _verdict(snapshot: Snapshot, issues: Issues) -> Document:
     lesser = [words for code, words in faults if code in CAPACITY_ONLY]
     paused = [f"pool {lane['supervisor']} is paused" for lane in status["pool_status"] if lane["pool_paused"]]
     if status["state"] in ("terminating", "stopped"):
-        return _said("warn", "Shutting down", [f"{count(status['draining'], 'worker')} left to drain"])
+        return _banner("warn", "Shutting down", [f"{count(status['draining'], 'worker')} left to drain"])
     if not assessed["live"]:
-        return _said("bad", "Not live", [assessed["liveness_issue"], "status.json is not being kept fresh"])
+        return _banner("bad", "Not live", [assessed["liveness_issue"], "status.json is not being kept fresh"])
     if status["paused"]:
-        return _said("warn", "Paused", ["No worker starts until you continue"])
+        return _banner("warn", "Paused", ["No worker starts until you continue"])
     if grave:
-        return _said("bad", "Not ready", grave + lesser + paused)
+        return _banner("bad", "Not ready", grave + lesser + paused)
     if lesser:
-        return _said("warn", "Degraded", lesser + paused)
+        return _banner("warn", "Degraded", lesser + paused)
     if paused:
-        return _said("warn", "Partly paused", paused)
+        return _banner("warn", "Partly paused", paused)
     if roll := status["roll"]:
         done = roll["workers"] - roll["remaining"]
-        return _said("busy", "Replacing workers", [f"{done} of {roll['workers']} replaced"])
+        return _banner("busy", "Replacing workers", [f"{done} of {roll['workers']} replaced"])
     if issues:
-        return _said("busy", "Scaling up", [f"Starting workers for {count(len(issues), 'queue')}"])
+        return _banner("busy", "Scaling up", [f"Starting workers for {count(len(issues), 'queue')}"])
     capped = sum(lane["scaling"]["bound"] in CAPS for lane in status["pool_status"] if "scaling" in lane)
     caveat = f"; a limit caps {capped} of them" if capped else ""
-    return _said("good", "Healthy", [f"All queues have their desired workers{caveat}"])
+    return _banner("good", "Healthy", [f"All queues have their desired workers{caveat}"])
 
 
-def _said(level: str, title: str, reasons: list[str]) -> Document:
+def _banner(level: str, title: str, reasons: list[str]) -> Document:
     reasons = list(dict.fromkeys(reasons))
     more = [f"and {len(reasons) - MOST_REASONS} more"] if len(reasons) > MOST_REASONS else []
-    return {"level": level, "title": title, "reasons": [*map(_cut, reasons[:MOST_REASONS]), *more]}
+    return {"level": level, "title": title, "reasons": [*map(_shortened, reasons[:MOST_REASONS]), *more]}
 
 
 def _row(lane: Document, status: Document, issues: dict[str, str], history: History) -> Document:
@@ -131,11 +132,11 @@ def _row(lane: Document, status: Document, issues: dict[str, str], history: Hist
     return {
         **{key: lane.get(key) for key in LANE_KEYS},
         "level": level,
-        "note": _cut(note),
+        "note": _shortened(note),
         "rate": history.rates.get(key_of(lane)),
         "trend": history.recent_depths(key_of(lane), TREND_POINTS),
     }
 
 
-def _cut(words: str) -> str:
+def _shortened(words: str) -> str:
     return words if len(words) <= LONGEST_MESSAGE else words[: LONGEST_MESSAGE - 1] + "…"
