@@ -13,14 +13,17 @@ from queen.supervisor.release import manifest
 from queen.supervisor.release.errors import InstallError
 from queen.supervisor.release.files import write_file
 from queen.supervisor.release.installation import BUNDLE, Installation
+from queen.supervisor.release.local import LocalFiles
+from queen.supervisor.release.mirror import Mirror
 from queen.supervisor.release.receipt import write_receipt
-from queen.supervisor.release.sources import Source
 from queen.supervisor.release.unpack import unpack
 
 MASTER = "queen-supervisor"
-# Linked, not launched: hashing the bundle would take a probe longer than its work does.
+# These skip the launcher, whose hashing of the bundle would take longer than a probe itself.
 LINKED_COMMANDS = ("queen-ctl", "queen-install")
 VERSION_SECONDS = 60
+
+Source = LocalFiles | Mirror
 
 
 def read_manifest(source: Source) -> bytes:

@@ -4,7 +4,7 @@
     DIR/versions/NAME/                never changed once published: receipt, bin/, libexec/
     DIR/versions/.staging/            the work of the installer that holds DIR/versions/.lock
 
-A kill before the rename leaves only litter, which the next installer removes.
+A kill before the rename leaves only unused files, which the next installer removes.
 """
 
 import contextlib
@@ -42,7 +42,12 @@ class Installation:
                 directory.chmod(0o755)
             self._check()
         staged = self._versions / ".staging"
-        with self._lock(on_wait):
+        with open(os.open(self._versions / ".lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)) as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                on_wait()
+                fcntl.flock(lock, fcntl.LOCK_EX)
             shutil.rmtree(staged, ignore_errors=True)
             staged.mkdir(0o700)
             try:
@@ -86,19 +91,6 @@ class Installation:
             case ("versions", name, "bin"):
                 return name
         return None
-
-    @contextlib.contextmanager
-    def _lock(self, on_wait: Callable[[], None]) -> Iterator[None]:
-        descriptor = os.open(self._versions / ".lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-        try:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                on_wait()
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
 
     def _prune(self, keep: set[str | None]) -> None:
         for version in self._versions.iterdir():

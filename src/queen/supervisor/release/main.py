@@ -7,11 +7,11 @@ from pathlib import Path
 
 from queen.supervisor import __version__
 from queen.supervisor.release.errors import InstallError
-from queen.supervisor.release.install import MASTER, install, read_manifest
+from queen.supervisor.release.install import MASTER, Source, install, read_manifest
 from queen.supervisor.release.installation import Installation
+from queen.supervisor.release.local import LocalFiles
 from queen.supervisor.release.manifest import SHA256, select_release
 from queen.supervisor.release.mirror import Mirror
-from queen.supervisor.release.sources import LocalFiles, Source
 from queen.supervisor.release.target import host_target
 
 PATH_VARIABLE = "QUEEN_SUPERVISOR_INSTALL_PATH"

@@ -9,9 +9,9 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from queen.supervisor import __version__
 from queen.supervisor.release.errors import InstallError
+from queen.supervisor.release.local import CHUNK_BYTES, Chunks
 from queen.supervisor.release.manifest import NAME, Archive
 from queen.supervisor.release.progress import with_progress
-from queen.supervisor.release.sources import CHUNK_BYTES, Chunks
 
 SILENCE_SECONDS = 30
 

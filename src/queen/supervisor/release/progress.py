@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TextIO
 
-from queen.supervisor.release.sources import Chunks
+from queen.supervisor.release.local import Chunks
 
 
 def with_progress(chunks: Iterable[bytes], name: str, size: int, output: TextIO) -> Chunks:

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-from collections.abc import Mapping
 from pathlib import Path
 
 from queen.supervisor.release.files import write_file
@@ -11,7 +10,10 @@ from queen.supervisor.release.manifest import Release
 FORMAT = 1
 
 
-def render_receipt(release: Release, digests: Mapping[str, str]) -> bytes:
+def write_receipt(directory: Path, release: Release) -> None:
+    """Record every file that is in `directory` now, and then the receipt's own hash."""
+    files = [path for path in directory.rglob("*") if path.is_file() and not path.is_symlink()]
+    digests = {str(path.relative_to(directory)): _sha256(path) for path in files}
     lines = [
         f"queen-supervisor-receipt {FORMAT}",
         f"version {release.version}",
@@ -20,13 +22,7 @@ def render_receipt(release: Release, digests: Mapping[str, str]) -> bytes:
         f"archive-sha256 {release.archive.sha256}",
         *(f"file {digests[path]} {path}" for path in sorted(digests)),
     ]
-    return "".join(f"{line}\n" for line in lines).encode()
-
-
-def write_receipt(directory: Path, release: Release) -> None:
-    """Record every file that is in `directory` now, and then the receipt's own hash."""
-    files = [path for path in directory.rglob("*") if path.is_file() and not path.is_symlink()]
-    receipt = render_receipt(release, {str(path.relative_to(directory)): _sha256(path) for path in files})
+    receipt = "".join(f"{line}\n" for line in lines).encode()
     write_file(directory / "receipt", io.BytesIO(receipt))
     checksum = f"{hashlib.sha256(receipt).hexdigest()}  receipt\n"
     write_file(directory / "receipt.sha256", io.BytesIO(checksum.encode()))

@@ -1,20 +1,14 @@
-"""Where a release comes from. A source only delivers bytes: nothing that it yields is trusted yet."""
+"""A release in local files. Like a mirror it only delivers bytes, which the installer then verifies."""
 
 from collections.abc import Generator
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from queen.supervisor.release.manifest import Archive
 
 CHUNK_BYTES = 1 << 16
 
 Chunks = Generator[bytes, None, None]
-
-
-class Source(Protocol):
-    def manifest(self) -> Chunks: ...
-
-    def archive(self, archive: Archive) -> Chunks: ...
 
 
 class LocalFiles(NamedTuple):
