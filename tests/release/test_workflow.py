@@ -1,4 +1,4 @@
-"""The release workflow and its scripts, as far as they can be checked away from GitHub."""
+"""The workflows and their scripts, as far as they can be checked away from GitHub."""
 
 import json
 import runpy
@@ -21,9 +21,9 @@ class Workflow(Case):
     def assertClean(self, result):
         self.assertEqual((result.returncode, result.stdout + result.stderr), (0, ""))
 
-    def test_actionlint_passes_it(self):
-        workflow = ROOT / ".github" / "workflows" / "release.yml"
-        self.assertClean(run(tool("actionlint"), workflow, cwd=ROOT))
+    def test_actionlint_passes_them(self):
+        workflows = [ROOT / ".github" / "workflows" / name for name in ("checks.yml", "release.yml")]
+        self.assertClean(run(tool("actionlint"), *workflows, cwd=ROOT))
 
     def test_shellcheck_passes_the_launcher(self):
         self.assertClean(run(tool("shellcheck"), ROOT / "src/queen/supervisor/release/launcher.sh"))

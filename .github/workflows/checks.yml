@@ -1,0 +1,35 @@
+# Runs every check: the linters, the release build and all tests.
+# This workflow passes actionlint, and has never been run.
+name: checks
+
+on:
+  push:
+    branches: ["**"]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+jobs:
+  checks:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    # .ci/run wants Debian and root. Some tests make namespaces, and some leave orphans for an init to reap.
+    container:
+      image: python:3.11-bookworm
+      options: --privileged --init
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Let root use a checkout that the runner owns
+        run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+          generate-run-shell: false
+      - run: .ci/run
