@@ -22,7 +22,7 @@ bench: .venv/test
 	$(BIN)/python -m bench.peers
 
 release:
-	$(PYTHON) packaging/build_release.py
+	$(PYTHON) packaging/build_release.py --pins=$(or $(PINS),keep)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
