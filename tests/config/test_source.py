@@ -96,4 +96,4 @@ class StateDirectory(ConfigCase):
             heavy()
         """
         output = subprocess.check_output([sys.executable, "-c", script], text=True)
-        self.assertEqual(output.splitlines(), ["[]", "['attrs', 'hyperlink']"])
+        self.assertEqual(output.splitlines(), ["[]", "['attrs']"])

@@ -100,6 +100,14 @@ class RefusalTests(WorkerCase):
         self.assert_exits(worker, 0)
         self.assertEqual(self.depth()["pending"], 0)
 
+    def test_headers_and_token_files_follow_the_masters_rules(self):
+        self.accept_only("right")
+        (self.home / "token").write_text("\N{BYTE ORDER MARK}right\r\n")
+        self.push("one")
+        variables = {"QUEEN_BEARER_TOKEN_FILE": "token", "QUEEN_HEADERS": json.dumps({"X-City": "Zürich"})}
+        self.assert_exits(self.start("--max-jobs=1", **variables), 0)
+        self.assertEqual(self.tap.requests[0][1]["X-City"].encode("latin-1").decode(), "Zürich")
+
     def test_passing_faults_are_retried(self):
         faults = [(503, {"error": "no leader"}), (429, {"error": "slow down"}), (200, ["not a pop"])]
         self.tap.refuse = lambda path, headers: faults.pop() if faults else None

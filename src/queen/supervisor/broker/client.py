@@ -11,6 +11,7 @@ from twisted.internet.defer import CancelledError, Deferred
 from twisted.logger import Logger
 
 from queen.supervisor import __version__
+from queen.supervisor.access import UNAUTHORISED, failover_order, request_headers
 from queen.supervisor.broker.http import Answer, Channel, TooLarge, Unanswered
 from queen.supervisor.config.faults import ConfigError
 from queen.supervisor.config.files import read_token
@@ -85,10 +86,9 @@ class Broker:
 
     def ask(self, request: Request[T]) -> Deferred[T]:
         """Fails with `BrokerError`."""
-        others = [each for each in self.endpoints if each is not self.preferred]
         if request.body is None and self.preferred.healthy:
-            self._recheck(others, request)
-        return _Race(self, request, [self.preferred, *others]).start()
+            self._recheck(request)
+        return _Race(self, request, failover_order(self.endpoints, self.preferred)).start()
 
     def close(self) -> None:
         for endpoint in self.endpoints:
@@ -102,7 +102,7 @@ class Broker:
         try:
             seconds = self.timeout + request.parked_seconds
             answer = await endpoint.channel.exchange(
-                request.path, self._headers(request), request.body, request.limit, seconds
+                request.path, self._headers(endpoint, request), request.body, request.limit, seconds
             )
             self._heed(endpoint, request, answer)
             result = request.parse(answer)
@@ -114,8 +114,8 @@ class Broker:
             endpoint.healthy, endpoint.error, endpoint.latency = True, None, self.reactor.seconds() - began
         return result
 
-    def _recheck(self, endpoints: list[Endpoint], request: Request[T]) -> None:
-        for endpoint in endpoints:
+    def _recheck(self, request: Request[T]) -> None:
+        for endpoint in self.endpoints:
             if endpoint.healthy is False and self.reactor.seconds() - endpoint.asked_at >= RECHECK_SECONDS:
                 answer = Deferred.fromCoroutine(self.attempt(endpoint, request))
                 answer.addErrback(lambda failure: failure.trap(Unanswered))
@@ -124,19 +124,14 @@ class Broker:
         if answer.status >= 400 and answer.retry_after:
             until = self.reactor.seconds() + min(answer.retry_after, LONGEST_RETRY_AFTER)
             endpoint.retry_at[request.path] = until, Rejected(answer.status)
-        if answer.status == 401 and self.connection.bearer_token_file:
-            # It may have been rotated.
+        if answer.status in UNAUTHORISED and self.connection.bearer_token_file:
             with suppress(ConfigError):
                 self._token = read_token(self.connection.bearer_token_file)
 
-    def _headers(self, request: Request[T]) -> dict[bytes, bytes]:
-        headers = {"user-agent": f"queen-supervisor/{__version__}"}
-        headers.update((name.lower(), value) for name, value in self.connection.headers.items())
-        if self._token:
-            headers["authorization"] = f"Bearer {self._token}"
-        if request.body is not None:
-            headers["content-type"] = "application/json"
-        return {name.encode(): value.encode() for name, value in headers.items()}
+    def _headers(self, endpoint: Endpoint, request: Request[T]) -> dict[bytes, bytes]:
+        headers = {b"user-agent": f"queen-supervisor/{__version__}".encode()}
+        headers |= request_headers(endpoint.url, self._token, self.connection.headers)
+        return headers if request.body is None else headers | {b"content-type": b"application/json"}
 
 
 class _Race(Generic[T]):

@@ -4,7 +4,9 @@ import errno
 import os
 import stat
 from collections.abc import Callable, Iterator
+from shlex import quote
 
+from queen.supervisor.access import token_in
 from queen.supervisor.config.faults import ConfigError, printable
 
 FILE_BYTES = 1 << 20
@@ -24,17 +26,10 @@ def read_trusted(path: str, limit: int = FILE_BYTES) -> bytes:
 
 
 def read_token(path: str) -> str:
-    """The token in a file, without the white space around it."""
-    token = read_trusted(path, TOKEN_BYTES).decode("utf-8-sig", "surrogateescape").strip()
-    if not token:
-        raise ConfigError(path, ["the file is empty; put the token in it"])
-    if not is_token(token):
-        raise ConfigError(path, ["the file must hold the token alone: one line of UTF-8, with no spaces"])
-    return token
-
-
-def is_token(text: str) -> bool:
-    return text != "" and text.isprintable() and " " not in text
+    try:
+        return token_in(read_trusted(path, TOKEN_BYTES))
+    except ValueError as error:
+        raise ConfigError(path, [str(error)]) from None
 
 
 def _private(status: os.stat_result, path: str) -> Iterator[str]:
@@ -55,8 +50,6 @@ def _trusted(status: os.stat_result, path: str) -> Iterator[str]:
 
 
 def _command(words: str, path: str) -> str:
-    from shlex import quote
-
     return f"{words} {printable(quote(path))}"
 
 

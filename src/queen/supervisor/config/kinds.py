@@ -9,10 +9,8 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from hyperlink import URL
-
+from queen.supervisor.access import is_endpoint, is_header_name, is_header_value, is_token
 from queen.supervisor.config.faults import closest, shown
-from queen.supervisor.config.files import is_token
 from queen.supervisor.config.listen import parse_listen
 
 LARGEST = 2**64 - 1
@@ -136,23 +134,6 @@ def _is_name(text: str, most_bytes: int) -> bool:
     return 0 < len(text.encode()) <= most_bytes and not _CONTROL.search(text)
 
 
-def _is_endpoint(text: str) -> bool:
-    # hyperlink lets an empty query, fragment or user pass, and any text as a host.
-    if not text.isprintable() or re.search(r"[ ?#\\]|^[^/]*//[^/]*@", text):
-        return False
-    try:
-        url = URL.from_text(text)
-        # Encoding is only for names that need it: it refuses IPv6 addresses and underscores.
-        host = url.host if url.host.isascii() else url.to_uri().host
-    except ValueError:
-        return False
-    return (
-        url.scheme.lower() in ("http", "https")
-        and re.fullmatch(r"[A-Za-z0-9_.:-]+", host) is not None
-        and (url.port is None or 0 < url.port <= 65535)
-    )
-
-
 ANY_TEXT = Text("a string")
 PATH = Text("a path that is not blank", str.strip)
 STATE_DIRECTORY = Text(
@@ -183,13 +164,8 @@ TOKEN = Text(
     toml_test=is_token,
     secret=True,
 )
-HEADER_NAME = Text("letters, digits and -_.!#$%&'*+^`|~", re.compile(r"[\w!#$%&'*+.^`|~-]+", re.A).fullmatch)
-HEADER_VALUE = Text(
-    "a string with no control character but tab",
-    lambda text: not _CONTROL.search(text.replace("\t", "")),
-    secret=True,
-    digits=True,
-)
+HEADER_NAME = Text("letters, digits and -_.!#$%&'*+^`|~", is_header_name)
+HEADER_VALUE = Text("a string with no control character but tab", is_header_value, secret=True, digits=True)
 VARIABLE_NAME = Text(
     "letters, digits and _, not starting with a digit", re.compile(r"[A-Za-z_]\w*", re.A).fullmatch
 )
@@ -200,7 +176,7 @@ QUEUE = Text(
 )
 ENDPOINT = Text(
     'an http or https URL with no user, password, query or fragment, such as "http://localhost:6632"',
-    _is_endpoint,
+    is_endpoint,
 )
 _ARGUMENT = Text("a string", digits=True)
 

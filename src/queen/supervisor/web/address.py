@@ -4,7 +4,8 @@ import json
 import os
 from typing import NamedTuple
 
-from queen.supervisor.config.files import TOKEN_BYTES, is_token, read_token
+from queen.supervisor.access import is_token
+from queen.supervisor.config.files import TOKEN_BYTES, read_token
 from queen.supervisor.config.listen import format_listen
 from queen.supervisor.state import documents
 from queen.supervisor.state.directory import StateDirectory, StateError

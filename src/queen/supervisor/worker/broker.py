@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode
 
 import httpx
 
+from queen.supervisor import access
 from queen.supervisor.worker import sdk
-from queen.supervisor.worker.credentials import Credentials, without_login
 from queen.supervisor.worker.rules import Verdict
 from queen.supervisor.worker.settings import Settings
 
 ANSWER_SECONDS = 5.0
 SHORTEST_ANSWER_SECONDS = 1.0
-_UNAUTHORISED = (401, 403)
 _MALFORMED = (400, 413)
 
 T = TypeVar("T")
@@ -46,8 +46,9 @@ class Broker:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._credentials = Credentials(settings)
-        self._urls = list(settings.urls)
+        self._token, self._token_problem = settings.bearer_token, ""
+        self._read_token()
+        self._answered_last = settings.urls[0]
         self._clients: dict[str, Any] = {}
         # A silent endpoint must leave time, within a short lease, to reach the next one.
         self._patience = min(ANSWER_SECONDS, max(SHORTEST_ANSWER_SECONDS, settings.retry_after / 4))
@@ -87,13 +88,12 @@ class Broker:
     ) -> T:
         """Try each endpoint once, starting with the one that answered last."""
         failures = []
-        for url in list(self._urls):
+        for url in access.failover_order(self._settings.urls, self._answered_last):
             try:
-                return read(await self._request(url, path, body, seconds))
+                result, self._answered_last = read(await self._request(url, path, body, seconds)), url
+                return result
             except Exception as error:  # The SDK passes on whatever its transport or the JSON parser raises.
                 failures.append(self._describe(url, error))
-            self._urls.remove(url)
-            self._urls.append(url)
             if stopping():
                 break
         raise BrokerError(
@@ -106,16 +106,17 @@ class Broker:
         try:
             return await self._send(url, path, body, seconds)
         except httpx.HTTPStatusError as error:
-            if _is_unknown_queue(error):
+            if (error.response.status_code, str(error)) == (404, "Queue not found"):
                 return None
-            if error.response.status_code not in _UNAUTHORISED or not self._credentials.refresh():
+            if error.response.status_code not in access.UNAUTHORISED or not self._read_token():
                 raise
         await self.close()  # The clients hold the old token.
         return await self._send(url, path, body, seconds)
 
     async def _send(self, url: str, path: str, body: object, seconds: float) -> Any:
         if url not in self._clients:
-            self._clients[url] = sdk.client(without_login(url), self._credentials.headers(url))
+            headers = access.request_headers(url, self._token, self._settings.headers)
+            self._clients[url] = sdk.client(access.without_login(url), headers)
         client, milliseconds = self._clients[url], round(seconds * 1000)
         mark = sdk.in_own_request.set(True)
         try:
@@ -123,16 +124,26 @@ class Broker:
         finally:
             sdk.in_own_request.reset(mark)
 
+    def _read_token(self) -> bool:
+        """Whether there is a token file, and it holds a new token."""
+        path, before = self._settings.bearer_token_file, self._token
+        try:
+            if path:
+                self._token, self._token_problem = access.token_in(Path(path).read_bytes()), ""
+        except (OSError, ValueError) as error:
+            self._token_problem = f" (cannot read the token file {path}: {error})"
+        return self._token != before
+
     def _describe(self, url: str, error: Exception) -> BrokerError:
-        endpoint, words = without_login(url), self._credentials.redact(str(error))[:200]
+        endpoint, settings = access.without_login(url), self._settings
+        words = access.without_secrets(str(error), self._token, settings.headers, settings.urls)[:200]
         if not isinstance(error, httpx.HTTPStatusError):
             return BrokerError(f"{endpoint}: {type(error).__name__} {words}".rstrip())
         status, retry_after = error.response.status_code, error.response.headers.get("retry-after", "")
-        if status in _UNAUTHORISED and self._credentials.file_problem:
-            words += f" ({self._credentials.file_problem})"
+        refused = status in access.UNAUTHORISED
         return BrokerError(
-            f"{endpoint} answered {status}: {words}",
-            permanent=status in _MALFORMED or (status in _UNAUTHORISED and not self._credentials.can_change),
+            f"{endpoint} answered {status}: {words}{self._token_problem if refused else ''}",
+            permanent=status in _MALFORMED or (refused and not settings.bearer_token_file),
             retry_after=float(retry_after) if retry_after.isdecimal() else None,
         )
 
@@ -149,10 +160,6 @@ def _pop_path(queue: str, group: str, lease_seconds: int, wait: float) -> str:
         "leaseSeconds": lease_seconds,
     }
     return f"/api/v1/pop/queue/{quote(queue, safe='')}?{urlencode(query)}"
-
-
-def _is_unknown_queue(error: httpx.HTTPStatusError) -> bool:
-    return error.response.status_code == 404 and str(error) == "Queue not found"
 
 
 def _job(queue: str, answer: Any) -> Job | None:

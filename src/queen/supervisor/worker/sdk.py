@@ -31,12 +31,12 @@ def prepare() -> None:
         sys.modules["sniffio"] = None  # type: ignore[assignment]
 
 
-def client(url: str, headers: dict[str, str]) -> HttpClient:
+def client(url: str, headers: dict[bytes, bytes]) -> HttpClient:
     """A client for one endpoint that makes one attempt: retries depend on the lease and on SIGTERM."""
-    context = trusted_authorities() if url.startswith("https:") else _no_authorities()
+    context = trusted_authorities() if url.startswith("https:") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     return HttpClient(
         base_url=url,
-        headers=headers,
+        headers=headers,  # type: ignore[arg-type]
         retry_attempts=1,
         retry_429={"max_attempts": 1},
         transport=httpx.AsyncHTTPTransport(verify=context),  # type: ignore[arg-type]
@@ -51,8 +51,3 @@ def trusted_authorities() -> ssl.SSLContext:
 @cache
 def _load_authorities(*cache_key: str | None) -> ssl.SSLContext:
     return httpx.create_ssl_context()
-
-
-@cache
-def _no_authorities() -> ssl.SSLContext:
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -5,15 +5,13 @@ import json
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from queen.supervisor import __version__
-
-HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-HEADER_VALUE = re.compile(r"[\t -~]*")
+from queen.supervisor.access import is_endpoint, is_header_name, is_header_value, without_login
 
 
 # A dataclass, since the SDK has imported that module already and attrs would add to every start.
@@ -81,37 +79,30 @@ def _names(text: str) -> tuple[str, ...]:
 
 
 def _urls(text: str) -> tuple[str, ...]:
-    try:
-        urls = _names(text)
-        parts = [urlsplit(url) for url in urls]
-        if all(url.scheme in ("http", "https") and url.hostname and url.port != 0 for url in parts):
-            return urls
-    except ValueError:
-        pass
-    raise ValueError("http:// or https:// URLs, joined by commas")
+    # A path may hold a comma.
+    urls = tuple(dict.fromkeys(re.split(r"(?i)\s*,[\s,]*(?=https?://)", text.strip(", \t\r\n"))))
+    if not all(is_endpoint(without_login(url)) for url in urls):
+        raise ValueError("http:// or https:// URLs, joined by commas")
+    return urls
 
 
 def _headers(text: str) -> dict[str, str]:
-    try:
-        headers = json.loads(text)
-        if all(HEADER_NAME.fullmatch(name) and HEADER_VALUE.fullmatch(headers[name]) for name in headers):
-            return {name: value.strip() for name, value in headers.items()}
-    except (ValueError, TypeError, AttributeError):
-        pass
-    raise ValueError("a JSON object of header names and ASCII strings")
+    with suppress(ValueError, TypeError, AttributeError):
+        if all(is_header_name(name) and is_header_value(value) for name, value in json.loads(text).items()):
+            return dict(json.loads(text))
+    raise ValueError("a JSON object of header names and strings with no control character")
 
 
 def _token(text: str) -> str:
-    if not HEADER_VALUE.fullmatch(text.strip()):
-        raise ValueError("one line of ASCII")
+    if not is_header_value(text.strip()):
+        raise ValueError("one line with no control character")
     return text.strip()
 
 
 def _number(text: str) -> float:
-    try:
+    with suppress(ValueError):
         return float(text)
-    except ValueError:
-        return math.nan
+    return math.nan
 
 
 def _seconds(text: str) -> float:
@@ -124,10 +115,6 @@ def _count(text: str, least: int = 0) -> int:
     if not (_number(text).is_integer() and _number(text) >= least):
         raise ValueError(f"a whole number, {least} or more")
     return int(_number(text))
-
-
-def _positive_count(text: str) -> int:
-    return _count(text, least=1)
 
 
 class _Option(NamedTuple):
@@ -175,8 +162,8 @@ _OPTIONS = (
             "a file with the token, read again when the broker refuses it"),
     _Option("timeout", "--timeout", "SECONDS", "QUEEN_WORKER_TIMEOUT", _seconds, "60",
             "how long a job may run; 0 for no limit"),
-    _Option("retry_after", "--retry-after", "SECONDS", "QUEEN_WORKER_RETRY_AFTER", _positive_count, "90",
-            "the lease: how long the job of a killed worker waits"),
+    _Option("retry_after", "--retry-after", "SECONDS", "QUEEN_WORKER_RETRY_AFTER", partial(_count, least=1),
+            "90", "the lease: how long the job of a killed worker waits"),
     _Option("tries", "--tries", "N", "QUEEN_WORKER_TRIES", _count, "3",
             "deliveries before a job is dead-lettered; 0 for no limit"),
     _Option("backoff", "--backoff", "SECONDS", "QUEEN_WORKER_BACKOFF", _seconds, "0",
