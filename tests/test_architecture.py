@@ -19,9 +19,10 @@ LAYERS = (
     ("state",),
     ("policy",),
     ("config", "reactor"),
+    ("access",),
 )
 LEVEL = {package: level for level, layer in enumerate(LAYERS) for package in layer}
-WITHOUT_TWISTED = ("config", "policy", "release", "simulation", "state", "worker")
+WITHOUT_TWISTED = ("access", "config", "policy", "release", "simulation", "state", "worker")
 # All that the policy may import or call from outside itself. None of it touches the world.
 PURE = re.compile(
     r"(abc|attrs|collections|functools|heapq|itertools|json|math|operator|signal|statistics|typing)\b"

@@ -1,7 +1,7 @@
 """The pools and crews that a configuration describes, as a value.
 
-A new layout shares with the one before each piece of state that its settings leave valid, and has fresh pieces
-for the rest. Making it changes nothing, so dropping it leaves no trace.
+A new layout shares with the one before each piece of state that its settings leave valid, and has fresh
+pieces for the rest. Making it changes nothing, so dropping it leaves no trace.
 """
 
 from collections.abc import Collection, Iterator
@@ -28,7 +28,7 @@ class Layout:
         number: int = 0,
         restarted: Collection[str] = (),
     ) -> None:
-        """`number` is that of its new versions. `restarted` pools get one even if their launch is the same."""
+        """`number` is that of its new versions. `restarted` pools get one even with the same launch."""
         self.config, self._number = config, number
         self.pools: dict[str, SizedPool] = {}
         for name, settings in config.pools.items():

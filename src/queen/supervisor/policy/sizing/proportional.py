@@ -39,7 +39,7 @@ class Proportional(Strategy):
             most = math.inf if claim.ceiling is None else claim.ceiling * share.replicas
             pressure += min(claim.demand.reachable, most * self.work_per_worker(pool))
             unused_floors += max(0, claim.floor - share.of(claim.demand.asked))
-        # Upstream takes per-queue minima out of the total. They must not come out of a total that caps have cut.
+        # Upstream takes per-queue minima out of the total. They must not come out of one that caps have cut.
         uncapped = self._workers_for(pool, sum(claim.demand.weight for claim in claims))
         asked = min(share.of(uncapped), share.of(self._workers_for(pool, pressure)) + unused_floors)
         backlogged = sum(claim.demand.weight > 0 for claim in claims) if pool.balance == "auto" else 0

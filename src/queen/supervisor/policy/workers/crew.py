@@ -1,4 +1,4 @@
-"""A crew is a set of interchangeable workers. It serves one queue or, under `balance = "off"`, all of a pool's.
+"""A crew is a set of interchangeable workers, for one queue or, under `balance = "off"`, for a whole pool.
 
 `Crew` is a value that joins the settings in force to the parts that hold state. `roster.py` alone writes
 `Worker` and `Staff`.
@@ -7,7 +7,7 @@
 import math
 from collections import Counter
 from functools import reduce
-from operator import add
+from operator import add, attrgetter
 from typing import Literal
 
 from attrs import define, field, frozen
@@ -21,6 +21,8 @@ from queen.supervisor.policy.observed.reports import ObservedCrew, ObservedProgr
 from queen.supervisor.policy.workers.circuit import Circuit
 
 DrainCause = Literal["scale_down", "restart", "age", "memory", "frozen", "pause", "terminate"]
+
+_active_at = attrgetter("active_at")
 
 
 @frozen(eq=False)
@@ -177,7 +179,7 @@ class Crew:
     @property
     def active_at(self) -> float:
         """When it was last known to have a job."""
-        return max(self.seen.worked_at, *(queue.active_at for queue in self.queues))
+        return max(self.seen.worked_at, *map(_active_at, self.queues))
 
     @property
     def claimable_since(self) -> float:

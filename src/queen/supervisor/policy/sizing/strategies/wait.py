@@ -2,8 +2,8 @@
 
 *Load* is the average number of running jobs, which is the arrival rate times the runtime. A few seconds from
 now, the running jobs will be those in hand that last that long, plus those that have arrived since. Both are
-matters of chance, and a margin for it is the spare capacity worth holding: that *keeps up*. Jobs that wait all
-the same add enough capacity to clear them in time: that *catches up*. The larger of the two is the demand.
+matters of chance, and a margin for it is the spare capacity worth holding: that *keeps up*. Jobs that wait
+all the same add enough capacity to clear them in time: that *catches up*. The larger is the demand.
 
 A start costs a boot, so capacity is given up late, and is not moved for a shortage that chance explains.
 """
@@ -108,8 +108,8 @@ class Wait(Strategy):
         # A job that is leased elsewhere comes back if its worker has died.
         jobs = waiting + busy or min(1, depth.pending)
         lingering = pool.scale_down_delay is None and now - crew.active_at < LAST_WORKER_SECONDS
-        # Counts overstate a short job's runtime, as arrivals hide its end. That is safe for a real backlog. Short
-        # of one it would keep needless workers, so a fleet goes by the runtime that all its masters are told.
+        # Counts overstate a short job's runtime, as arrivals hide its end. That is safe for a backlog. Short
+        # of one it would keep needless workers, so a fleet goes by the runtime that its masters are told.
         usual = runtime if alone else min(runtime, pool.default_runtime_seconds)
         boot = (
             max(crew.version.program.boot_seconds, QUICKEST_BOOT_SECONDS) if alone else UNKNOWN_BOOT_SECONDS
@@ -167,7 +167,7 @@ class Wait(Strategy):
         if share.replicas > 1:
             return crew.counted_runtime or default
         learned = crew.measured_runtime or crew.counted_runtime
-        # A job far older than the mean says that the jobs have changed before any of the new kind has finished.
+        # A job far older than the mean shows that the jobs have changed, before one of the new kind ends.
         return max(learned, oldest / 10) if learned else max(default, oldest)
 
     def hold_seconds(self, crew: SizedCrew) -> float:
