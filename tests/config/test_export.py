@@ -42,7 +42,7 @@ class Running(ConfigCase):
 
     def test_endless_output_is_cut_off(self):
         result = self.run_script("while True: print('x' * 9999)")
-        self.assertEqual(result.returncode, -signal.SIGKILL)
+        self.assertIsNone(result.returncode)
         self.assertGreater(len(result.stdout), EXPORT_BYTES)
 
     def test_a_signal_handlers_exit_leaves_no_exporter(self):

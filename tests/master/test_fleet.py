@@ -10,9 +10,7 @@ from twisted.trial.unittest import SynchronousTestCase
 from queen.supervisor.broker import kv, remote_status
 from queen.supervisor.config.model import Config, Connection, Coordination, Pool, RemoteStatus
 from queen.supervisor.master import fleet
-from queen.supervisor.master.engine import Engine
 from queen.supervisor.policy.observations import ALONE, Share
-from queen.supervisor.policy.supervision import Supervision
 from queen.supervisor.state.status import Identity
 from tests.broker.kv_store import Store
 from tests.support.gateway import Gateway
@@ -34,6 +32,12 @@ CONFIG = Config(
 )
 
 
+class Policy:
+    def __init__(self):
+        self.config, self.state, self.paused_pools, self.shares = CONFIG, "running", (), {}
+        self.share_changed = self.shares.__setitem__
+
+
 class ClockCase(SynchronousTestCase):
     """The master's fleet parts, on a clock and a store in this process."""
 
@@ -41,16 +45,15 @@ class ClockCase(SynchronousTestCase):
         self.store = Store()
         self.store.connection, self.store.timeout = BROKER, CONFIG.http_timeout
         self.patch(fleet, "Broker", lambda *_: self.store)
-        self.policy = Supervision(CONFIG, lambda _: None, 0)
-        engine = Engine(self.store.clock, self.policy)
-        self.membership = fleet.Membership(engine, Identity(ME, 1, "pod-a", 0, 0))
-        self.remote = fleet.RemoteStatus(engine, self.membership)
+        self.policy = Policy()
+        self.membership = fleet.Membership(self.store.clock, self.policy, Identity(ME, 1, "pod-a", 0, 0))
+        self.remote = fleet.RemoteStatus(self.store.clock, self.policy, self.membership)
         self.membership._chance, self.remote._chance = random.Random(0), random.Random(1)
         self.events = self.enterContext(capturedLogs())
 
     @property
     def share(self):
-        return self.policy.layout.pools["jobs"].share
+        return self.policy.shares["jobs"]
 
     def add_peers(self, count=1):
         puts = [kv.put(NAMESPACE, f"{PREFIX}{number:032x}", {}, 10**6) for number in range(count)]
@@ -61,8 +64,8 @@ class ClockCase(SynchronousTestCase):
         self.store.clock.pump([1] * seconds)
 
     def reload(self, **changes):
-        self.policy.layout.apply(evolve(self.policy.config, **changes), self.store.clock.seconds())
-        self.membership.refresh()
+        self.policy.config = evolve(self.policy.config, **changes)
+        self.membership.on_change()
 
     def logged(self):
         return [event["event"] for event in self.events]
@@ -72,7 +75,7 @@ class MembershipTests(ClockCase):
     def setUp(self):
         super().setUp()
         self.add_peers()
-        self.membership.refresh()
+        self.membership.on_change()
 
     def test_one_call_a_poll_renews_and_counts(self):
         self.wait(30)
@@ -93,25 +96,25 @@ class MembershipTests(ClockCase):
     def test_a_pause_in_an_outage_is_not_taken_for_recovery(self):
         self.store.refusal = 503
         self.wait(3)
-        self.policy.pause(3)
-        self.membership.refresh()
+        self.policy.state = "paused"
+        self.membership.on_change()
         self.wait(30)
         self.assertEqual((self.logged(), len(self.store.calls)), (["coordination_failed"], 3))
 
     def test_a_paused_pool_leaves_and_the_others_stay(self):
         self.reload(pools={"jobs": JOBS, "mail": evolve(JOBS, name="mail", queues=("mail",))})
         before = self.store.keys()
-        self.policy.pause_pool("jobs", 0)
-        self.membership.refresh()
+        self.policy.paused_pools = ["jobs"]
+        self.membership.on_change()
         self.assertEqual(len(before), 3)
         self.assertEqual(self.store.keys(), [key for key in before if key != PREFIX + ME])
 
     def test_leaving_waits_for_a_renewal_that_could_overtake_it(self):
         self.store.held = []
         self.wait(3)
-        self.policy.terminate(3)
-        self.membership.refresh()
-        finished = Deferred.fromCoroutine(self.membership.finished())
+        self.policy.state = "terminating"
+        self.membership.on_change()
+        finished = self.membership.stopService()
         for _ in ("renewal", "farewell"):
             self.assertNoResult(finished)
             [call] = self.store.held
@@ -150,12 +153,12 @@ class PaceTests(ClockCase):
         for second in range(seconds):
             self.wait(1)
             if second % 3 == 0:
-                self.remote.published({"instance_id": ME, "state": "running", "pool_status": []})
+                self.remote.on_status({"instance_id": ME, "state": "running", "pool_status": []})
         return masters * sum(call[0]["op"] == "put" for call in self.store.calls) / seconds
 
     def test_a_hundred_masters_stay_inside_the_brokers_limit_by_default(self):
         self.add_peers(99)
-        self.membership.refresh()
+        self.membership.on_change()
         self.assertTrue(40 < self.writes_a_second(100) <= 70)
         self.assertEqual(self.events, [])
 
@@ -177,7 +180,7 @@ class PaceTests(ClockCase):
 
     def test_a_fleet_too_large_for_its_lifetimes_is_told_once_what_to_set(self):
         self.add_peers(999)
-        self.membership.refresh()
+        self.membership.on_change()
         self.writes_a_second(1000, 30)
         advice = "and may meet the broker's limit on key/value writes; raise it to 75"
         self.assertEqual(
@@ -198,7 +201,7 @@ class PaceTests(ClockCase):
 class RemoteStatusTests(ClockCase):
     def publish(self, state="running"):
         schema = "queen.supervisor.status/v1"
-        self.remote.published({"schema": schema, "instance_id": ME, "state": state, "pool_status": []})
+        self.remote.on_status({"schema": schema, "instance_id": ME, "state": state, "pool_status": []})
 
     def instances(self):
         listing = Deferred.fromCoroutine(self.remote.instances())

@@ -1,13 +1,16 @@
 """A host that misbehaves: its disk, its limits, its clock, and the state directory."""
 
 import os
+import re
 import resource
 import subprocess
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
 
 import psutil
 
-from tests.support.master import SUPERVISOR, MasterCase, fixed, is_alive, puppet
+from tests.support.master import SUPERVISOR, Master, MasterCase, fixed, is_alive, puppet
 from tests.support.programs import BIN, require_linux, require_namespaces
 
 # The master, with a wall clock that is ahead by what the file `step` holds.
@@ -18,6 +21,39 @@ time.time = lambda: real() + int(pathlib.Path("step").read_text() or 0)
 from queen.supervisor.master.main import main
 main()
 """
+# The master, with a policy whose ticks raise while the file `broken` exists.
+FAULTY = """
+import os
+from queen.supervisor.master.engine import Supervision
+tick = Supervision.tick
+Supervision.tick = lambda *given: 1 / 0 if os.path.exists("broken") else tick(*given)
+from queen.supervisor.master.main import main
+main()
+"""
+
+
+class StalledPolicyTests(MasterCase):
+    def test_every_check_and_probe_fails_until_ticks_complete_again(self):
+        self.configure({"jobs": fixed(puppet())}, http_timeout=1, heartbeat_timeout=8)
+        master = self.enterContext(
+            Master(self.here, "--http", "127.0.0.1:0", program=(sys.executable, "-c", FAULTY))
+        )
+        master.until_logged("queen-ctl dashboard")
+        url = re.search(r"http://127[.\d:]+(?=; queen-ctl)", master.log())[0]
+
+        def probe(path):
+            with closing(HTTPConnection(url.removeprefix("http://"))) as connection:
+                connection.request("GET", path)
+                return connection.getresponse().status
+
+        master.until(lambda: probe("/readyz?capacity") == 200, "full capacity")
+        (self.here / "broken").touch()
+        master.until(lambda: probe("/livez") == 503, "liveness to fail")
+        self.assertEqual([probe("/readyz"), probe("/readyz?capacity")], [503, 503])
+        for check in ("--check-liveness", "--check", "--check-capacity"):
+            self.assertEqual(master.ctl("status", check).returncode, 1)
+        (self.here / "broken").unlink()
+        master.until(lambda: probe("/livez") == 200, "liveness to return")
 
 
 class StateDirectoryTests(MasterCase):

@@ -5,6 +5,7 @@ import socket
 import sys
 import time
 import uuid
+from types import SimpleNamespace
 
 import psutil
 from twisted.internet.task import Clock
@@ -45,9 +46,10 @@ class Manager:
 class ProtocolTests(Case):
     def setUp(self):
         self.clock, self.address = Clock(), str(self.folder() / "notify")
+        self.policy = SimpleNamespace(stalled_seconds=0)
 
     def systemd(self, **variables):
-        systemd = Systemd(self.clock, {"NOTIFY_SOCKET": self.address, **variables}, PID)
+        systemd = Systemd(self.clock, self.policy, {"NOTIFY_SOCKET": self.address, **variables}, PID)
         self.addCleanup(systemd._socket.close)
         return systemd
 
@@ -56,50 +58,57 @@ class ProtocolTests(Case):
             raise SkipTest("only Linux has abstract sockets")
         self.address = f"@queen-test-{uuid.uuid4().hex}"
         manager = Manager(self, self.address)
-        self.systemd().ready()
+        self.systemd().startService()
         self.assertEqual(manager.heard(), ["READY=1"])
 
     def test_the_watchdog_is_fed_three_times_in_its_period(self):
         manager = Manager(self, self.address)
-        self.systemd(WATCHDOG_USEC="30000000", WATCHDOG_PID=str(PID)).ready()
+        self.systemd(WATCHDOG_USEC="30000000", WATCHDOG_PID=str(PID)).startService()
         self.clock.pump([1] * 29)
         self.assertEqual(manager.heard(), ["READY=1", *["WATCHDOG=1"] * 3])
+
+    def test_the_watchdog_is_not_fed_while_the_policy_is_stalled(self):
+        manager = Manager(self, self.address)
+        self.systemd(WATCHDOG_USEC="30000000").startService()
+        for self.policy.stalled_seconds, pings in ((10, 1), (20, 1), (0, 2)):
+            self.clock.advance(10)
+            self.assertEqual(manager.heard().count("WATCHDOG=1"), pings)
 
     def test_a_watchdog_that_is_anothers_or_malformed_is_not_fed(self):
         manager = Manager(self, self.address)
         for period, pid in [("1000000", "1"), ("²", str(PID)), ("0", str(PID))]:
-            self.systemd(WATCHDOG_USEC=period, WATCHDOG_PID=pid).ready()
+            self.systemd(WATCHDOG_USEC=period, WATCHDOG_PID=pid).startService()
         self.assertEqual(manager.heard(), ["READY=1"] * 3)
 
     def test_a_reload_is_stamped_with_the_monotonic_clock(self):
         manager, before = Manager(self, self.address), time.monotonic_ns() // 1000
-        self.systemd().reloading()
+        self.systemd().on_deploy(under_way=True)
         [stamp] = re.fullmatch(r"RELOADING=1\nMONOTONIC_USEC=(\d+)", *manager.heard()).groups()
         self.assertTrue(before <= int(stamp) <= time.monotonic_ns() // 1000)
 
     def test_the_summary_is_sent_when_it_changes(self):
         manager, systemd = Manager(self, self.address), self.systemd()
         for workers in (1, 1, 2):
-            systemd.published(status(workers=workers))
+            systemd.on_status(status(workers=workers))
         self.assertEqual(
             manager.heard(), ["STATUS=running, 1 worker, 0 draining", "STATUS=running, 2 workers, 0 draining"]
         )
 
     def test_a_reload_that_a_stop_cuts_short_does_not_announce_readiness(self):
         manager, systemd = Manager(self, self.address), self.systemd()
-        systemd.reloading()
-        systemd.published(status("terminating"))
-        systemd.ready()
-        systemd.published(status("terminating"))
+        systemd.on_deploy(under_way=True)
+        systemd.on_status(status("terminating"))
+        systemd.on_deploy(under_way=False)
+        systemd.on_status(status("terminating"))
         self.assertEqual(manager.phases(), ["RELOADING", "STOPPING"])
 
     def test_readiness_that_could_not_be_sent_is_logged_and_sent_again(self):
         systemd = self.systemd()
         with capturedLogs() as events:
-            systemd.ready()
+            systemd.startService()
             manager = Manager(self, self.address)
-            systemd.published(status())
-            systemd.published(status())
+            systemd.on_status(status())
+            systemd.on_status(status())
         self.assertEqual(manager.phases(), ["READY"])
         self.assertEqual([event["event"] for event in events], ["systemd_failed", "systemd_recovered"])
 

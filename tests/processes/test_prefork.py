@@ -151,6 +151,33 @@ class PythonServerTests(MasterCase):
         master.signal(signal.SIGKILL)
         master.until(lambda: not master.descendants(), "everything to leave")
 
+    def test_tagged_workers_print_on_after_their_server_is_killed_and_then_the_master(self):
+        self.release(
+            "'one'\nrun = handle\ndef handle(name): run(name); print(f'{name} line\\n' * 9000, flush=True)"
+        )
+        master = self.start({"jobs": fixed(["queen-worker", "shop:handle"], prefork=True, output="tagged")})
+        [worker] = master.until_ready(1)
+        os.kill(parent(worker), signal.SIGKILL)
+        master.until_logged("workers are spawned from now on")
+        self.broker.push("default", ["short"])
+        master.until_logged("short line", times=9000)
+        self.broker.push("default", ["long"])
+        master.until((self.here / "long.began").exists, "the job")
+        master.signal(signal.SIGKILL)
+        (self.here / "go").touch()
+        master.until(lambda: not master.descendants(), "everything to leave")
+        self.assertEqual(self.broker.depth("default", "test")["pending"], 0)
+
+    def test_a_paused_master_refuses_a_reload_whose_server_fails(self):
+        self.release("'one'")
+        master = self.start({"jobs": fixed(["queen-worker", "shop:handle"], prefork=True)})
+        master.until_ready(1)
+        master.do("pause")
+        self.configure({"jobs": fixed(["queen-worker", "missing:handle"], prefork=True)})
+        self.assertEqual(master.ctl("reload").returncode, 1)
+        master.do("continue")
+        self.assertEqual(self.result(master, "a"), "one")
+
     def test_a_job_survives_the_master(self):
         self.release("'one'")
         master = self.start({"jobs": fixed(["queen-worker", "shop:handle"], prefork=True, output="tagged")})

@@ -5,8 +5,12 @@ import resource
 import signal
 import subprocess
 
-from queen.supervisor.processes.watchdog import SCRIPT
+from twisted.internet.task import Clock
+
+from queen.supervisor.processes.children import Children
+from queen.supervisor.processes.watchdog import SCRIPT, Watchdog
 from tests.support.case import Case
+from tests.support.forking import NO_SUCH_PID
 from tests.support.programs import require_root
 from tests.support.waiting import wait_until
 
@@ -48,6 +52,16 @@ class WatchdogTests(Case):
         self.assertEqual(
             [each.wait(30) for each in (polite, stubborn, watchdog)], [-signal.SIGTERM, -signal.SIGKILL, 0]
         )
+
+    def test_a_new_shell_learns_of_more_groups_than_a_pipe_would_hold(self):
+        first, last, clock = self.worker(), self.worker(stubborn=True), Clock()
+        watchdog = Watchdog(clock, Children(clock), grace=1)
+        for pid in (first.pid, *range(NO_SUCH_PID, NO_SUCH_PID + 4094), last.pid):
+            watchdog.add(pid)
+        watchdog.startService()
+        self.addCleanup(watchdog._shell.popen.wait)
+        watchdog.stopService()
+        self.assertEqual([first.wait(30), last.wait(30)], [-signal.SIGTERM, -signal.SIGKILL])
 
     def test_a_forgotten_group_is_left_alone_however_many_came_and_went(self):
         kept, forgotten, reused = self.worker(), self.worker(), self.worker()

@@ -1,9 +1,43 @@
-"""The type of the reactor that the edges are given."""
+"""The type of the reactor that the edges are given, and a timer on it."""
 
+from collections.abc import Callable
 from typing import Any
 
-# Twisted's reactors implement a dozen interfaces, and have no one type that says so.
-Reactor = Any
+from twisted.internet import interfaces
 
 # Work on thousands of things gives the reactor a turn this often.
 SLICE_SECONDS = 0.004
+
+
+class IReactor(
+    interfaces.IReactorCore,
+    interfaces.IReactorFDSet,
+    interfaces.IReactorFromThreads,
+    interfaces.IReactorSocket,
+    interfaces.IReactorTime,
+    interfaces.IReactorUNIX,
+):
+    """What every reactor on POSIX provides."""
+
+
+# For the modules that do not name `IReactor` yet.
+Reactor = Any
+
+
+class Timer:
+    """At most one pending call of `work`."""
+
+    def __init__(self, clock: interfaces.IReactorTime, work: Callable[[], object]) -> None:
+        self._clock, self._work = clock, work
+        self._call: interfaces.IDelayedCall | None = None
+
+    def within(self, seconds: float) -> None:
+        """A call that is already due sooner stands."""
+        if self._call is None or not self._call.active():
+            self._call = self._clock.callLater(seconds, self._work)
+        elif self._call.getTime() > self._clock.seconds() + seconds:
+            self._call.reset(seconds)
+
+    def cancel(self) -> None:
+        if self._call is not None and self._call.active():
+            self._call.cancel()

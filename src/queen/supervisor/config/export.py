@@ -3,8 +3,9 @@
 import os
 import re
 import time
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from typing import NamedTuple, Protocol
 
 from queen.supervisor.config.faults import REDACTED, ConfigError, printable, shown, without_credentials
 from queen.supervisor.config.source import Source
@@ -12,6 +13,7 @@ from queen.supervisor.config.syntax import Values, parse_json
 
 EXPORT_SECONDS = 60
 EXPORT_BYTES = 1 << 20
+POLL_SECONDS = 0.002
 
 _SHOWN_CHARACTERS = 4000
 
@@ -27,7 +29,7 @@ class ExportCommand(NamedTuple):
 
 
 class ExportResult(NamedTuple):
-    # None if it was killed at the deadline; negative if a signal ended it.
+    # None if it was killed for its time or its output; negative if a signal ended it.
     returncode: int | None
     # Longer than EXPORT_BYTES if it went over the limit.
     stdout: bytes
@@ -46,39 +48,58 @@ def command_for(source: Source, environ: Mapping[str, str]) -> ExportCommand:
     )
 
 
+class Exporter(Protocol):
+    def poll(self) -> int | None: ...
+    def kill(self) -> None: ...
+
+
+def export_steps(
+    command: ExportCommand, spawn: Callable[[ExportCommand, int], Exporter], seconds: float = EXPORT_SECONDS
+) -> Iterator[ExportResult | None]:
+    """Run the export without blocking. Yields None to ask for a short wait, and at last the result."""
+    deadline, output = time.monotonic() + seconds, bytearray()
+    pipe: list[int] = []
+    try:
+        # The writing end stays open here, so a read never meets the pipe's end: the exit ends the export.
+        read, write = pipe = [*os.pipe()]
+        os.set_blocking(read, False)
+        exporter = spawn(command, write)
+        while True:
+            code, late = exporter.poll(), time.monotonic() >= deadline
+            with suppress(BlockingIOError):
+                while len(output) <= EXPORT_BYTES:
+                    output += os.read(read, 1 << 16)
+            if code is not None:
+                break
+            if late or len(output) > EXPORT_BYTES:
+                exporter.kill()
+                break
+            yield None
+    except OSError as error:
+        raise _not_started(command, error) from None
+    finally:
+        for fd in pipe:
+            os.close(fd)
+    yield ExportResult(code, bytes(output))
+
+
 def run_export(command: ExportCommand, seconds: float = EXPORT_SECONDS) -> ExportResult:
     """Run the export and wait for it. However this ends, the exporter is gone."""
-    import selectors
-    import subprocess
+    from subprocess import Popen
 
-    deadline = time.monotonic() + seconds
-    output = bytearray()
-    try:
-        exporter = subprocess.Popen(command.argv, cwd=command.cwd, env=command.env, stdout=subprocess.PIPE)
-    except OSError as error:
-        raise not_started(command, error) from None
-    assert exporter.stdout is not None
-    try:
-        with selectors.DefaultSelector() as selector:
-            selector.register(exporter.stdout, selectors.EVENT_READ)
-            while selector.select(deadline - time.monotonic()):
-                chunk = os.read(exporter.stdout.fileno(), 1 << 16)
-                output += chunk
-                if len(output) > EXPORT_BYTES:
-                    exporter.kill()
-                    return ExportResult(exporter.wait(), bytes(output))
-                if not chunk:
-                    return ExportResult(exporter.wait(deadline - time.monotonic()), bytes(output))
-    except subprocess.TimeoutExpired:
-        pass
-    finally:
-        exporter.kill()
-        exporter.wait()
-        exporter.stdout.close()
-    return ExportResult(None, bytes(output))
+    def spawn(command: ExportCommand, stdout: int) -> Exporter:
+        exporter = cleanup.enter_context(Popen(command.argv, cwd=command.cwd, env=command.env, stdout=stdout))
+        cleanup.callback(exporter.kill)
+        return exporter
+
+    with ExitStack() as cleanup:
+        steps = export_steps(command, spawn, seconds)
+        while (result := next(steps)) is None:
+            time.sleep(POLL_SECONDS)
+        return result
 
 
-def not_started(command: ExportCommand, error: OSError) -> ConfigError:
+def _not_started(command: ExportCommand, error: OSError) -> ConfigError:
     if error.filename == command.cwd:
         fault = f"the directory {shown(command.cwd)} cannot be entered ({error.strerror}); check the path"
     else:

@@ -33,25 +33,20 @@ def export_command(source: Source, environ: Mapping[str, str]) -> ExportCommand 
     return None if export is None else command_for(export, environ)
 
 
-def resolve(source: Source, environ: Mapping[str, str], exported: ExportResult | None) -> Loaded:
-    """Read and validate `source`, given the result of its `export_command`."""
-    return _validated(source, environ, exported)
-
-
-def load(source: Source, environ: Mapping[str, str]) -> Loaded:
-    command = export_command(source, environ)
-    exported: ExportResult | ConfigError | None
-    try:
-        exported = None if command is None else run_export(command)
-    except ConfigError as error:
-        exported = error
-    return _validated(source, environ, exported)
-
-
-def _validated(
+def resolve(
     source: Source, environ: Mapping[str, str], exported: ExportResult | ConfigError | None
 ) -> Loaded:
+    """Read and validate `source`, given the outcome of its `export_command`."""
     # Imported late: attrs and hyperlink would cost `find_state_directory` several times its own work.
     from queen.supervisor.config.validate import validate
 
     return Loaded(*validate(source, environ, exported))
+
+
+def load(source: Source, environ: Mapping[str, str]) -> Loaded:
+    command = export_command(source, environ)
+    try:
+        exported = None if command is None else run_export(command)
+    except ConfigError as error:
+        return resolve(source, environ, error)
+    return resolve(source, environ, exported)

@@ -1,16 +1,14 @@
 """The commands. Each takes an optional `instance` that fences it, and answers with a `message`."""
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
 from twisted.protocols import amp
 
+from queen.supervisor.control.interface import Controls
 from queen.supervisor.policy.words import Refused
 
 VALUE_BYTES = 60_000
-
-
-class Malformed(Exception):
-    pass
 
 
 class LongText(amp.Argument):
@@ -22,58 +20,43 @@ class LongText(amp.Argument):
             strings[b"%s.%d" % (name, index)] = content[start : start + VALUE_BYTES]
 
 
-INSTANCE = (b"instance", amp.Unicode(optional=True))
-POOL = (b"pool", amp.Unicode(optional=True))
-FORCE = (b"force", amp.Boolean(optional=True))
+class Request(NamedTuple):
+    instance: str | None
+    pool: str | None
+    force: bool | None
+    minimum: int | None
+    maximum: int | None
 
 
-class _Command(amp.Command):
-    arguments: ClassVar[Any] = [INSTANCE]
-    response: ClassVar[Any] = [(b"message", LongText())]
-    errors: ClassVar[Any] = {Refused: b"REFUSED"}
-
-    @classmethod
-    def parseArguments(cls, box: amp.AmpBox, protocol: amp.AMP) -> Any:
-        try:
-            return super().parseArguments(box, protocol)
-        except (KeyError, TypeError, ValueError):
-            raise Malformed from None
-
-
-class Status(_Command):
-    """The message is the status document, as JSON."""
-
-
-class Fleet(_Command):
-    """The message is a JSON list with a summary of each instance."""
-
-
-class Pause(_Command):
-    arguments: ClassVar[Any] = [INSTANCE, POOL]
-
-
-class Continue(_Command):
-    arguments: ClassVar[Any] = [INSTANCE, POOL]
-
-
-class Terminate(_Command):
-    pass
-
-
-class Reload(_Command):
-    arguments: ClassVar[Any] = [INSTANCE, FORCE]
-
-
-class Restart(_Command):
-    arguments: ClassVar[Any] = [INSTANCE, POOL, FORCE]
-
-
-class Scale(_Command):
-    """With neither bound, the pool goes back to its configured ones."""
+class Command(amp.Command):
+    """How every command is encoded. Each uses the arguments that it needs."""
 
     arguments: ClassVar[Any] = [
-        INSTANCE,
-        (b"pool", amp.Unicode()),
+        (b"instance", amp.Unicode(optional=True)),
+        (b"pool", amp.Unicode(optional=True)),
+        (b"force", amp.Boolean(optional=True)),
         (b"minimum", amp.Integer(optional=True)),
         (b"maximum", amp.Integer(optional=True)),
     ]
+    response: ClassVar[Any] = [(b"message", LongText())]
+
+
+def _scale(controls: Controls, request: Request) -> object:
+    """With neither bound, the pool goes back to its configured ones."""
+    if request.pool is None:
+        raise Refused("malformed arguments")
+    bounds = request.minimum, request.maximum
+    return controls.scale(request.pool, None if bounds == (None, None) else bounds)
+
+
+# An answer may be deferred. One that is not text is sent as JSON.
+COMMANDS: dict[bytes, Callable[[Controls, Request], object]] = {
+    b"Status": lambda controls, _: controls.status(),
+    b"Fleet": lambda controls, _: controls.fleet(),
+    b"Pause": lambda controls, request: controls.pause(request.pool),
+    b"Continue": lambda controls, request: controls.resume(request.pool),
+    b"Terminate": lambda controls, _: controls.terminate(),
+    b"Reload": lambda controls, request: controls.reload(bool(request.force)),
+    b"Restart": lambda controls, request: controls.restart(request.pool, bool(request.force)),
+    b"Scale": _scale,
+}

@@ -1,18 +1,21 @@
 """Keeps a client and a watch for each connection, and reads the depths that the policy asks for."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
 from functools import partial
 
-from twisted.internet.defer import CancelledError, Deferred, DeferredSemaphore
+from twisted.internet.defer import Deferred, DeferredSemaphore
 from twisted.logger import Logger
 
 from queen.supervisor.broker.client import Broker, BrokerError
 from queen.supervisor.broker.depth import Reading, depth_request
 from queen.supervisor.broker.watch import Watch
-from queen.supervisor.master.engine import Engine
-from queen.supervisor.policy.actions import ReadDepth
-from queen.supervisor.policy.lane import Lane
+from queen.supervisor.master.actions import QueueId, ReadDepth
+from queen.supervisor.master.interfaces import IDepths
+from queen.supervisor.master.loops import FAULT
+from queen.supervisor.master.publisher import Publisher
+from queen.supervisor.master.tree import Part
+from queen.supervisor.policy.observations import Depth
+from queen.supervisor.reactor import IReactor
 from queen.supervisor.state.documents import Document
 
 READS_AT_ONCE = 8
@@ -24,47 +27,42 @@ GATHER_SECONDS = 0.02
 log = Logger()
 
 
-class Depths:
-    def __init__(
-        self, engine: Engine, changed: Callable[[], None], known_changed: Callable[[], None]
-    ) -> None:
-        self._engine, self._policy = engine, engine.policy
-        self._changed, self._known_changed = changed, known_changed
+class Depths(Part):
+    actions = (ReadDepth,)
+
+    def __init__(self, reactor: IReactor, policy: IDepths, publisher: Publisher) -> None:
+        self._reactor, self._policy, self._publisher = reactor, policy, publisher
         self._brokers: dict[str, Broker] = {}
-        self._turns: defaultdict[str, DeferredSemaphore] = defaultdict(
-            lambda: DeferredSemaphore(READS_AT_ONCE)
-        )
-        self._reads: dict[Lane, Deferred[None]] = {}
+        self._turns = defaultdict[str, DeferredSemaphore](lambda: DeferredSemaphore(READS_AT_ONCE))
+        self._reads_out = 0
+        self._last: dict[QueueId, Depth | None] = {}
+        self._watched_pools: set[str] = set()
         self._watches: dict[str, Watch] = {}
         self._was_healthy: dict[tuple[str, int], bool] = {}
 
-    def configure(self) -> None:
-        """Follow the configuration and the state. Unchanged clients keep their connections."""
+    def on_change(self) -> None:
+        """Clients whose settings are the same keep their connections."""
         config, old = self._policy.config, self._brokers
-        self._brokers = {}
+        self._brokers, self._last = {}, {}
         for name in sorted({pool.connection for pool in config.pools.values()}):
             settings = config.connections[name], config.http_timeout
             same = name in old and (old[name].connection, old[name].timeout) == settings
-            self._brokers[name] = old.pop(name) if same else Broker(self._engine.reactor, *settings)
+            self._brokers[name] = old.pop(name) if same else Broker(self._reactor, *settings)
         for broker in old.values():
             broker.close()
-        self._stop_watches()
+        while self._watches:
+            self._watches.popitem()[1].stop()
         if self._policy.state == "running":
             self._start_watches()
 
-    def stop(self) -> None:
-        self._stop_watches()
-        for read in list(self._reads.values()):
-            read.cancel()
+    startService = on_change
 
-    def read(self, action: ReadDepth) -> None:
-        lane = action.lane
-        read = self._reads[lane] = Deferred.fromCoroutine(self._read(lane))
-        read.addBoth(self._finished, lane)
+    def on_action(self, read: ReadDepth) -> None:
+        Deferred.fromCoroutine(self._read(read))
 
-    def endpoints(self) -> list[Document]:
-        """By number, since a URL has no place in the status."""
-        return [
+    def status_fields(self) -> Document:
+        # By number, since a URL has no place in the status.
+        endpoints = [
             {
                 "connection": name,
                 "number": endpoint.index + 1,
@@ -75,42 +73,41 @@ class Depths:
             for name, broker in self._brokers.items()
             for endpoint in broker.endpoints
         ]
+        return {"endpoints": endpoints}
 
-    async def _read(self, lane: Lane) -> None:
-        pool, before = lane.pool, lane.depth
+    async def _read(self, read: ReadDepth) -> None:
+        before, depth = self._last.get(read.queue), None
+        self._reads_out += 1
         try:
-            reading = await self._in_turn(lane)
-        except BrokerError as error:
-            self._policy.depth_failed(lane, str(error), self._engine.now())
+            reading = await self._in_turn(read)
+        except Exception as error:
+            if not isinstance(error, BrokerError):
+                log.failure(FAULT)
+            self._policy.depth_failed(read.queue, str(error))
         else:
-            self._policy.depth_read(lane, reading.depth, self._engine.now())
-            self._follow(lane, reading)
-        self._note_failover(pool.connection)
-        if len(self._reads) <= 1:
-            self._engine.settle_soon()
-        elif lane.depth != before:
-            self._engine.settle_soon(GATHER_SECONDS)
-        if (lane.depth is None) != (before is None):
-            self._known_changed()
-        elif lane.depth != before:
-            self._changed()
+            self._policy.depth_read(read.queue, depth := reading.depth)
+            self._follow(read, reading)
+        finally:
+            self._reads_out -= 1
+        self._last[read.queue] = depth
+        self._note_failover(read.connection)
+        if depth != before or not self._reads_out:
+            self._policy.settle_soon(GATHER_SECONDS if self._reads_out else 0)
+        if (depth is None) != (before is None):
+            self._publisher.workers_changed()
+        elif depth != before:
+            self._publisher.depth_changed()
 
-    async def _in_turn(self, lane: Lane) -> Reading:
-        pool = lane.pool
-        broker, turns = self._brokers[pool.connection], self._turns[pool.connection]
+    async def _in_turn(self, read: ReadDepth) -> Reading:
+        broker, turns = self._brokers[read.connection], self._turns[read.connection]
         await turns.acquire()
-        overrun = self._engine.reactor.callLater(TURN_SECONDS, turns.release)
+        overrun = self._reactor.callLater(TURN_SECONDS, turns.release)
         try:
-            return await broker.ask(depth_request(lane.queue, pool.consumer_group))
+            return await broker.ask(depth_request(read.queue.queue, read.consumer_group))
         finally:
             if overrun.active():
                 overrun.cancel()
                 turns.release()
-
-    def _finished(self, outcome: object, lane: Lane) -> object:
-        del self._reads[lane]
-        lane.cadence.in_flight = False
-        return None if isinstance(getattr(outcome, "value", None), CancelledError) else outcome
 
     def _note_failover(self, name: str) -> None:
         """With one endpoint, or with all of them down, the queues' own lines say it."""
@@ -125,43 +122,24 @@ class Depths:
             if endpoint.healthy:
                 log.info("{endpoint} answers again", event="endpoint_recovered", **fields)
             else:
-                log.warn(
-                    "{endpoint}: {error}; using another",
-                    event="endpoint_failed",
-                    error=endpoint.error,
-                    **fields,
-                )
+                message = "{endpoint}: {error}; using another"
+                log.warn(message, event="endpoint_failed", error=endpoint.error, **fields)
 
     def _start_watches(self) -> None:
-        stripes = self._policy.config.event_driven or {}
-        for pool in self._policy.layout.pools.values():
-            name = pool.config.connection
-            if not pool.watched:
-                continue
+        config, self._watched_pools = self._policy.config, set(self._policy.watched_pools())
+        for pool in (pool for name, pool in config.pools.items() if name in self._watched_pools):
+            name = pool.connection
             if name not in self._watches:
-                callbacks = partial(self._pushed, name), partial(self._pushed_somewhere, name)
+                callbacks = partial(self._policy.pushed, name), partial(self._policy.pushed_somewhere, name)
                 self._watches[name] = Watch(self._brokers[name], name, *callbacks)
-            if name in stripes:
-                partitions = [f"{stripes[name].prefix}-{slot:04}" for slot in range(stripes[name].count)]
-                for queue in pool.config.queues:
+            if stripes := (config.event_driven or {}).get(name):
+                partitions = [f"{stripes.prefix}-{slot:04}" for slot in range(stripes.count)]
+                for queue in pool.queues:
                     self._watches[name].follow(queue, partitions)
 
-    def _follow(self, lane: Lane, reading: Reading) -> None:
-        name, pool = lane.pool.connection, self._policy.layout.pools.get(lane.pool.name)
-        if pool and pool.watched and name in self._watches:
-            if name not in (self._policy.config.event_driven or {}):
-                self._watches[name].follow(lane.queue, reading.partitions)
+    def _follow(self, read: ReadDepth, reading: Reading) -> None:
+        if read.queue.pool in self._watched_pools and (watch := self._watches.get(read.connection)):
+            if read.connection not in (self._policy.config.event_driven or {}):
+                watch.follow(read.queue.queue, reading.partitions)
             if reading.partitions:
-                self._watches[name].exists(lane.queue)
-
-    def _stop_watches(self) -> None:
-        while self._watches:
-            self._watches.popitem()[1].stop()
-
-    def _pushed(self, connection: str, queues: Collection[str]) -> None:
-        self._policy.pushed(connection, queues, self._engine.now())
-        self._engine.settle_soon()
-
-    def _pushed_somewhere(self, connection: str) -> None:
-        self._policy.pushed_somewhere(connection, self._engine.now())
-        self._engine.settle_soon()
+                watch.exists(read.queue.queue)

@@ -5,7 +5,6 @@ import random
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.logger import Logger
@@ -13,10 +12,12 @@ from twisted.logger import Logger
 from queen.supervisor.broker import kv, membership, remote_status
 from queen.supervisor.broker.client import Broker, BrokerError, Rejected
 from queen.supervisor.config import model
-from queen.supervisor.master.engine import Engine
-from queen.supervisor.master.loops import Trouble
+from queen.supervisor.master.interfaces import IShares, IView
+from queen.supervisor.master.loops import FAULT, Trouble
+from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.observations import ALONE, Share
 from queen.supervisor.policy.roll import Refused
+from queen.supervisor.reactor import IReactor, Timer
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.status import Identity
 
@@ -29,6 +30,8 @@ CALLS_PER_LIFETIME = 3
 SCATTER = 0.4
 # A status that comes this much before it is due is not left for the next one, a whole poll later.
 EARLY_SECONDS = 0.1
+# How long a shutdown waits for the last write.
+LAST_WRITE_SECONDS = 1
 
 log = Logger()
 
@@ -39,11 +42,11 @@ def spaced(least: float, calls: float, lifetime: float, chance: random.Random) -
     return max(least, usual * chance.uniform(1 - SCATTER, 1 + SCATTER))
 
 
-class _Writer:
-    """Makes one call at a time, so that a later word cannot be overtaken by an earlier one."""
+class _Writer(Part):
+    """Makes one call at a time, so that a later write cannot be overtaken by an earlier one."""
 
-    def __init__(self, engine: Engine, trouble: Trouble, lifetime_key: str) -> None:
-        self._engine, self._policy = engine, engine.policy
+    def __init__(self, reactor: IReactor, policy: IView, trouble: Trouble, lifetime_key: str) -> None:
+        self._reactor, self._policy = reactor, policy
         self._trouble, self._lifetime_key = trouble, lifetime_key
         self._broker: Broker | None = None
         self._next: Callable[[], Awaitable[None]] | None = None
@@ -51,9 +54,8 @@ class _Writer:
         self._chance = random.Random()
         self._crowded = self._rate_limited = False
 
-    async def finished(self) -> None:
-        if self._writing is not None:
-            await self._writing
+    def stopService(self) -> Deferred[None] | None:
+        return self._writing and self._writing.addTimeout(LAST_WRITE_SECONDS, self._reactor)
 
     def _submit(self, write: Callable[[], Awaitable[None]]) -> None:
         """Of those that come while a call is out, only the last is made."""
@@ -69,14 +71,14 @@ class _Writer:
             except CancelledError:
                 return
             except Exception:
-                log.failure("a fault in the master; supervision goes on")
+                log.failure(FAULT)
 
     def _client(self, connection: model.Connection) -> Broker:
         timeout = self._policy.config.http_timeout
         if self._broker is None or (self._broker.connection, self._broker.timeout) != (connection, timeout):
             if self._broker:
                 self._broker.close()
-            self._broker = Broker(self._engine.reactor, connection, timeout)
+            self._broker = Broker(self._reactor, connection, timeout)
         return self._broker
 
     def _pause(self, least: int, calls: int, lifetime: int) -> float:
@@ -91,7 +93,7 @@ class _Writer:
                 enough=math.ceil(calls * CALLS_PER_LIFETIME / FLEET_CALLS_PER_SECOND),
             )
         self._crowded = crowded
-        # The broker may know of a crowd that we have not been able to count.
+        # A 429 means that the fleet may be larger than it was last counted.
         return spaced(least, math.inf if self._rate_limited else calls, lifetime, self._chance)
 
     def _failed(self, error: BrokerError, message: str) -> None:
@@ -106,49 +108,45 @@ class _Writer:
 
 
 class Membership(_Writer):
-    def __init__(self, engine: Engine, identity: Identity) -> None:
-        super().__init__(engine, Trouble("coordination", "coordination works again"), "coordination.ttl")
-        # As last counted. It outlasts a pause or an outage, neither of which is a reason to call more often.
+    def __init__(self, reactor: IReactor, policy: IShares, identity: Identity) -> None:
+        super().__init__(
+            reactor, policy, Trouble("coordination", "coordination works again"), "coordination.ttl"
+        )
+        # As last counted. A pause or an outage is no reason to call more often, so neither resets it.
         self.replicas = 1
-        self._identity = identity
+        self._identity, self._share_changed = identity, policy.share_changed
+        self._shares: dict[str, Share] = {}
         self._joined: set[str] = set()
         self._joined_under: model.Coordination | None = None
         self._heard_at = -math.inf
-        self._timer: Any = None
+        self._timer = Timer(reactor, self.on_change)
 
-    def refresh(self) -> None:
-        """At the start, and whenever the state or the configuration has changed."""
-        self.stop()
+    def on_change(self) -> None:
+        self._timer.cancel()
         config = self._policy.config
         if config.coordination and (scopes := set(self._scopes().values())):
             calls = self.replicas * math.ceil(len(scopes) / membership.SCOPES_PER_CALL)
-            pause = self._pause(config.poll_interval, calls, config.coordination.ttl)
-            self._timer = self._engine.reactor.callLater(pause, self.refresh)
+            self._timer.within(self._pause(config.poll_interval, calls, config.coordination.ttl))
         self._submit(self._update)
 
-    def stop(self) -> None:
-        if self._timer is not None and self._timer.active():
-            self._timer.cancel()
+    startService = on_change
 
     def _scopes(self) -> dict[str, str]:
         """By pool, for the coordinated pools that are taking work."""
-        config, pools = self._policy.config, self._policy.layout.pools
+        config, paused = self._policy.config, self._policy.paused_pools
         if config.coordination is None or self._policy.state != "running":
             return {}
         return {
-            name: membership.scope_of(config.connections[pool.config.connection], pool.config)
-            for name, pool in pools.items()
-            if not pool.paused and pool.config.balance != "simple"
+            name: membership.scope_of(config.connections[pool.connection], pool)
+            for name, pool in config.pools.items()
+            if name not in paused and pool.balance != "simple"
         }
 
     async def _update(self) -> None:
         settings, scopes = self._policy.config.coordination, self._scopes()
-        uncoordinated = [
-            name
-            for name, pool in self._policy.layout.pools.items()
-            if pool.share != ALONE and (settings is None or pool.config.balance == "simple")
-        ]
-        self._apply(dict.fromkeys(uncoordinated, ALONE))
+        for name, pool in self._policy.config.pools.items():
+            if self._shares.get(name, ALONE) != ALONE and (settings is None or pool.balance == "simple"):
+                self._apply({name: ALONE})
         await self._leave_all_but(set(scopes.values()), settings)
         if settings and scopes:
             await self._announce(scopes, settings)
@@ -174,20 +172,18 @@ class Membership(_Writer):
                 f"coordination failed ({error}); the last shares hold for {settings.ttl} s "
                 "(coordination.ttl), then this master sizes as if alone",
             )
-            if self._engine.now() - self._heard_at >= settings.ttl:
+            if self._reactor.seconds() - self._heard_at >= settings.ttl:
                 self._apply(dict.fromkeys(scopes, ALONE))
         else:
             self._succeeded()
-            self._heard_at = self._engine.now()
+            self._heard_at = self._reactor.seconds()
             self.replicas = max(share.replicas for share in shares.values())
             self._apply({name: shares[scope] for name, scope in scopes.items()})
 
     def _apply(self, shares: dict[str, Share]) -> None:
+        self._shares.update(shares)
         for name, share in shares.items():
-            # A reload may have dropped it while the call was out.
-            if name in self._policy.layout.pools:
-                self._policy.share_changed(name, share)
-                self._engine.settle_soon()
+            self._share_changed(name, share)
 
 
 def _place_of(settings: model.Coordination) -> tuple[str, frozenset[str]]:
@@ -195,15 +191,15 @@ def _place_of(settings: model.Coordination) -> tuple[str, frozenset[str]]:
 
 
 class RemoteStatus(_Writer):
-    def __init__(self, engine: Engine, fleet: Membership) -> None:
+    def __init__(self, reactor: IReactor, policy: IView, fleet: Membership) -> None:
         trouble = Trouble("remote_status", "the remote status is being published again")
-        super().__init__(engine, trouble, "heartbeat_timeout")
+        super().__init__(reactor, policy, trouble, "heartbeat_timeout")
         self._fleet = fleet
         self._state: str | None = None
         self._due = -math.inf
 
-    def published(self, status: Document) -> None:
-        config, now = self._policy.config, self._engine.now()
+    def on_status(self, status: Document) -> None:
+        config, now = self._policy.config, self._reactor.seconds()
         settings = config.remote_status
         if settings is None or (status["state"] == self._state and now < self._due - EARLY_SECONDS):
             return

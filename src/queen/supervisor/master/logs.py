@@ -1,15 +1,19 @@
 """One line for each event, as text or JSON."""
 
+import os
 import re
 import time
 from collections import deque
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
 from twisted.logger import ILogObserver, LogEvent, Logger, LogLevel, formatEvent
 from zope.interface import implementer
 
+from queen.supervisor import __version__
 from queen.supervisor.master.log_writer import LogWriter
+from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.actions import Note
 from queen.supervisor.state.documents import Document, iso
 
@@ -24,9 +28,26 @@ CONTROL_BUT_NEWLINE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 log = Logger()
 
 
-def log_note(note: Note) -> None:
-    fields: dict[str, Any] = dict(note.fields)
-    log.emit(LogLevel.lookupByName(note.level), "{text}", text=note.message, event=note.event, **fields)
+class Notes(Part):
+    """Logs the master's start, and then what the policy has to say."""
+
+    actions = (Note,)
+
+    def __init__(self, source: object, warnings: Collection[str], state: str) -> None:
+        self._runs, self._warnings = f"runs {source}, with its state in {state}", warnings
+
+    def startService(self) -> None:
+        message = f"queen-supervisor {__version__} (pid {os.getpid()}) {self._runs}"
+        log.info("{text}", text=message, event="started")
+        for warning in self._warnings:
+            log.warn("{text}", text=warning, event="config_warning")
+
+    def on_action(self, note: Note) -> None:
+        fields: dict[str, Any] = dict(note.fields)
+        log.emit(LogLevel.lookupByName(note.level), "{text}", text=note.message, event=note.event, **fields)
+
+    def status_fields(self) -> Document:
+        return {"log_lines_dropped": LOGS.writer.dropped}
 
 
 def as_text(record: Document) -> str:

@@ -4,12 +4,15 @@ from collections import deque
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import LoopingCall
 from twisted.logger import Logger
 
-from queen.supervisor.reactor import SLICE_SECONDS, Reactor
+from queen.supervisor.reactor import SLICE_SECONDS, Timer
 
 T = TypeVar("T")
+
+FAULT = "a fault in the master; supervision goes on"
 
 log = Logger()
 
@@ -35,15 +38,15 @@ class Trouble:
 class Loop:
     """A `LoopingCall` stops for good at its first exception; this one logs it and goes on."""
 
-    def __init__(self, reactor: Reactor, work: Callable[[], object]) -> None:
-        self._work, self._failing = work, False
+    def __init__(self, clock: IReactorTime, work: Callable[[], object]) -> None:
+        self._work, self.failing = work, False
         self._call = LoopingCall(self._guarded)
-        self._call.clock = reactor
+        self._call.clock = clock
 
-    def start(self, seconds: float, *, now: bool = True) -> None:
+    def start(self, seconds: float) -> None:
         if not self._call.running or self._call.interval != seconds:
             self.stop()
-            self._call.start(seconds, now)
+            self._call.start(seconds)
 
     def stop(self) -> None:
         if self._call.running:
@@ -53,34 +56,29 @@ class Loop:
         try:
             self._work()
         except Exception:
-            if not self._failing:
-                log.failure("a fault in the master; supervision goes on")
-            self._failing = True
+            if not self.failing:
+                log.failure(FAULT)
+            self.failing = True
         else:
-            self._failing = False
+            self.failing = False
 
 
 class Backlog(Generic[T]):
     """Handles items in order, and gives the reactor a turn after each slice of time."""
 
-    def __init__(self, reactor: Reactor, handle: Callable[[T], None]) -> None:
+    def __init__(self, clock: IReactorTime, handle: Callable[[T], None]) -> None:
         self.items: deque[T] = deque()
-        self._reactor, self._handle, self._due = reactor, handle, False
+        self._clock, self._handle, self._timer = clock, handle, Timer(clock, self._handle_some)
 
     def add(self, item: T) -> None:
         self.items.append(item)
-        self._schedule()
-
-    def _schedule(self) -> None:
-        if self.items and not self._due:
-            self._due = True
-            self._reactor.callLater(0, self._handle_some)
+        self._timer.within(0)
 
     def _handle_some(self) -> None:
-        until = self._reactor.seconds() + SLICE_SECONDS
+        until = self._clock.seconds() + SLICE_SECONDS
         try:
-            while self.items and self._reactor.seconds() < until:
+            while self.items and self._clock.seconds() < until:
                 self._handle(self.items.popleft())
         finally:
-            self._due = False
-            self._schedule()
+            if self.items:
+                self._timer.within(0)

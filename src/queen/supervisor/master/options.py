@@ -26,18 +26,13 @@ def parse_options(arguments: Sequence[str], prog: str) -> Options:
     )
     version = f"queen-supervisor {__version__}"
     parser.add_argument("-V", "--version", action="version", version=version)
-    parser.add_argument(
-        "--config", metavar="FILE", action="append", help="a .toml file, or a resolved JSON document"
-    )
-    parser.add_argument(
-        "--php", metavar="BIN", action="append", help="the PHP that runs Laravel's export (default: php)"
-    )
-    parser.add_argument(
-        "--artisan", metavar="PATH", action="append", help="the Laravel application's artisan"
-    )
-    parser.add_argument(
-        "--http", metavar="HOST:PORT", action="append", help="serve probes, metrics and the dashboard"
-    )
+    for flag, metavar, meaning in (
+        ("--config", "FILE", "a .toml file, or a resolved JSON document"),
+        ("--php", "BIN", "the PHP that runs Laravel's export (default: php)"),
+        ("--artisan", "PATH", "the Laravel application's artisan"),
+        ("--http", "HOST:PORT", "serve probes, metrics and the dashboard"),
+    ):
+        parser.add_argument(flag, metavar=metavar, action="append", help=meaning)
     # Help and the version win over any mistake beside them.
     for flags in (("-h", "--help"), ("-V", "--version")):
         if set(flags) & set(arguments):

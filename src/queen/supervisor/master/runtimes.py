@@ -1,28 +1,32 @@
-"""Scans workers' telemetry for job runtimes, a little at a time."""
+"""Scans workers' telemetry for job runtimes, in short slices."""
 
 import time
 from collections.abc import Iterator
 
+from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import Cooperator
 
-from queen.supervisor.master.engine import Engine
+from queen.supervisor.master.interfaces import IRuntimes
 from queen.supervisor.master.loops import Loop, Trouble
+from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.launch import uses_telemetry
 from queen.supervisor.state.telemetry import TelemetryFiles, runtimes
 
 
-class Runtimes:
-    def __init__(self, engine: Engine, files: TelemetryFiles) -> None:
-        self._policy, self._files = engine.policy, files
-        self._cooperator = Cooperator(scheduler=lambda work: engine.reactor.callLater(0, work))
-        self._loop = Loop(engine.reactor, self._begin)
+class Runtimes(Part):
+    def __init__(self, clock: IReactorTime, policy: IRuntimes, files: TelemetryFiles) -> None:
+        self._policy, self._files = policy, files
+        self._cooperator = Cooperator(scheduler=lambda work: clock.callLater(0, work))
+        self._loop = Loop(clock, self._begin)
         self._trouble = Trouble("telemetry", "telemetry can be read again")
         self._scanning = False
 
-    def start(self) -> None:
+    def on_change(self) -> None:
         self._loop.start(self._policy.config.poll_interval)
 
-    def stop(self) -> None:
+    startService = on_change
+
+    def stopService(self) -> None:
         self._loop.stop()
         self._files.remove_departed()
 

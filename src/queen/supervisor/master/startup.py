@@ -1,32 +1,51 @@
 """Everything that can refuse a start, done before any worker exists."""
 
 import os
+import signal
+import sys
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from queen.supervisor.config.faults import ConfigError
 from queen.supervisor.config.load import load
 from queen.supervisor.config.source import choose_source
-from queen.supervisor.master import signals
 from queen.supervisor.master.options import Options
 from queen.supervisor.state.directory import StateDirectory, StateError
 from queen.supervisor.state.locks import Ownership
 
 if TYPE_CHECKING:
     from queen.supervisor.master.lifecycle import Master
+    from queen.supervisor.reactor import IReactor
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 
 
 def prepare(options: Options) -> "Master":
     """The service, ready to start; or a message and exit status 1."""
-    signals.take_until_the_reactor_runs()
+    _take_signals_until_the_reactor_runs()
     try:
         source = choose_source(options.config, options.php, options.artisan, os.environ)
         loaded = load(source, os.environ)
         ownership = Ownership(StateDirectory(loaded.config.state_directory, create=True), time.time())
 
         # Twisted takes a third of a second to import, which a refusal need not wait for.
+        from twisted.internet import reactor
+
         from queen.supervisor.master.wiring import assemble
 
-        return assemble(options, source, loaded, ownership)
+        return assemble(cast("IReactor", reactor), options, source, loaded, ownership)
     except (ConfigError, StateError) as error:
         raise SystemExit(f"queen-supervisor: {error}") from None
+
+
+def _take_signals_until_the_reactor_runs() -> None:
+    """There is nothing to drain yet.
+
+    Children inherit blocked and ignored signals but not handlers, so this also gives workers a clean start.
+    """
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: sys.exit(0))
+    for number in (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, lambda *_: None)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])

@@ -1,74 +1,100 @@
-"""Checks that the ground is still there: the state directory, and the release that workers start in."""
+"""Looks after the state directory, obeys its `control.json`, and notices when the release is deleted."""
 
 import math
 import os
+import time
 
+from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
 from queen.supervisor.control.server import ControlSocket
 from queen.supervisor.master.commands import Commands
-from queen.supervisor.master.deploys import Deploys
-from queen.supervisor.master.engine import Engine
+from queen.supervisor.master.interfaces import IView
 from queen.supervisor.master.loops import Trouble
+from queen.supervisor.master.tree import Part
+from queen.supervisor.policy.roll import Refused
+from queen.supervisor.state import control_file
 from queen.supervisor.state.directory import StateError
 from queen.supervisor.state.locks import Ownership
 from queen.supervisor.state.worker_files import WorkerFiles
 
-# The whole path is walked this often, and always before a control file is read.
+# The whole path is checked this often, and always before a control file is read.
 VERIFY_SECONDS = 2
 EXPORT_AGAIN_SECONDS = 10
 
 log = Logger()
 
 
-class Upkeep:
+class StateUpkeep(Part):
     def __init__(
         self,
-        engine: Engine,
+        clock: IReactorTime,
         ownership: Ownership,
         files: WorkerFiles,
         socket: ControlSocket,
         commands: Commands,
-        deploys: Deploys,
-        has_export: bool,
     ) -> None:
-        self.state_failed = False
-        self._engine, self._ownership, self._files, self._socket = engine, ownership, files, socket
-        self._trouble = Trouble("worker_files", "new workers have all their directories again")
-        self._commands, self._deploys, self._has_export = commands, deploys, has_export
-        self._verified_at = self._exported_at = -math.inf
+        self._clock, self._ownership, self._files = clock, ownership, files
+        self._socket, self._commands = socket, commands
+        self._files_trouble = Trouble("worker_files", "new workers have all their directories again")
+        self._request_trouble = Trouble("control_file", "control.json can be read again")
+        self._trusted, self._verified_at = True, -math.inf
+        self._last_nonce: str | None = None
 
-    def check(self) -> None:
-        now = self._engine.now()
-        if now - self._verified_at >= VERIFY_SECONDS and self.is_trusted():
-            self._verified_at = now
-            self._prepare_files()
-            self._follow_release(now)
+    def startService(self) -> None:
+        self._files.clear()
+
+    def on_tick(self) -> None:
+        if self._ownership.directory.exists(control_file.CONTROL) and self._is_trusted():
+            self._obey_request()
+        if self._clock.seconds() - self._verified_at >= VERIFY_SECONDS and self._is_trusted():
+            self._verified_at = self._clock.seconds()
             self._socket.mend()
+            if missing := self._files.prepare():
+                self._files_trouble.report(
+                    f"cannot make the directory {missing[0]}, so workers cannot report there"
+                )
+            else:
+                self._files_trouble.clear()
 
-    def is_trusted(self) -> bool:
+    def _is_trusted(self) -> bool:
         """A directory that others can write, or that a second master could take, ends this master."""
-        if not self.state_failed:
+        if self._trusted:
             try:
                 self._ownership.verify()
             except StateError as error:
-                self.state_failed = True
+                self._trusted = False
                 log.error("{text}", text=str(error), event="state_failed")
-                if self._engine.policy.state != "terminating":
-                    self._commands.terminate("for lack of a safe state directory")
-        return not self.state_failed
+                self._commands.shut_down("for lack of a safe state directory", exit_status=1)
+        return self._trusted
 
-    def _prepare_files(self) -> None:
-        if missing := self._files.prepare():
-            self._trouble.report(f"cannot make the directory {missing[0]}, so workers cannot report there")
+    def _obey_request(self) -> None:
+        commands, instance = self._commands, self._ownership.instance_id
+        try:
+            if content := control_file.take(self._ownership.directory):
+                name, self._last_nonce = control_file.check(content, instance, self._last_nonce, time.time())
+                {"pause": commands.pause, "continue": commands.resume}.get(name, commands.terminate)()
+        except (control_file.Dropped, Refused) as reason:
+            log.warn("dropped a control request: {reason}", event="control_dropped", reason=str(reason))
+        except (OSError, StateError) as error:
+            self._request_trouble.report(f"cannot read control.json: {error}")
         else:
-            self._trouble.clear()
+            self._request_trouble.clear()
 
-    def _follow_release(self, now: float) -> None:
-        cwd = self._engine.policy.config.cwd
-        due = self._has_export and now - self._exported_at >= EXPORT_AGAIN_SECONDS and not self._deploys.busy
-        if due and self._engine.policy.state != "terminating" and not os.path.isdir(cwd):
-            self._exported_at = now
+
+class ReleaseUpkeep(Part):
+    """For a master whose configuration is Laravel's export, which names one release's directory."""
+
+    def __init__(self, clock: IReactorTime, policy: IView, commands: Commands) -> None:
+        self._clock, self._policy, self._commands, self._due = clock, policy, commands, -math.inf
+
+    def on_tick(self) -> None:
+        cwd, now = self._policy.config.cwd, self._clock.seconds()
+        if now < self._due or self._commands.deploying.locked or self._policy.state == "terminating":
+            return
+        self._due = now + VERIFY_SECONDS
+        if not os.path.isdir(cwd):
+            self._due = now + EXPORT_AGAIN_SECONDS
             log.warn("{cwd} is gone; exporting the configuration again", event="release_gone", cwd=cwd)
             # Its workers have no code left to load, so a gap is better than keeping them.
             self._commands.reload_unattended(force=True)

@@ -1,31 +1,35 @@
 """Carries out the policy's starts, drains and kills on real processes, and reports their exits."""
 
 import signal
-from collections.abc import Callable
 
+from twisted.internet.defer import Deferred
+from twisted.internet.interfaces import IReactorTime
 from twisted.internet.protocol import ProcessProtocol
+from twisted.logger import Logger
 from twisted.python.failure import Failure
 
-from queen.supervisor.master.engine import Engine
-from queen.supervisor.master.logs import log_note
+from queen.supervisor.master.actions import Drain, Kill, Start
+from queen.supervisor.master.interfaces import IWorkers
 from queen.supervisor.master.loops import Backlog
-from queen.supervisor.policy.actions import Drain, Kill, Start, about_worker
+from queen.supervisor.master.publisher import Publisher
+from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.observations import Exit
-from queen.supervisor.policy.worker import Worker
-from queen.supervisor.processes.children import Child, exit_code
+from queen.supervisor.processes.children import Child
 from queen.supervisor.processes.fork_server import Fork
 from queen.supervisor.processes.groups import Groups
 from queen.supervisor.processes.prefork import Prefork
 from queen.supervisor.state.telemetry import TelemetryFiles
 from queen.supervisor.state.worker_files import WorkerFiles
 
+log = Logger()
+
 
 class WorkerProcess(ProcessProtocol):
-    def __init__(self, workers: "Workers", worker: Worker) -> None:
-        self.worker = worker
+    def __init__(self, workers: "Workers", start: Start) -> None:
+        self.id, self.launch, self.queue = start.worker, start.launch, start.queue
         self.child: Child | None = None
         self.fork: Fork | None = None
-        self.cancelled = False
+        self.draining = False
         self._workers = workers
 
     def makeConnection(self, transport: object) -> None:
@@ -34,125 +38,126 @@ class WorkerProcess(ProcessProtocol):
         self._workers.started(self, transport)
 
     def processExited(self, reason: Failure) -> None:
-        self._workers.exited(self, exit_code(reason))
+        assert self.child is not None
+        self._workers.exited(self, self.child.pid, self.child.exit_code)
 
     def processEnded(self, reason: Failure) -> None:
         self._workers.ended(self)
 
 
-class Workers:
+class Workers(Part):
+    actions = (Start, Drain, Kill)
+
     def __init__(
         self,
-        engine: Engine,
+        clock: IReactorTime,
+        policy: IWorkers,
         groups: Groups,
         prefork: Prefork,
         files: WorkerFiles,
         telemetry: TelemetryFiles,
-        changed: Callable[[], None],
+        publisher: Publisher,
     ) -> None:
-        self._engine, self._policy, self._groups, self._prefork = engine, engine.policy, groups, prefork
-        self._files, self._telemetry, self._changed = files, telemetry, changed
+        self._clock, self._policy, self._groups, self._prefork = clock, policy, groups, prefork
+        self._files, self._telemetry, self._changed = files, telemetry, publisher.workers_changed
         self._processes: dict[int, WorkerProcess] = {}
+        self._all_gone: Deferred[None] | None = None
         # Thousands of starts or signals must not delay a command.
-        self._unspawned = Backlog(engine.reactor, self._spawn)
-        self._unsignalled: Backlog[Child] = Backlog(engine.reactor, _terminate)
+        self._unspawned = Backlog(clock, self._spawn)
+        self._unsignalled = Backlog[Child](clock, lambda child: child.signalProcess(signal.SIGTERM))
 
-    @property
-    def all_gone(self) -> bool:
-        return not self._processes
+    def stopService(self) -> Deferred[None] | None:
+        """Waits for the drain, which the policy has begun."""
+        self._all_gone = Deferred() if self._processes else None
+        return self._all_gone
 
-    def start(self, action: Start) -> None:
-        worker = action.worker
-        process = self._processes[worker.id] = WorkerProcess(self, worker)
-        server = worker.launch.fork_server
-        if server is None:
-            self._enqueue(process)
-            return
-        arguments, env = worker.launch.fork_arguments, self._environment(worker)
-        process.fork = Fork(arguments, env, process, fall_back=lambda: self._enqueue(process))
-        self._prefork.fork(server, process.fork)
+    def on_change(self) -> None:
+        self._groups.watchdog.set_grace(self._policy.config.shutdown_grace)
 
-    def drain(self, action: Drain) -> None:
-        process = self._processes.get(action.worker.id)
-        if process and process.child:
-            self._unsignalled.add(process.child)
-        elif process and (process.fork is None or self._prefork.cancel(process.fork)):
-            self._withdraw(process)
-        self._changed()
-
-    def kill(self, action: Kill) -> None:
-        process = self._processes.get(action.worker.id)
-        if process and process.child:
-            process.child.signal_group(signal.SIGKILL)
+    def on_action(self, action: Start | Drain | Kill) -> None:
+        process = self._processes.get(action.worker)
+        if isinstance(action, Start):
+            self._start(WorkerProcess(self, action))
+        elif process and isinstance(action, Drain):
+            self._drain(process)
+        elif process and process.child:
+            process.child.kill()
 
     def started(self, process: WorkerProcess, child: Child) -> None:
-        worker = process.worker
-        self._policy.started(worker, child.pid, self._engine.now())
+        self._policy.started(process.id, child.pid)
         self._files.forget_marker(child.pid)
-        log_note(about_worker(worker, "info", "start", f"worker {'forked' if process.fork else 'started'}"))
-        if worker.drain_cause:
+        message, queue = "worker forked" if process.fork else "worker started", process.queue
+        log.info("{text}", text=message, event="start", pool=queue.pool, queue=queue.queue, pid=child.pid)
+        if process.draining:
             child.signalProcess(signal.SIGTERM)
         self._changed()
 
-    def exited(self, process: WorkerProcess, code: int) -> None:
-        worker, pid = process.worker, process.worker.pid
-        assert pid is not None
-        left_telemetry = worker.launch.telemetry and self._files.has_telemetry(pid)
-        exit = Exit(code, self._files.take_marker(pid), left_telemetry)
-        if (
-            exit.marker == "restart"
-            and code == 0
-            and worker.launch.fork_server
-            and self._policy.state == "running"
-        ):
-            self._prefork.restart_was_asked(worker.launch.fork_server, pid)
-        self._policy.exited(worker, exit, self._engine.now())
-        self._files.forget_report(worker.id)
+    def exited(self, process: WorkerProcess, pid: int, code: int) -> None:
+        left_telemetry = process.launch.telemetry and self._files.has_telemetry(pid)
+        exit, server = Exit(code, self._files.take_marker(pid), left_telemetry), process.launch.fork_server
+        if exit.marker == "restart" and code == 0 and server and self._policy.state == "running":
+            self._prefork.restart_was_asked(server, pid)
+        self._policy.exited(process.id, exit)
+        self._files.forget_report(process.id)
         if left_telemetry:
             self._telemetry.worker_left(pid)
-        self._engine.settle_soon()
         self._changed()
 
     def ended(self, process: WorkerProcess) -> None:
-        del self._processes[process.worker.id]
-        self._policy.group_emptied(process.worker)
-        self._engine.settle_soon()
+        self._policy.group_emptied(process.id)
+        self._forget(process)
 
-    def _environment(self, worker: Worker) -> dict[str, str | None]:
-        return {**worker.launch.env, **self._files.environment(worker.id, worker.launch.telemetry)}
+    def _start(self, process: WorkerProcess) -> None:
+        self._processes[process.id] = process
+        if server := process.launch.fork_server:
+            arguments, env = process.launch.fork_arguments, self._environment(process)
+            process.fork = Fork(arguments, env, process, fall_back=lambda: self._enqueue(process))
+            self._prefork.fork(server, process.fork)
+        else:
+            self._enqueue(process)
+
+    def _drain(self, process: WorkerProcess) -> None:
+        process.draining = True
+        if process.child:
+            self._unsignalled.add(process.child)
+        elif process.fork is None or self._prefork.cancel(process.fork):
+            self._withdraw(process)
+        self._changed()
+
+    def _environment(self, process: WorkerProcess) -> dict[str, str | None]:
+        return {**process.launch.env, **self._files.environment(process.id, process.launch.telemetry)}
 
     def _enqueue(self, process: WorkerProcess) -> None:
         process.fork = None
         self._unspawned.add(process)
 
     def _spawn(self, process: WorkerProcess) -> None:
-        worker = process.worker
-        if process.cancelled or worker.drain_cause:
+        if process.draining or self._policy.state != "running":
             self._withdraw(process)
             return
-        mark = self._files.report_path(worker.id).rpartition("/")[2]
+        mark, queue = self._files.report_path(process.id).rpartition("/")[2], process.queue
         try:
             self._groups.spawn_worker(
-                process, worker.launch, self._environment(worker), mark, worker.lane.key
+                process, process.launch, self._environment(process), mark, (queue.pool, queue.queue)
             )
         except OSError as error:
-            del self._processes[worker.id]
-            where = f"{error.filename}: " if error.filename else ""
-            # The rest of this lane's starts would fail alike, and one fault is one failure.
+            # The rest of this queue's starts would fail alike, and one fault is one failure.
             for other in self._unspawned.items:
-                if other.worker.lane is worker.lane:
+                if other.queue == queue:
                     self._withdraw(other)
-            self._policy.start_failed(worker, f"{where}{error.strerror}", self._engine.now())
-            self._engine.settle_soon()
+            where = f"{error.filename}: " if error.filename else ""
+            self._policy.start_failed(process.id, f"{where}{error.strerror}")
+            self._forget(process)
             self._changed()
 
     def _withdraw(self, process: WorkerProcess) -> None:
-        if not process.cancelled:
-            process.cancelled = True
-            del self._processes[process.worker.id]
-            self._policy.withdrawn(process.worker)
-            self._engine.settle_soon()
+        process.draining = True
+        if process.id in self._processes:
+            self._policy.withdrawn(process.id)
+            self._forget(process)
 
-
-def _terminate(child: Child) -> None:
-    child.signalProcess(signal.SIGTERM)
+    def _forget(self, process: WorkerProcess) -> None:
+        del self._processes[process.id]
+        if self._all_gone and not self._processes:
+            # After the pass that is already due, so that the last exit is logged before the master stops.
+            self._clock.callLater(0, self._all_gone.callback, None)

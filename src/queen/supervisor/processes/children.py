@@ -9,18 +9,20 @@ when its whole group is.
 import ctypes
 import os
 import signal
-import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from subprocess import DEVNULL, Popen
 from typing import Any
 
+from twisted.application.service import Service
+from twisted.internet.defer import Deferred
 from twisted.internet.error import ProcessDone, ProcessTerminated
 from twisted.internet.protocol import ProcessProtocol
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
-from queen.supervisor.reactor import SLICE_SECONDS, Reactor
+from queen.supervisor.reactor import SLICE_SECONDS, IReactor, Timer
 
 # What is left of a group gets this long: Laravel's lease helper uses it to hand jobs back.
 LEFTOVER_SECONDS = 10
@@ -35,9 +37,14 @@ log = Logger()
 class Child:
     """A process that leads its own group."""
 
-    def __init__(self, pid: int, protocol: ProcessProtocol, popen: "subprocess.Popen[bytes] | None") -> None:
+    def __init__(self, pid: int, protocol: ProcessProtocol, popen: Popen[bytes] | None) -> None:
         self.pid, self.protocol, self.popen = pid, protocol, popen
         self.exited_at: float | None = None
+        # As `subprocess` gives it: negative for a signal.
+        self.exit_code = 0
+        # These fire when it is gone, and when its whole group is.
+        self.exited: Deferred[None] = Deferred()
+        self.ended: Deferred[None] = Deferred()
 
     def signalProcess(self, number: int) -> None:
         """Once it has been reaped its pid may be someone else's."""
@@ -51,6 +58,13 @@ class Child:
         # A forked worker may not have its own group yet.
         self.signalProcess(number)
 
+    def kill(self) -> None:
+        self.signal_group(signal.SIGKILL)
+
+    def poll(self) -> int | None:
+        """As `Popen.poll`, but it leaves the reaping to `Children`."""
+        return None if self.exited_at is None else self.exit_code
+
     def group_is_empty(self) -> bool:
         try:
             os.killpg(self.pid, 0)
@@ -62,30 +76,23 @@ class Child:
         return False
 
 
-def exit_code(reason: Failure) -> int:
-    """As `subprocess` gives it: negative for a signal."""
-    ended: Any = reason.value
-    return int(-ended.signal if ended.signal else ended.exitCode)
-
-
 def is_zombie(pid: int) -> bool:
     # Imported here to keep it off the way to the first worker.
     import psutil
 
-    try:
+    with suppress(psutil.Error, OSError):
         return bool(psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
-    except (psutil.Error, OSError):
-        return False
+    return False
 
 
-class Children:
-    def __init__(self, reactor: Reactor) -> None:
+class Children(Service):
+    def __init__(self, reactor: IReactor) -> None:
         self._reactor = reactor
         self._alive: dict[int, Child] = {}
         self._leftovers: dict[Child, Failure] = {}
-        self._reap_due = self._sweep_due = False
+        self._reap_due, self._next_sweep = False, Timer(reactor, self._sweep)
 
-    def install(self) -> None:
+    def startService(self) -> None:
         """Once the reactor runs, and before the first child."""
         if sys.platform == "linux":
             # Orphans come to us, so a dead worker's helpers are reaped even under an init that does not.
@@ -93,22 +100,13 @@ class Children:
         signal.signal(signal.SIGCHLD, self._on_sigchld)
         self._on_sigchld()
 
-    def spawn(
-        self,
-        protocol: ProcessProtocol,
-        argv: Sequence[str],
-        cwd: str,
-        env: Mapping[str, str] | Mapping[bytes, bytes],
-        **options: Any,
-    ) -> Child:
+    def spawn(self, protocol: ProcessProtocol, argv: Sequence[str], **options: Any) -> Child:
         """Raises OSError at once for a missing program or directory. `options` go to `Popen`."""
-        options.setdefault("stdin", subprocess.DEVNULL)
-        popen = subprocess.Popen(argv, cwd=cwd, env=env, start_new_session=True, **options)
+        options.setdefault("stdin", DEVNULL)
+        popen = Popen(argv, start_new_session=True, **options)
         return self.adopt(protocol, popen.pid, popen)
 
-    def adopt(
-        self, protocol: ProcessProtocol, pid: int, popen: "subprocess.Popen[bytes] | None" = None
-    ) -> Child:
+    def adopt(self, protocol: ProcessProtocol, pid: int, popen: Popen[bytes] | None = None) -> Child:
         """Follow a process that another started, whose exit is then given to `exited`."""
         child = self._alive[pid] = Child(pid, protocol, popen)
         protocol.makeConnection(child)
@@ -120,7 +118,7 @@ class Children:
         if child is None:
             return
         child.exited_at = self._reactor.seconds()
-        code = os.waitstatus_to_exitcode(status)
+        code = child.exit_code = os.waitstatus_to_exitcode(status)
         if child.popen:
             # Or Popen would try to reap the pid itself later, when it may belong to another child.
             child.popen.returncode = code
@@ -128,11 +126,12 @@ class Children:
         reason = Failure(ended if code else ProcessDone(status))
         with log.failuresHandled("while handling the exit of process {pid}", pid=pid):
             child.protocol.processExited(reason)
+        child.exited.callback(None)
         if child.group_is_empty():
             self._end(child, reason)
         else:
             self._leftovers[child] = reason
-            self._sweep_later()
+            self._next_sweep.within(LEFTOVER_POLL_SECONDS)
 
     def _on_sigchld(self, *_: object) -> None:
         if not self._reap_due:
@@ -152,22 +151,18 @@ class Children:
             self.exited(pid, status)
         self._on_sigchld()
 
-    def _sweep_later(self) -> None:
-        if self._leftovers and not self._sweep_due:
-            self._sweep_due = True
-            self._reactor.callLater(LEFTOVER_POLL_SECONDS, self._sweep)
-
     def _sweep(self) -> None:
-        self._sweep_due = False
         now = self._reactor.seconds()
         for child in list(self._leftovers):
             age = now - (child.exited_at or now)
             if child.group_is_empty() or age > LEFTOVER_SECONDS + UNKILLABLE_SECONDS:
                 self._end(child, self._leftovers.pop(child))
             elif age >= LEFTOVER_SECONDS:
-                child.signal_group(signal.SIGKILL)
-        self._sweep_later()
+                child.kill()
+        if self._leftovers:
+            self._next_sweep.within(LEFTOVER_POLL_SECONDS)
 
     def _end(self, child: Child, reason: Failure) -> None:
         with log.failuresHandled("while handling the end of process group {pid}", pid=child.pid):
+            child.ended.callback(None)
             child.protocol.processEnded(reason)

@@ -6,7 +6,7 @@ import random
 import signal
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 from attrs import define
 from twisted.internet.defer import Deferred
@@ -16,10 +16,10 @@ from twisted.python.failure import Failure
 
 from queen.supervisor.policy.launch import ForkServerLaunch
 from queen.supervisor.policy.observations import Exit
-from queen.supervisor.processes.children import Child, exit_code, is_zombie
+from queen.supervisor.processes.children import Child, is_zombie
 from queen.supervisor.processes.groups import Groups
 from queen.supervisor.processes.pipes import PipeReader
-from queen.supervisor.reactor import Reactor
+from queen.supervisor.reactor import IReactor, Timer
 
 BOOT_SECONDS = 60
 FORK_SECONDS = 5
@@ -28,9 +28,15 @@ LINE_BYTES = 2**20
 # More would risk filling the pipe, and a request's five seconds would be spent in line.
 MOST_IN_FLIGHT = 8
 ORPHAN_POLL_SECONDS = 0.5
-# A server that leaves a dead worker unreaped this long is frozen. Each look takes only a sample of them.
+# A server that leaves a dead worker unreaped this long is frozen. Each check samples this many.
 REAP_SECONDS = 3
 REAP_SAMPLE = 24
+
+# A broken server takes no requests, but still reports its workers' exits. A closing one has no stdin.
+State = Literal["booting", "ready", "broken", "closing", "dead"]
+# "requests": some are waiting. "unneeded": it is retired, and its last worker has gone.
+Event = Literal["requests", "ready", "fault", "unneeded", "exit"]
+EVENTS = get_args(Event)
 
 log = Logger()
 
@@ -64,56 +70,55 @@ def parse_event(line: bytes) -> tuple[str, Any, Any] | None:
 
 
 class ForkServer(ProcessProtocol):
-    def __init__(self, reactor: Reactor, groups: Groups, launch: ForkServerLaunch, version: str) -> None:
-        self.state: Literal["booting", "ready", "broken"] = "booting"
+    def __init__(self, reactor: IReactor, groups: Groups, launch: ForkServerLaunch, version: str) -> None:
+        self.state: State = "booting"
         # Fires with None once ready, or with what went wrong.
         self.booted: Deferred[str | None] = Deferred()
         self.ended: Deferred[None] = Deferred()
-        self.exited_while_booting = False
         self.waiting: deque[Fork] = deque()
         self.workers: dict[int, Child] = {}
         self._reactor, self._groups, self._launch, self._version = reactor, groups, launch, version
         self._sent: dict[int, Fork] = {}
         self._overdue: set[int] = set()
         self._last_id, self._partial = 0, b""
-        self._retired = self._dead = False
-        self._requests = -1
-        self._timer: Any = None
+        self._retired, self._requests, self._fault = False, -1, ""
+        self._deadline = Timer(reactor, self._deadline_passed)
 
     def start(self) -> None:
         try:
             self._child, self._requests, events = self._groups.spawn_server(self, self._launch, self._version)
         except OSError as error:
-            self._dead = True
-            self._break(f"it could not be started ({error.strerror})")
+            self._fail(f"it could not be started ({error.strerror})")
+            self._handle("exit")
             self.ended.callback(None)
             return
         self._events = PipeReader(self._reactor, events, self._received)
-        self._timer = self._reactor.callLater(BOOT_SECONDS, self._boot_timed_out)
+        self._deadline.within(BOOT_SECONDS)
 
     def fork(self, request: Fork) -> None:
         self.waiting.append(request)
-        self._send()
+        self.advance()
 
     def retire(self) -> None:
         """It closes once its last worker has gone, because closing it kills them."""
         self._retired = True
-        self.close_if_done()
+        self.advance()
 
-    def worker_exited(self, pid: int) -> None:
-        del self.workers[pid]
-        self.close_if_done()
+    def advance(self) -> None:
+        if self.waiting:
+            self._handle("requests")
+        if self._retired and not (self.workers or self._sent or self.waiting):
+            self._handle("unneeded")
 
     def processExited(self, reason: Failure) -> None:
-        self._dead = True
         self._events.finish()
-        self._cancel_timer()
-        if self._requests >= 0:
-            self.exited_while_booting = self.state == "booting"
-            self._close_requests()
-            self._break(f"it exited with {Exit(exit_code(reason))}")
+        self._close_requests()
+        self._fail(f"it exited with {Exit(self._child.exit_code)}", "exit")
         for number in list(self._sent):
             self._answered(number).fall_back()
+        # Should the master die too, the watchdog must now find their output through them.
+        for pid in self.workers if self._launch.tagged_pool else ():
+            self._groups.watchdog.add(pid, tagged=True)
         self._poll_orphans()
 
     def processEnded(self, reason: Failure) -> None:
@@ -124,11 +129,8 @@ class ForkServer(ProcessProtocol):
         self._partial = partial[: LINE_BYTES + 1]
         for line in lines:
             match parse_event(line) if len(line) <= LINE_BYTES else None:
-                case ("ready", version, _) if self.state == "booting" and version == self._version:
-                    self._cancel_timer()
-                    self.state = "ready"
-                    self._check_reaping(set())
-                    self.booted.callback(None)
+                case ("ready", version, _) if version == self._version:
+                    self._handle("ready")
                 case ("forked", number, pid) if number in self._sent:
                     self._adopt(self._answered(number).protocol, pid)
                 case ("forked", number, pid) if number in self._overdue:
@@ -136,19 +138,34 @@ class ForkServer(ProcessProtocol):
                     self._groups.dismiss(self._adopt(ProcessProtocol(), pid))
                 case ("failed", number, error) if number in self._sent:
                     request = self._answered(number)
-                    self._break(f"a fork failed ({error})")
+                    self._fail(f"a fork failed ({error})")
                     request.fall_back()
                 case ("exited", pid, status) if pid in self.workers:
                     self._groups.children.exited(pid, status)
-        self._send()
-        self.close_if_done()
+        self.advance()
+
+    def _handle(self, event: Event) -> None:
+        column = EVENTS.index(event)
+        self.state, effect = self.NEXT_STATE[self.state][column], self.EFFECT[self.state][column]
+        if effect:
+            effect(self)
+
+    def _fail(self, fault: str, event: Event = "fault") -> None:
+        self._fault = fault
+        self._handle(event)
+        self.advance()
 
     def _adopt(self, protocol: ProcessProtocol, pid: int) -> Child:
-        self.workers[pid] = self._groups.adopt(protocol, pid, lambda: self.worker_exited(pid))
+        self.workers[pid] = self._groups.adopt(protocol, pid)
+        self.workers[pid].exited.addCallback(lambda _: self._worker_left(pid))
         return self.workers[pid]
 
+    def _worker_left(self, pid: int) -> None:
+        del self.workers[pid]
+        self.advance()
+
     def _send(self) -> None:
-        while self.state == "ready" and self.waiting and len(self._sent) < MOST_IN_FLIGHT:
+        while self.waiting and len(self._sent) < MOST_IN_FLIGHT:
             request = self.waiting[0]
             self._last_id += 1
             line = (
@@ -159,7 +176,7 @@ class ForkServer(ProcessProtocol):
             except OSError:
                 complete = False
             if not complete:
-                self._break("it does not read its requests")
+                self._fail("it does not read its requests")
                 return
             self._sent[self._last_id] = self.waiting.popleft()
             request.timer = self._reactor.callLater(FORK_SECONDS, self._fork_timed_out, self._last_id)
@@ -173,62 +190,58 @@ class ForkServer(ProcessProtocol):
     def _fork_timed_out(self, number: int) -> None:
         request = self._answered(number)
         self._overdue.add(number)
-        self._break(f"a fork was not answered within {FORK_SECONDS} s")
+        self._fail(f"a fork was not answered within {FORK_SECONDS} s")
         request.fall_back()
-        self.close_if_done()
 
-    def _boot_timed_out(self) -> None:
-        self._break(f"it was not ready within {BOOT_SECONDS} s")
-        self._child.signal_group(signal.SIGKILL)
+    def _deadline_passed(self) -> None:
+        """For its boot or for its close. A closing server has no faults."""
+        self._fail(f"it was not ready within {BOOT_SECONDS} s")
+        self._child.kill()
 
     def _check_reaping(self, suspects: set[int]) -> None:
         """Only the server can tell us of an exit. Once it is gone, its workers are ours."""
-        if self._dead:
+        if self.state == "dead":
             return
         sample = random.sample(list(self.workers), min(REAP_SAMPLE, len(self.workers)))
         zombies = set(filter(is_zombie, {*sample, *(suspects & self.workers.keys())}))
         # A fork that is out has a time limit of its own.
         if zombies & suspects and not self._sent:
-            self._break("it does not reap its workers, and is killed")
+            self._fail("it does not reap its workers, and is killed")
             self._child.signalProcess(signal.SIGKILL)
         else:
             self._reactor.callLater(REAP_SECONDS, self._check_reaping, zombies)
 
-    def _break(self, fault: str) -> None:
-        before, self.state = self.state, "broken"
-        if before == "booting":
-            self.booted.callback(fault)
-        elif before == "ready":
-            log.warn(
-                "fork server: {fault}; workers are spawned from now on", event="prefork_failed", fault=fault
-            )
+    def _boot_succeeded(self) -> None:
+        self._deadline.cancel()
+        self._check_reaping(set())
+        self.booted.callback(None)
+
+    def _boot_failed(self) -> None:
+        self.booted.callback(self._fault)
+
+    def _warn(self) -> None:
+        log.warn(
+            "fork server: {fault}; workers are spawned from now on", event="prefork_failed", fault=self._fault
+        )
+
+    def _turn_away(self) -> None:
         while self.waiting:
             self.waiting.popleft().fall_back()
 
-    def close_if_done(self) -> None:
-        if (
-            not self._retired
-            or self._dead
-            or self._requests < 0
-            or self.workers
-            or self._sent
-            or self.waiting
-        ):
-            return
-        self._cancel_timer()
+    def _close(self) -> None:
         self._close_requests()
-        # One that is still booting is not listening, and has no workers to lose.
-        patience = 0 if self.state == "booting" else CLOSE_SECONDS
-        self.state = "broken"
-        self._timer = self._reactor.callLater(patience, self._child.signal_group, signal.SIGKILL)
+        self._deadline.within(CLOSE_SECONDS)
+
+    def _abort_boot(self) -> None:
+        """It is not yet reading its stdin, and has no workers to lose."""
+        self._child.kill()
+        self.booted.callback("it was stopped")
 
     def _close_requests(self) -> None:
-        self._groups.close_server_input(self._requests)
-        self._requests = -1
-
-    def _cancel_timer(self) -> None:
-        if self._timer and self._timer.active():
-            self._timer.cancel()
+        self._deadline.cancel()
+        if self._requests >= 0:
+            self._groups.close_server_input(self._requests)
+            self._requests = -1
 
     def _poll_orphans(self) -> None:
         """On Linux they are now ours to reap. One that vanishes unreaped counts as exit 0."""
@@ -239,3 +252,22 @@ class ForkServer(ProcessProtocol):
                 self._groups.children.exited(pid, 0)
         if self.workers:
             self._reactor.callLater(ORPHAN_POLL_SECONDS, self._poll_orphans)
+
+    # fmt: off
+    NEXT_STATE: ClassVar[Mapping[State, Sequence[State]]] = {
+        #           requests    ready            fault         unneeded     exit
+        "booting": ("booting",  "ready",         "broken",     "closing",   "dead"),
+        "ready":   ("ready",    "ready",         "broken",     "closing",   "dead"),
+        "broken":  ("broken",   "broken",        "broken",     "closing",   "dead"),
+        "closing": ("closing",  "closing",       "closing",    "closing",   "dead"),
+        "dead":    ("dead",     "dead",          "dead",       "dead",      "dead"),
+    }
+    # What is done, once the state has changed.
+    EFFECT: ClassVar[Mapping[State, Sequence[Callable[[Any], None] | None]]] = {
+        "booting": (None,       _boot_succeeded, _boot_failed, _abort_boot, _boot_failed),
+        "ready":   (_send,      None,            _warn,        _close,      _warn),
+        "broken":  (_turn_away, None,            None,         _close,      None),
+        "closing": (_turn_away, None,            None,         None,        None),
+        "dead":    (_turn_away, None,            None,         None,        None),
+    }
+    # fmt: on

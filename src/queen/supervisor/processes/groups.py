@@ -5,16 +5,16 @@ import shutil
 import signal
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from twisted.internet.protocol import ProcessProtocol
-from twisted.python.failure import Failure
 
 from queen.supervisor.policy.launch import ForkServerLaunch, Launch
 from queen.supervisor.processes.children import Child, Children
-from queen.supervisor.processes.tagged import TaggedOutput
+from queen.supervisor.processes.pipes import Lines, PipeReader
 from queen.supervisor.processes.watchdog import Watchdog
-from queen.supervisor.reactor import Reactor
+from queen.supervisor.reactor import IReactor, Timer
 
 # Gets a pool, a queue, a pid and whole lines of that process's output.
 EmitLines = Callable[[str, str, int, bytes], None]
@@ -23,17 +23,11 @@ EVENTS_FD = 3
 
 
 class Groups:
-    def __init__(
-        self, reactor: Reactor, children: Children, environ: Mapping[str, str], emit: EmitLines, grace: int
-    ) -> None:
-        self.children = children
-        self.watchdog = Watchdog(reactor, children, grace)
-        self._reactor, self._emit, self._grace = reactor, emit, grace
+    def __init__(self, reactor: IReactor, environ: Mapping[str, str], emit: EmitLines, grace: int) -> None:
+        self.children = Children(reactor)
+        self.watchdog = Watchdog(reactor, self.children, grace)
+        self._reactor, self._emit = reactor, emit
         self._environ = {name: value for name, value in environ.items() if name != "QUEEN_FORK_SERVER"}
-
-    def set_grace(self, seconds: int) -> None:
-        self._grace = seconds
-        self.watchdog.set_grace(seconds)
 
     def spawn_worker(
         self,
@@ -84,22 +78,16 @@ class Groups:
         self.watchdog.release(requests)
         os.close(requests)
 
-    def adopt(self, protocol: ProcessProtocol, pid: int, on_exit: Callable[[], None]) -> Child:
+    def adopt(self, protocol: ProcessProtocol, pid: int) -> Child:
         """Follow a worker that a fork server started."""
-        self.watchdog.add(pid)
-        child = self.children.adopt(_Followed(protocol, self.watchdog, None, on_exit), pid)
-        protocol.makeConnection(child)
-        return child
+        return self._watch(self.children.adopt(protocol, pid))
 
     def dismiss(self, child: Child) -> None:
         """Stop a process that nobody is counting."""
-
-        def force() -> None:
-            if child.exited_at is None:
-                child.signal_group(signal.SIGKILL)
-
         child.signal_group(signal.SIGTERM)
-        self._reactor.callLater(self._grace, force)
+        force = Timer(self._reactor, child.kill)
+        force.within(self.watchdog.grace)
+        child.exited.addCallback(lambda _: force.cancel())
 
     def spawn(
         self,
@@ -111,45 +99,29 @@ class Groups:
         server: bool = False,
         **options: Any,
     ) -> Child:
-        output = TaggedOutput() if tag else None
-        if output:
-            tagging = output.popen_options
-            options = {**options, **tagging, "pass_fds": (*options.get("pass_fds", ()), *tagging["pass_fds"])}
+        pipe = os.pipe() if tag else ()
+        if pipe:
+            # The child holds the reading end as well. Otherwise the master's death would break the pipe, and
+            # the first line printed would end the job in hand.
+            options.update(stdout=pipe[1], stderr=pipe[1], pass_fds=(*options.get("pass_fds", ()), pipe[0]))
         if argv[0] == "queen-worker":
             # It is installed beside us, even when that directory is not on PATH, as under systemd.
             path = env.get("PATH", os.defpath) + os.pathsep + os.path.dirname(sys.executable)
             options["executable"] = shutil.which(argv[0], path=path)
         try:
-            child = self.children.spawn(_Followed(protocol, self.watchdog, output), argv, cwd, env, **options)
+            child = self.children.spawn(protocol, argv, cwd=cwd, env=env, **options)
         except OSError:
-            if output:
-                output.close()
+            for fd in pipe:
+                os.close(fd)
             raise
-        self.watchdog.add(child.pid, server=server, tagged=output is not None)
-        if output and tag:
-            output.follow(self._reactor, lambda lines: self._emit(*tag, child.pid, lines))
-        protocol.makeConnection(child)
+        if pipe and tag:
+            os.close(pipe[1])
+            output = PipeReader(self._reactor, pipe[0], Lines(partial(self._emit, *tag, child.pid)).received)
+            # A server's workers print to its pipe and may outlive it, so that pipe is read to its end.
+            child.ended.addCallback(lambda _: output.catch_up() if server else output.finish())
+        return self._watch(child, server=server, tagged=bool(tag))
+
+    def _watch(self, child: Child, *, server: bool = False, tagged: bool = False) -> Child:
+        self.watchdog.add(child.pid, server=server, tagged=tagged)
+        child.ended.addCallback(lambda _: self.watchdog.forget(child.pid))
         return child
-
-
-class _Followed(ProcessProtocol):
-    def __init__(
-        self,
-        inner: ProcessProtocol,
-        watchdog: Watchdog,
-        output: TaggedOutput | None,
-        on_exit: Callable[[], None] | None = None,
-    ) -> None:
-        self._inner, self._watchdog, self._output, self._on_exit = inner, watchdog, output, on_exit
-
-    def processExited(self, reason: Failure) -> None:
-        self._inner.processExited(reason)
-        if self._on_exit:
-            self._on_exit()
-
-    def processEnded(self, reason: Failure) -> None:
-        child: Any = self.transport
-        self._watchdog.forget(child.pid)
-        if self._output:
-            self._output.close()
-        self._inner.processEnded(reason)

@@ -1,4 +1,4 @@
-"""Reads a child's pipe from the reactor."""
+"""Reads a child's pipe from the reactor, and gathers what it prints into lines."""
 
 import os
 from collections.abc import Callable
@@ -7,19 +7,21 @@ from twisted.internet.interfaces import IReadDescriptor
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
-from queen.supervisor.reactor import Reactor
+from queen.supervisor.reactor import IReactor
 
 # Small, so that a flood from one child is handled in short turns.
 CHUNK_BYTES = 8192
 # Enough reads to empty a full pipe.
 LAST_READS = 128
+# A longer line is passed on in pieces, so memory is bounded whatever is printed.
+LINE_BYTES = 16384
 
 
 @implementer(IReadDescriptor)
 class PipeReader:
     """Gives `receive` what arrives, then b"" once. It owns the descriptor."""
 
-    def __init__(self, reactor: Reactor, fd: int, receive: Callable[[bytes], None]) -> None:
+    def __init__(self, reactor: IReactor, fd: int, receive: Callable[[bytes], None]) -> None:
         self._reactor, self._fd, self._receive = reactor, fd, receive
         os.set_blocking(fd, False)
         reactor.addReader(self)
@@ -38,10 +40,13 @@ class PipeReader:
 
     def finish(self) -> None:
         """Take what is left, and close: a grandchild may hold the other end for ever."""
+        self.catch_up()
+        self._close()
+
+    def catch_up(self) -> None:
         for _ in range(LAST_READS):
             if not self._read():
                 break
-        self._close()
 
     def _read(self) -> bool:
         if self._fd < 0:
@@ -62,3 +67,18 @@ class PipeReader:
             os.close(self._fd)
             self._fd = -1
             self._receive(b"")
+
+
+class Lines:
+    """Gives `emit` one or more whole lines at a time, without the last newline."""
+
+    def __init__(self, emit: Callable[[bytes], None]) -> None:
+        self._emit, self._partial = emit, b""
+
+    def received(self, data: bytes) -> None:
+        lines, newline, self._partial = (self._partial + data).rpartition(b"\n")
+        if newline:
+            self._emit(lines)
+        if self._partial and (not data or len(self._partial) >= LINE_BYTES):
+            self._emit(self._partial)
+            self._partial = b""

@@ -4,13 +4,14 @@ import math
 from collections.abc import Collection
 
 from attrs import define, field
+from twisted.application.service import Service
 from twisted.internet.defer import Deferred, gatherResults
 from twisted.logger import Logger
 
 from queen.supervisor.policy.launch import ForkServerLaunch
 from queen.supervisor.processes.fork_server import Fork, ForkServer
 from queen.supervisor.processes.groups import Groups
-from queen.supervisor.reactor import Reactor
+from queen.supervisor.reactor import IReactor
 
 # v2 only adds a `command` to requests, which defaults to the `queue:work` that we run. Every Laravel package
 # so far accepts v1 and only the newest accept v2, so v2 is asked for when v1 is turned down.
@@ -26,6 +27,7 @@ class Slot:
     launch: ForkServerLaunch
     server: ForkServer | None = None
     failed_boots: int = 0
+    boot_fault: str | None = None
     retry_at: float = -math.inf
     # Fires once its first server is ready or has failed.
     settled: Deferred[None] = field(factory=Deferred)
@@ -35,8 +37,8 @@ class Slot:
         return self.server is not None and self.server.state == "ready"
 
 
-class Prefork:
-    def __init__(self, reactor: Reactor, groups: Groups) -> None:
+class Prefork(Service):
+    def __init__(self, reactor: IReactor, groups: Groups) -> None:
         self._reactor, self._groups = reactor, groups
         self._slots: dict[ForkServerLaunch, Slot] = {}
         # From before a roll. Their servers still hold the code to go back to.
@@ -51,6 +53,14 @@ class Prefork:
         for slot in self._next.values():
             self._boot(slot, V1)
         return gatherResults([slot.settled for slot in self._next.values()])
+
+    def new_boot_fault(self, launches: Collection[ForkServerLaunch]) -> str | None:
+        """Why a server of `boot_next` failed, unless the one in use had failed to boot too."""
+        for launch in self._next.keys() & launches:
+            old, fault = self._slots.get(launch), self._next[launch].boot_fault
+            if fault and not (old and old.boot_fault):
+                return fault
+        return None
 
     def begin(self, launches: Collection[ForkServerLaunch], on_trial: Collection[ForkServerLaunch]) -> bool:
         """Have a server for each of `launches`, and say whether every new one was taken.
@@ -76,7 +86,7 @@ class Prefork:
 
     def fork(self, launch: ForkServerLaunch, request: Fork) -> None:
         slot = self._slots.get(launch)
-        if slot and slot.server and slot.server.state != "broken":
+        if slot and slot.server:
             slot.server.fork(request)
         else:
             request.fall_back()
@@ -86,7 +96,7 @@ class Prefork:
         for server in self._servers:
             if request in server.waiting:
                 server.waiting.remove(request)
-                server.close_if_done()
+                server.advance()
                 return True
         return False
 
@@ -95,12 +105,12 @@ class Prefork:
         slot = self._slots.get(launch)
         if slot is None or slot.server is None:
             return
-        unusable = slot.server.state == "broken" and self._reactor.seconds() >= slot.retry_at
-        if unusable or (pid in slot.server.workers and slot.server.state == "ready"):
+        unusable = slot.server.state not in ("booting", "ready") and self._reactor.seconds() >= slot.retry_at
+        if unusable or (pid in slot.server.workers and slot.is_ready):
             self._retire(slot)
             self._boot(slot, V1)
 
-    def close(self) -> Deferred[list[None]]:
+    def stopService(self) -> Deferred[list[None]]:
         ended = [server.ended for server in self._servers]
         for server in list(self._servers):
             server.retire()
@@ -119,15 +129,16 @@ class Prefork:
         server.start()
 
     def _booted(self, fault: str | None, slot: Slot, server: ForkServer, version: str) -> None:
+        slot.boot_fault = fault
         if fault is None:
             slot.failed_boots = 0
             log.info("the fork server is ready ({version})", event="prefork_ready", version=version)
-        elif slot.server is server and server.exited_while_booting and version == V1 and slot.launch.laravel:
+        elif slot.server is server and server.state == "dead" and version == V1 and slot.launch.laravel:
             self._boot(slot, V2)
             while server.waiting:
                 self.fork(slot.launch, server.waiting.popleft())
             return
-        else:
+        elif server.state != "closing":
             delay = min(FIRST_RETRY_SECONDS * 2**slot.failed_boots, LONGEST_RETRY_SECONDS)
             slot.failed_boots, slot.retry_at = slot.failed_boots + 1, self._reactor.seconds() + delay
             then = "; workers are spawned instead" if self._slots.get(slot.launch) is slot else ""

@@ -4,60 +4,59 @@ import os
 import signal
 from importlib.resources import files
 
-from twisted.internet.defer import Deferred
+from twisted.application.service import Service
+from twisted.internet.defer import Deferred, gatherResults
 from twisted.internet.protocol import ProcessProtocol
 from twisted.logger import Logger
-from twisted.python.failure import Failure
 
 from queen.supervisor.processes.children import Child, Children
-from queen.supervisor.reactor import Reactor
+from queen.supervisor.reactor import IReactor, Timer
 
 # Read now, because an upgrade may remove the file under a running master.
 SCRIPT = files(__package__).joinpath("watchdog.sh").read_text()
 RETRY_SECONDS = 1
+STOP_SECONDS = 1
 
 log = Logger()
 
 
-class Watchdog:
-    def __init__(self, reactor: Reactor, children: Children, grace: int) -> None:
-        self._reactor, self._children = reactor, children
-        self._grace = f"grace {grace}\n"
-        self._groups: dict[int, str] = {}
+class Watchdog(Service):
+    def __init__(self, reactor: IReactor, children: Children, grace: int) -> None:
+        self.grace = grace
+        self._reactor, self._children, self._retry = reactor, children, Timer(reactor, self._replace)
+        # By pid, the variables that tell a new shell of each group.
+        self._groups: dict[int, dict[str, str]] = {}
         # A fork server kills its workers when its stdin closes, so the shell holds each one open.
         self._held: set[int] = set()
         self._shell: Child | None = None
-        self._pipe = -1
-        self._shells = 0
-        self._failing = False
-        self._stopped: Deferred[None] | None = None
+        self._unreaped: set[Child] = set()
+        self._pipe, self._failing = -1, False
 
-    def start(self) -> None:
+    def startService(self) -> None:
+        self.running = True
         self._replace()
 
-    def stop(self) -> Deferred[None]:
-        self._stopped = stopped = Deferred[None]()
+    def stopService(self) -> Deferred[list[None]]:
+        self.running = False
         if self._shell:
             os.close(self._pipe)
-            self._shell.signalProcess(signal.SIGKILL if not self._groups else signal.SIGCONT)
+            self._shell.signalProcess(signal.SIGCONT if self._groups else signal.SIGKILL)
             self._shell = None
-        if not self._shells:
-            stopped.callback(None)
-        return stopped
+        exits = gatherResults([shell.exited for shell in self._unreaped], consumeErrors=True)
+        return exits.addTimeout(STOP_SECONDS, self._reactor, lambda *_: [])
 
     def set_grace(self, seconds: int) -> None:
-        self._grace = f"grace {seconds}\n"
-        self._tell(self._grace)
+        self.grace = seconds
+        self._tell(f"grace {seconds}\n")
 
     def expect(self, mark: str) -> None:
         """A process is about to start with `mark`, a word unique to it, in its environment."""
         self._tell(f"starting {mark}\n")
 
     def add(self, pid: int, *, server: bool = False, tagged: bool = False) -> None:
-        self._groups[pid] = f"{'server' if server else 'worker'} {pid}\n" + (
-            f"tagged {pid}\n" if tagged else ""
-        )
-        self._tell(self._groups[pid])
+        kind = "server" if server else "worker"
+        self._groups[pid] = {f"kind_{pid}": kind} | ({f"tagged_{pid}": "1"} if tagged else {})
+        self._tell(f"{kind} {pid}\n" + (f"tagged {pid}\n" if tagged else ""))
 
     def forget(self, pid: int) -> None:
         if self._groups.pop(pid, None):
@@ -72,19 +71,18 @@ class Watchdog:
         self._replace()
 
     def _tell(self, lines: str) -> None:
-        if self._shell and not self._write(lines):
-            self._replace()
-
-    def _write(self, lines: str) -> bool:
+        """These are short enough to be written whole or not at all."""
         try:
-            return os.write(self._pipe, lines.encode()) == len(lines)
+            if self._shell:
+                os.write(self._pipe, lines.encode())
         except OSError:
-            return False
+            self._replace()
 
     def _replace(self) -> None:
         """Start a shell that knows everything, and only then remove the old one."""
-        if self._stopped:
+        if not self.running:
             return
+        self._retry.cancel()
         old, old_pipe = self._shell, self._pipe
         try:
             self._spawn()
@@ -93,7 +91,7 @@ class Watchdog:
                 message = "cannot start the watchdog ({error}): if the master is killed, its workers run on"
                 log.error(message, event="watchdog_failed", error=error.strerror)
             self._failing = True
-            self._reactor.callLater(RETRY_SECONDS, self._retry)
+            self._retry.within(RETRY_SECONDS)
             return
         if self._failing:
             log.info("the watchdog is running again", event="watchdog_recovered")
@@ -102,19 +100,18 @@ class Watchdog:
             old.signalProcess(signal.SIGKILL)
             os.close(old_pipe)
 
-    def _retry(self) -> None:
-        if self._failing:
-            self._replace()
-
     def _spawn(self) -> None:
+        # Thousands of groups would not fit in the pipe, and the environment arrives whole.
+        env = {name: value for group in self._groups.values() for name, value in group.items()}
+        env.update(known=" ".join(map(str, self._groups)), grace=str(self.grace))
         read, write = os.pipe()
         try:
             self._shell = self._children.spawn(
-                _Shell(self),
+                ProcessProtocol(),
                 # Through the environment, so that `ps` shows one short line.
                 ["/bin/sh", "-c", 'script=$SCRIPT; unset SCRIPT; eval "$script"', "queen-watchdog"],
-                "/",
-                {"PATH": f"/usr/bin:/bin:{os.environ.get('PATH', '')}", "SCRIPT": SCRIPT},
+                cwd="/",
+                env={**env, "PATH": f"/usr/bin:/bin:{os.environ.get('PATH', '')}", "SCRIPT": SCRIPT},
                 stdin=read,
                 pass_fds=tuple(self._held),
             )
@@ -123,25 +120,15 @@ class Watchdog:
             raise
         finally:
             os.close(read)
-        self._shells += 1
+        self._unreaped.add(self._shell)
+        self._shell.exited.addCallback(self._shell_exited, self._shell)
         self._pipe = write
         os.set_blocking(write, False)
-        self._write(self._grace + "".join(self._groups.values()))
 
-    def shell_exited(self, shell: object) -> None:
-        self._shells -= 1
+    def _shell_exited(self, _: None, shell: Child) -> None:
+        self._unreaped.remove(shell)
         if shell is self._shell:
             os.close(self._pipe)
             self._shell = None
             # Not in a tight loop, should the shell be unable to run at all.
-            self._reactor.callLater(0.05, self._replace)
-        if self._stopped and not self._shells:
-            self._stopped.callback(None)
-
-
-class _Shell(ProcessProtocol):
-    def __init__(self, watchdog: Watchdog) -> None:
-        self._watchdog = watchdog
-
-    def processExited(self, reason: Failure) -> None:
-        self._watchdog.shell_exited(self.transport)
+            self._retry.within(0.05)

@@ -21,7 +21,8 @@ tidy() {
   ids=$workers$servers
 }
 
-ids= starting= timer= forgotten=0
+# The groups that are older than this shell come in its environment, as `known`, `kind_ID` and `tagged_ID`.
+ids=$known starting= timer= forgotten=0
 while read -r verb id rest; do
   case $verb in
     worker | server)

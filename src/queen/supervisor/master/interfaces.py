@@ -1,0 +1,76 @@
+"""What each service may know of the policy and tell it. `Engine` provides them all, as `IEngine`."""
+
+from collections.abc import Collection, Mapping
+
+from zope.interface import Attribute, Interface
+
+from queen.supervisor.config.model import Config
+from queen.supervisor.master.actions import QueueId
+from queen.supervisor.policy.launch import ForkServerLaunch
+from queen.supervisor.policy.observations import Depth, Exit, Share
+from queen.supervisor.state.documents import Document
+
+
+class IView(Interface):
+    config: Config = Attribute("The configuration in force")
+    state: str = Attribute("running, paused or terminating")
+    paused_pools: Collection[str] = Attribute("Those that are paused by name")
+    stalled_seconds: float = Attribute("While ticks fail, the age of the last that did not; otherwise 0")
+
+
+class IDepths(IView):
+    def watched_pools() -> Collection[str]: ...
+    def depth_read(queue: QueueId, depth: Depth) -> None: ...
+    def depth_failed(queue: QueueId, error: str) -> None: ...
+    def pushed(connection: str, queues: Collection[str]) -> None: ...
+    def pushed_somewhere(connection: str) -> None: ...
+    def settle_soon(seconds: float = 0) -> None: ...
+
+
+class IShares(IView):
+    def share_changed(pool: str, share: Share) -> None: ...
+
+
+class IRuntimes(IView):
+    def runtimes_read(pool: str, runtimes: Mapping[str, float]) -> None: ...
+
+
+class IMemory(IView):
+    def running_workers() -> list[tuple[int, int, QueueId]]:
+        """The id, pid and queue of each."""
+
+    def can_grow() -> bool: ...
+    def memory_read(worker: int, resident_bytes: int) -> None: ...
+    def headroom_read(free_bytes: int | None) -> None: ...
+
+
+class IWorkers(IView):
+    def started(worker: int, pid: int) -> None: ...
+    def start_failed(worker: int, error: str) -> None: ...
+    def withdrawn(worker: int) -> None: ...
+    def exited(worker: int, exit: Exit) -> None: ...
+    def group_emptied(worker: int) -> None: ...
+
+
+class IStates(IView):
+    def pause(pool: str | None) -> None: ...
+    def resume(pool: str | None) -> None: ...
+    def terminate() -> int:
+        """Returns how many workers are draining."""
+
+
+class IRolls(IView):
+    def require_pool(name: str) -> None: ...
+    def reconfigure(
+        config: Config, restarted: Collection[str], force: bool
+    ) -> tuple[int, set[ForkServerLaunch]]:
+        """Begin a roll. Returns how many workers it replaces, and the fork servers that it tries."""
+
+    def settle() -> None: ...
+
+
+class IStatus(IView):
+    def status(epoch: float, stopped: bool) -> Document: ...
+
+
+class IEngine(IDepths, IMemory, IRolls, IRuntimes, IShares, IStates, IStatus, IWorkers): ...

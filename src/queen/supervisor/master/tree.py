@@ -1,0 +1,64 @@
+"""The service tree: its services start in order, stop in reverse, and hear what happens through it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from twisted.application.service import MultiService, Service
+from twisted.internet.defer import Deferred, TimeoutError, maybeDeferred
+from twisted.logger import Logger
+
+from queen.supervisor.master.loops import FAULT
+from queen.supervisor.state.documents import Document
+
+log = Logger()
+
+
+class Part(Service):
+    """A service that hears the master's events. It overrides those that it needs."""
+
+    parent: "Tree"
+    # The types of action that `on_action` is given.
+    actions: tuple[type, ...] = ()
+
+    def on_action(self, action: Any) -> None: ...
+
+    def on_tick(self) -> None:
+        """The policy is about to tick."""
+
+    def on_change(self) -> None:
+        """The configuration, the state or a pool's pause has changed. No action has followed yet."""
+
+    def on_deploy(self, under_way: bool) -> None: ...
+
+    def on_status(self, status: Document) -> None: ...
+
+    def status_fields(self) -> Document:
+        return {}
+
+
+class Tree(MultiService):
+    @property
+    def parts(self) -> list[Part]:
+        return [service for service in self.services if isinstance(service, Part)]
+
+    def tell(self, event: Callable[[Part], None]) -> None:
+        """One part's fault does not keep the event from the others."""
+        for part in self.parts:
+            try:
+                event(part)
+            except Exception:
+                log.failure(FAULT)
+
+    def perform(self, action: object) -> None:
+        self.tell(lambda part: part.on_action(action) if isinstance(action, part.actions) else None)
+
+    def stopService(self) -> Deferred[None]:
+        return Deferred.fromCoroutine(self._stop_in_turn())
+
+    async def _stop_in_turn(self) -> None:
+        """`MultiService` stops them all at once, but a drain needs the services that started earlier."""
+        for service in reversed(list(self)):
+            with log.failuresHandled("a fault while stopping"), suppress(TimeoutError):
+                await maybeDeferred(service.stopService)
+        self.running = False
