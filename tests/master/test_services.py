@@ -9,12 +9,12 @@ from zope.interface.verify import verifyObject
 
 from queen.supervisor.config.model import Config, Connection, Pool
 from queen.supervisor.master import engine, interfaces
-from queen.supervisor.master.actions import Drain, Start
 from queen.supervisor.master.deploys import Deploys
 from queen.supervisor.master.publisher import DEPTH_GAP_SECONDS, WORKERS_GAP_SECONDS, Publisher
 from queen.supervisor.master.tree import Part, Tree
+from queen.supervisor.policy.actions import Drain, Start
 from queen.supervisor.policy.observations import Exit, Report
-from queen.supervisor.policy.roll import Refused
+from queen.supervisor.policy.words import Refused
 from queen.supervisor.processes.prefork import Prefork
 from queen.supervisor.state.directory import StateDirectory
 from queen.supervisor.state.status import Identity

@@ -25,7 +25,7 @@ class RollTests(PolicyCase):
     def test_an_old_worker_leaves_only_when_a_new_one_is_ready(self):
         rig = self.rig(four())
         old, rig.new_workers = rig.workers(), "starting"
-        self.assertEqual(self.restart(rig), 4)
+        self.assertEqual(self.restart(rig).total, 4)
         self.assertEqual((len(rig.run(20).started), rig.drained), (5, []))
         rig.new_workers = "idle"
         rig.report(rig.started[-1], "idle")
@@ -138,7 +138,7 @@ class RollTests(PolicyCase):
         kept = rig.workers(pool="kept")
         roll = self.reload(rig, four("kept", scale_down_delay=5), four("changed", tries=9), four("added"))
         rig.run(3)
-        self.assertEqual((roll, rig.rolls, rig.workers(pool="kept")), (4, [RollEnded()], kept))
+        self.assertEqual((roll.total, rig.rolls, rig.workers(pool="kept")), (4, [RollEnded()], kept))
         self.assertEqual({worker.crew.id.pool for worker in rig.drained}, {"changed", "removed"})
         self.assertEqual({worker.crew.id.pool for worker in rig.alive}, {"kept", "changed", "added"})
 

@@ -13,8 +13,7 @@ from queen.supervisor.master.fleet import RemoteStatus
 from queen.supervisor.master.interfaces import IStates
 from queen.supervisor.master.publisher import Publisher
 from queen.supervisor.master.tree import Part
-from queen.supervisor.policy.explain import count
-from queen.supervisor.policy.roll import Refused
+from queen.supervisor.policy.words import Refused, count
 from queen.supervisor.reactor import IReactor
 from queen.supervisor.state.documents import Document
 

@@ -15,9 +15,8 @@ from queen.supervisor.master.exporter import SourceReader
 from queen.supervisor.master.interfaces import IRolls
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.actions import RollEnded
-from queen.supervisor.policy.explain import count
 from queen.supervisor.policy.launch import ForkServerLaunch, launch_of
-from queen.supervisor.policy.roll import Refused
+from queen.supervisor.policy.words import Refused, count
 from queen.supervisor.processes.prefork import Prefork
 from queen.supervisor.state.documents import Document
 
@@ -136,5 +135,5 @@ class Deploys(Part):
 
 def _fork_servers(config: Config, names: Collection[str] | None = None) -> set[ForkServerLaunch]:
     pools = [pool for name, pool in config.pools.items() if names is None or name in names]
-    launches = (launch_of(config, pool, pool.queues[0]) for pool in pools)
+    launches = (launch_of(config, pool, pool.queues) for pool in pools)
     return {launch.fork_server for launch in launches if launch.fork_server}

@@ -9,12 +9,12 @@ from twisted.logger import Logger
 from queen.supervisor.broker.client import Broker, BrokerError
 from queen.supervisor.broker.depth import Reading, depth_request
 from queen.supervisor.broker.watch import Watch
-from queen.supervisor.master.actions import QueueId, ReadDepth
 from queen.supervisor.master.interfaces import IDepths
 from queen.supervisor.master.loops import FAULT
 from queen.supervisor.master.publisher import Publisher
 from queen.supervisor.master.tree import Part
-from queen.supervisor.policy.observations import Depth
+from queen.supervisor.policy.actions import ReadDepth
+from queen.supervisor.policy.observations import Depth, QueueId
 from queen.supervisor.reactor import IReactor
 from queen.supervisor.state.documents import Document
 
@@ -83,14 +83,14 @@ class Depths(Part):
         except Exception as error:
             if not isinstance(error, BrokerError):
                 log.failure(FAULT)
-            self._policy.depth_failed(read.queue, str(error))
+            self._policy.depth_read(read.queue, str(error))
         else:
             self._policy.depth_read(read.queue, depth := reading.depth)
             self._follow(read, reading)
         finally:
             self._reads_out -= 1
         self._last[read.queue] = depth
-        self._note_failover(read.connection)
+        self._note_failover(read.queue.connection)
         if depth != before or not self._reads_out:
             self._policy.settle_soon(GATHER_SECONDS if self._reads_out else 0)
         if (depth is None) != (before is None):
@@ -99,11 +99,11 @@ class Depths(Part):
             self._publisher.depth_changed()
 
     async def _in_turn(self, read: ReadDepth) -> Reading:
-        broker, turns = self._brokers[read.connection], self._turns[read.connection]
+        broker, turns = self._brokers[read.queue.connection], self._turns[read.queue.connection]
         await turns.acquire()
         overrun = self._reactor.callLater(TURN_SECONDS, turns.release)
         try:
-            return await broker.ask(depth_request(read.queue.queue, read.consumer_group))
+            return await broker.ask(depth_request(read.queue.name, read.queue.consumer_group))
         finally:
             if overrun.active():
                 overrun.cancel()
@@ -138,8 +138,8 @@ class Depths(Part):
                     self._watches[name].follow(queue, partitions)
 
     def _follow(self, read: ReadDepth, reading: Reading) -> None:
-        if read.queue.pool in self._watched_pools and (watch := self._watches.get(read.connection)):
-            if read.connection not in (self._policy.config.event_driven or {}):
-                watch.follow(read.queue.queue, reading.partitions)
+        if read.queue.pool in self._watched_pools and (watch := self._watches.get(read.queue.connection)):
+            if read.queue.connection not in (self._policy.config.event_driven or {}):
+                watch.follow(read.queue.name, reading.partitions)
             if reading.partitions:
-                watch.exists(read.queue.queue)
+                watch.exists(read.queue.name)

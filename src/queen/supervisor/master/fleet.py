@@ -16,7 +16,7 @@ from queen.supervisor.master.interfaces import IShares, IView
 from queen.supervisor.master.loops import FAULT, Trouble
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.observations import ALONE, Share
-from queen.supervisor.policy.roll import Refused
+from queen.supervisor.policy.words import Refused
 from queen.supervisor.reactor import IReactor, Timer
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.status import Identity

@@ -7,9 +7,9 @@ from typing import Any
 
 from twisted.internet.interfaces import IReactorTime
 
-from queen.supervisor.master.actions import QueueId
 from queen.supervisor.master.interfaces import IMemory
 from queen.supervisor.master.tree import Part
+from queen.supervisor.policy.observations import QueueId
 from queen.supervisor.processes.cgroup import ContainerMemory
 
 PASS_SECONDS = 2

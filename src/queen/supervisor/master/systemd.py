@@ -9,7 +9,7 @@ from twisted.internet.interfaces import IReactorTime
 from queen.supervisor.master.interfaces import IView
 from queen.supervisor.master.loops import Loop, Trouble
 from queen.supervisor.master.tree import Part
-from queen.supervisor.policy.explain import count
+from queen.supervisor.policy.words import count
 from queen.supervisor.state.documents import Document
 
 PINGS_PER_WATCHDOG = 3

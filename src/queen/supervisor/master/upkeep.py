@@ -12,7 +12,7 @@ from queen.supervisor.master.commands import Commands
 from queen.supervisor.master.interfaces import IView
 from queen.supervisor.master.loops import Trouble
 from queen.supervisor.master.tree import Part
-from queen.supervisor.policy.roll import Refused
+from queen.supervisor.policy.words import Refused
 from queen.supervisor.state import control_file
 from queen.supervisor.state.directory import StateError
 from queen.supervisor.state.locks import Ownership

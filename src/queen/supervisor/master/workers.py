@@ -8,11 +8,11 @@ from twisted.internet.protocol import ProcessProtocol
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
-from queen.supervisor.master.actions import Drain, Kill, Start
 from queen.supervisor.master.interfaces import IWorkers
 from queen.supervisor.master.loops import Backlog
 from queen.supervisor.master.publisher import Publisher
 from queen.supervisor.master.tree import Part
+from queen.supervisor.policy.actions import Drain, Kill, Start
 from queen.supervisor.policy.observations import Exit
 from queen.supervisor.processes.children import Child
 from queen.supervisor.processes.fork_server import Fork
@@ -87,7 +87,7 @@ class Workers(Part):
         self._policy.started(process.id, child.pid)
         self._files.forget_marker(child.pid)
         message, queue = "worker forked" if process.fork else "worker started", process.queue
-        log.info("{text}", text=message, event="start", pool=queue.pool, queue=queue.queue, pid=child.pid)
+        log.info("{text}", text=message, event="start", pool=queue.pool, queue=queue.name, pid=child.pid)
         if process.draining:
             child.signalProcess(signal.SIGTERM)
         self._changed()
@@ -138,7 +138,7 @@ class Workers(Part):
         mark, queue = self._files.report_path(process.id).rpartition("/")[2], process.queue
         try:
             self._groups.spawn_worker(
-                process, process.launch, self._environment(process), mark, (queue.pool, queue.queue)
+                process, process.launch, self._environment(process), mark, (queue.pool, queue.name)
             )
         except OSError as error:
             # The rest of this queue's starts would fail alike, and one fault is one failure.

@@ -76,10 +76,10 @@ class Supervision:
 
     # What the broker said.
 
-    def depth_read(self, queue: QueueId, answer: Depth | str | None, now: float) -> None:
-        """A depth, the words of a failure, or None for a read that was called off."""
+    def depth_read(self, queue: QueueId, answer: Depth | str, now: float) -> None:
+        """A depth, or the words of a failure."""
         self._depth_reads.record_answer(queue)
-        if answer is None or self.state != "running" or queue not in self.layout.queues:
+        if self.state != "running" or queue not in self.layout.queues:
             return
         crew, observed = self.layout.queues[queue]
         if isinstance(answer, Depth):
@@ -192,8 +192,8 @@ class Supervision:
 
     def reconfigure(
         self, config: Config, now: float, restarted: Collection[str] = (), force: bool = False
-    ) -> int:
-        """Begin a roll, or raise `Refused`. Returns the number of workers to replace; `RollEnded` follows."""
+    ) -> Roll:
+        """Begin a roll, or raise `Refused`. `RollEnded` follows."""
         if self.state == "terminating":
             raise Refused("the master is terminating")
         return self._deploys.begin(config, restarted, force, now)

@@ -29,8 +29,7 @@ class Deploys:
     def layout(self) -> Layout:
         return self.roll.plan if self.roll else self._committed
 
-    def begin(self, config: Config, restarted: Collection[str], force: bool, now: float) -> int:
-        """Returns the number of workers to be replaced."""
+    def begin(self, config: Config, restarted: Collection[str], force: bool, now: float) -> Roll:
         if self.roll:
             raise Refused("another reload or restart is under way")
         plan = Layout(config, now, self._committed, next(self._numbers), restarted)
@@ -40,7 +39,7 @@ class Deploys:
         if cramped and not self._roster.leaving and not _donors(roll.crews.values(), roll):
             raise Refused(NO_SLOT)
         self.roll = roll
-        return roll.total
+        return roll
 
     def advance(self, short_of_slots: Crew | None, paused: bool, now: float) -> None:
         roll = self.roll
