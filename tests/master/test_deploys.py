@@ -6,6 +6,7 @@ import signal
 
 import psutil
 
+from tests.config.case import example
 from tests.support.master import MasterCase, fixed, is_alive, pool, puppet
 
 
@@ -106,3 +107,25 @@ class ScaleTests(MasterCase):
         )
         master.do("scale", "jobs", "--reset")
         master.until_running(1)
+
+
+class ExportTests(MasterCase):
+    def test_an_export_that_hangs_holds_up_nothing_and_is_killed_by_a_stop(self):
+        document = example(
+            "minimal",
+            queen={"url": self.broker.url},
+            state_directory=str(self.here / "state"),
+            cwd=str(self.here),
+        )
+        (self.here / "export.json").write_text(json.dumps(document))
+        (self.here / "artisan").write_text(
+            "if [ -e hang ]; then touch exporting; exec sleep 3600; fi; cat export.json"
+        )
+        master = self.launch("--php", "/bin/sh").until_started()
+        master.do("pause")
+        master.do("reload")
+        (self.here / "hang").touch()
+        master.signal(signal.SIGHUP)
+        master.until((self.here / "exporting").exists, "the export")
+        master.do("terminate")
+        self.assertEqual((master.exit_status(), master.descendants()), (0, []))

@@ -107,7 +107,7 @@ class Deploys(Part):
             config = rescale(config, name, *scaled[name])
         if servers := _fork_servers(config, rebooted):
             await self._prefork.boot_next(servers)
-            # The last server to answer is still in the middle of its event.
+            # We were resumed from inside a fork server's transition, so let that finish first.
             await deferLater(self._clock, 0)
         try:
             # A failed server is normally judged by spawning workers instead, which a paused pool cannot do.

@@ -141,7 +141,7 @@ class Workers(Part):
                 process, process.launch, self._environment(process), mark, (queue.pool, queue.name)
             )
         except OSError as error:
-            # The rest of this queue's starts would fail alike, and one fault is one failure.
+            # The rest of this queue's starts would fail alike, and must not each count as a crash.
             for other in self._unspawned.items:
                 if other.queue == queue:
                     self._withdraw(other)

@@ -25,7 +25,7 @@ BOOT_SECONDS = 60
 FORK_SECONDS = 5
 CLOSE_SECONDS = 5
 LINE_BYTES = 2**20
-# More would risk filling the pipe, and a request's five seconds would be spent in line.
+# More would risk filling the pipe, and a request would spend `FORK_SECONDS` waiting for its turn.
 MOST_IN_FLIGHT = 8
 ORPHAN_POLL_SECONDS = 0.5
 # A server that leaves a dead worker unreaped this long is frozen. Each check samples this many.
@@ -199,12 +199,12 @@ class ForkServer(ProcessProtocol):
         self._child.kill()
 
     def _check_reaping(self, suspects: set[int]) -> None:
-        """Only the server can tell us of an exit. Once it is gone, its workers are ours."""
+        """Only the server reports exits, so a frozen one is killed and the master reaps its workers."""
         if self.state == "dead":
             return
         sample = random.sample(list(self.workers), min(REAP_SAMPLE, len(self.workers)))
         zombies = set(filter(is_zombie, {*sample, *(suspects & self.workers.keys())}))
-        # A fork that is out has a time limit of its own.
+        # An unanswered fork has a time limit of its own.
         if zombies & suspects and not self._sent:
             self._fail("it does not reap its workers, and is killed")
             self._child.signalProcess(signal.SIGKILL)

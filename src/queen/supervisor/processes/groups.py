@@ -83,7 +83,7 @@ class Groups:
         return self._watch(self.children.adopt(protocol, pid))
 
     def dismiss(self, child: Child) -> None:
-        """Stop a process that nobody is counting."""
+        """Stop a worker that was forked after its request had timed out."""
         child.signal_group(signal.SIGTERM)
         force = Timer(self._reactor, child.kill)
         force.within(self.watchdog.grace)

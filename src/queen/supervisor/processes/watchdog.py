@@ -79,7 +79,7 @@ class Watchdog(Service):
             self._replace()
 
     def _replace(self) -> None:
-        """Start a shell that knows everything, and only then remove the old one."""
+        """Start a shell that knows every group, and only then remove the old one."""
         if not self.running:
             return
         self._retry.cancel()
