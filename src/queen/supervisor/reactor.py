@@ -1,7 +1,6 @@
 """The type of the reactor that the edges are given, and a timer on it."""
 
 from collections.abc import Callable
-from typing import Any
 
 from twisted.internet import interfaces
 
@@ -18,10 +17,6 @@ class IReactor(
     interfaces.IReactorUNIX,
 ):
     """What every reactor on POSIX provides."""
-
-
-# For the modules that do not name `IReactor` yet.
-Reactor = Any
 
 
 class Timer:

@@ -16,7 +16,7 @@ from queen.supervisor.broker.http import Answer, Channel, TooLarge, Unanswered
 from queen.supervisor.config.faults import ConfigError
 from queen.supervisor.config.files import read_token
 from queen.supervisor.config.model import Connection
-from queen.supervisor.reactor import Reactor
+from queen.supervisor.reactor import IReactor
 
 T = TypeVar("T")
 
@@ -78,7 +78,7 @@ class Endpoint:
 
 
 class Broker:
-    def __init__(self, reactor: Reactor, connection: Connection, timeout: float) -> None:
+    def __init__(self, reactor: IReactor, connection: Connection, timeout: float) -> None:
         self.reactor, self.connection, self.timeout = reactor, connection, timeout
         self.endpoints = [Endpoint(i, url, Channel(reactor, url)) for i, url in enumerate(connection.urls)]
         self.preferred = self.endpoints[0]

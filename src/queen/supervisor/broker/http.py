@@ -13,8 +13,9 @@ from twisted.internet.defer import CancelledError, Deferred
 from twisted.web.client import Agent, BrowserLikePolicyForHTTPS
 from twisted.web.http_headers import Headers
 
+from queen.supervisor.access import in_ascii
 from queen.supervisor.broker.connections import BoundedConnectionPool
-from queen.supervisor.reactor import Reactor
+from queen.supervisor.reactor import IReactor
 
 
 class Unanswered(Exception):
@@ -33,7 +34,7 @@ class Answer:
 
 
 class Channel:
-    def __init__(self, reactor: Reactor, url: str) -> None:
+    def __init__(self, reactor: IReactor, url: str) -> None:
         self._reactor = reactor
         self._base = url.rstrip("/")
         self._pool = BoundedConnectionPool(reactor)
@@ -94,7 +95,7 @@ class _Uri(EncodedURL):
 
 @lru_cache(maxsize=2048)
 def _parsed(url: str) -> EncodedURL:
-    return _Uri.from_text(EncodedURL.from_text(url).to_uri().to_text())
+    return _Uri.from_text(in_ascii(url))
 
 
 async def _read(response: Any, limit: int) -> bytes:

@@ -1,6 +1,7 @@
 """queen-ctl status --fleet: through the local master, or from the broker itself when there is none."""
 
 import json
+from typing import cast
 
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.output import Failure, duration, say, table
@@ -27,9 +28,9 @@ def _from_broker(arguments: Arguments) -> list[Document]:
 
     from queen.supervisor.broker import remote_status
     from queen.supervisor.broker.client import Broker
-    from queen.supervisor.reactor import Reactor
+    from queen.supervisor.reactor import IReactor
 
-    reactor: Reactor = installed
+    reactor = cast(IReactor, installed)
     config = configuration(arguments)
     if (settings := config.remote_status) is None:
         raise Failure(remote_status.NOT_CONFIGURED)

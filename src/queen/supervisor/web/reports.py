@@ -11,7 +11,7 @@ from twisted.python.failure import Failure
 
 from queen.supervisor.control.interface import Controls
 from queen.supervisor.policy.words import Refused
-from queen.supervisor.reactor import Reactor
+from queen.supervisor.reactor import IReactor
 from queen.supervisor.state.directory import StateDirectory
 from queen.supervisor.state.documents import Document
 from queen.supervisor.web import metrics, views
@@ -29,7 +29,7 @@ SLICE_SECONDS = 0.002
 class Reports:
     def __init__(
         self,
-        reactor: Reactor,
+        reactor: IReactor,
         directory: StateDirectory,
         controls: Controls,
         events: Reversible[Document],

@@ -19,7 +19,7 @@ from twisted.protocols.basic import FileSender
 from twisted.python.failure import Failure
 from twisted.web import http
 
-from queen.supervisor.reactor import Reactor
+from queen.supervisor.reactor import IReactor
 from queen.supervisor.web.messages import Request, Response, text
 
 MOST_CONNECTIONS = 64
@@ -55,7 +55,7 @@ CROWDED_SECONDS = {Stage.RECEIVING: 0.1, Stage.SENDING: 0.5, Stage.ANSWERING: 0.
 
 
 class Server(ServerFactory):
-    def __init__(self, reactor: Reactor, answer: Answer) -> None:
+    def __init__(self, reactor: IReactor, answer: Answer) -> None:
         self.reactor, self.answer = reactor, answer
         self.connections: set[_Channel] = set()
 
@@ -134,7 +134,7 @@ class _Channel(http.HTTPChannel):
     def __init__(self, server: Server) -> None:
         super().__init__()
         self.server = self.factory = server
-        self.callLater = server.reactor.callLater  # type: ignore[method-assign]
+        self.callLater = server.reactor.callLater  # type: ignore[method-assign, assignment]
         self._received = 0
 
     @property

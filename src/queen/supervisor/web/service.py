@@ -8,7 +8,7 @@ from twisted.logger import Logger
 from queen.supervisor.config.listen import format_listen
 from queen.supervisor.config.model import Http
 from queen.supervisor.control.interface import Controls
-from queen.supervisor.reactor import Reactor
+from queen.supervisor.reactor import IReactor
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.locks import Ownership
 from queen.supervisor.web.access import Token, is_cross_site
@@ -30,7 +30,7 @@ class Web:
 
     def __init__(
         self,
-        reactor: Reactor,
+        reactor: IReactor,
         settings: Http,
         ownership: Ownership,
         controls: Controls,

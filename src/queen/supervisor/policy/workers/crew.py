@@ -7,7 +7,7 @@
 import math
 from collections import Counter
 from functools import reduce
-from operator import add, attrgetter
+from operator import add
 from typing import Literal
 
 from attrs import define, field, frozen
@@ -21,8 +21,6 @@ from queen.supervisor.policy.observed.reports import ObservedCrew, ObservedProgr
 from queen.supervisor.policy.workers.circuit import Circuit
 
 DrainCause = Literal["scale_down", "restart", "age", "memory", "frozen", "pause", "terminate"]
-
-_active_at = attrgetter("active_at")
 
 
 @frozen(eq=False)
@@ -179,7 +177,7 @@ class Crew:
     @property
     def active_at(self) -> float:
         """When it was last known to have a job."""
-        return max(self.seen.worked_at, *map(_active_at, self.queues))
+        return max(self.seen.worked_at, *[queue.active_at for queue in self.queues])
 
     @property
     def claimable_since(self) -> float:
