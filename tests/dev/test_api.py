@@ -1,69 +1,10 @@
-"""The development broker's HTTP, on a fake clock."""
-
-import json
-import socket
-
-from twisted.internet.task import Clock
-from twisted.internet.testing import StringTransport
-from twisted.trial.unittest import SynchronousTestCase
+"""Long polls, the key/value store and the protocol."""
 
 from queen.supervisor.dev import server
-from queen.supervisor.dev.api import Broker
-
-POP = "/api/v1/pop/queue/q?batch=1&consumerGroup=g&subscriptionMode=all"
-LONG_POLL = POP + "&wait=true&timeout=60000&leaseSeconds=10"
-
-
-class Client(StringTransport):
-    """One connection. Bytes go through memory; the socket pair only shows the broker a close."""
-
-    def __init__(self, case):
-        super().__init__()
-        self.socket, self._brokers_end = socket.socketpair()
-        self._brokers_end.setblocking(False)
-        case.addCleanup(self.socket.close)
-        case.addCleanup(self._brokers_end.close)
-        self.connection = server.Connection(case.clock, case.broker.handle)
-        self.connection.makeConnection(self)
-
-    def setTcpNoDelay(self, enabled):
-        pass
-
-    def getHandle(self):
-        return self._brokers_end
-
-    def send(self, method, path, body=None):
-        content = b"" if body is None else json.dumps(body).encode()
-        head = f"{method} {path} HTTP/1.1\r\nContent-Length: {len(content)}\r\n\r\n"
-        self.connection.dataReceived(head.encode() + content)
-        return self
-
-    def answer(self):
-        """The status and body, or None while the request is parked."""
-        head, _, body = self.value().partition(b"\r\n\r\n")
-        return (int(head.split()[1]), json.loads(body or "null")) if head else None
-
-
-class ApiCase(SynchronousTestCase):
-    def setUp(self):
-        self.clock = Clock()
-        self.broker = Broker(self.clock)
-
-    def send(self, *request):
-        return Client(self).send(*request)
-
-    def ask(self, *request):
-        return self.send(*request).answer()
-
-    def push(self, *payloads, partition="a", queue="q"):
-        items = [{"queue": queue, "partition": partition, "payload": payload} for payload in payloads]
-        return self.ask("POST", "/api/v1/push", {"items": items})
+from tests.dev.case import LONG_POLL, POP, ApiCase, Client
 
 
 class LongPollTests(ApiCase):
-    def message(self, client):
-        return client.answer()[1]["messages"][0]
-
     def test_a_push_an_ack_and_an_expiry_each_wake_the_oldest_pop(self):
         first, second, third = [self.send("GET", LONG_POLL) for _ in range(3)]
         self.push(1, 2)
@@ -155,9 +96,9 @@ class KeyValueTests(ApiCase):
         return [row["key"] for row in self.call({"op": "getPrefix", "prefix": ""})[1]["results"][0]["rows"]]
 
     def test_keys_expire(self):
-        self.call(self.put("b", ttlSeconds=0.5), self.put("a", ttlSeconds=None, forever=True))
+        self.call(self.put("b", ttlSeconds=1), self.put("a", ttlSeconds=None, forever=True))
         self.assertEqual(self.keys(), ["a", "b"])
-        self.clock.advance(0.5)
+        self.clock.advance(1)
         self.assertEqual(self.keys(), ["a"])
         self.assertEqual(self.ask("GET", "/dev/stats")[1]["kv"], {"read": 2, "write": 1})
 
@@ -165,6 +106,7 @@ class KeyValueTests(ApiCase):
         for operations, expected in [
             ([self.put("good")], 400),
             ([self.put("k", ttlSeconds=None)], 400),
+            ([self.put("k", ttlSeconds=0.5)], 400),
             ([self.put("k", ns="Upper")], 400),
             ([self.put("k", expect=0)], 400),
             ([self.put(f"k{n}") for n in range(256)], 400),
@@ -176,10 +118,11 @@ class KeyValueTests(ApiCase):
             code = {400: "kv_bad_request", 413: "payload_too_large"}[expected]
             self.assertEqual((status, answer["error"], self.keys()), (expected, code, []))
 
-    def test_writes_are_limited_each_second(self):
-        self.assertEqual([self.call(self.put("k"))[0] for _ in range(101)], [200] * 100 + [429])
-        self.clock.advance(1)
-        self.assertEqual(self.call(self.put("k"))[0], 200)
+    def test_writes_are_limited_each_second_after_a_burst(self):
+        for allowed in 200, 100:
+            statuses = [self.call(self.put("k"))[0] for _ in range(allowed + 1)]
+            self.assertEqual(statuses, [200] * allowed + [429])
+            self.clock.advance(1)
 
 
 class ProtocolTests(ApiCase):
@@ -189,6 +132,16 @@ class ProtocolTests(ApiCase):
         self.assertEqual((depth["queue"], depth["group"], depth["effectivePending"]), ("a/b c", "x y", 1))
         _, stats = self.ask("GET", "/dev/stats")
         self.assertEqual((stats["requests"]["push"], stats["depth_by_queue"]), (1, {"a/b c": 1}))
+
+    def test_depth_cuts_off_its_rows_but_not_its_totals(self):
+        items = [{"queue": "q", "partition": f"p{n:04}"} for n in range(1001)]
+        self.ask("POST", "/api/v1/push", {"items": items})
+        for _ in "before the group's first pop", "after it":
+            for query, rows in ("", 1000), ("&limit=1", 1), ("&limit=99999", 1001):
+                _, depth = self.ask("GET", f"/api/v1/resources/queues/q/depth?group=g{query}")
+                seen = len(depth["partitions"]), depth["partitionsTruncated"], depth["partitionsPending"]
+                self.assertEqual(seen, (rows, rows < 1001, 1001))
+            self.ask("GET", POP)
 
     def test_error_bodies(self):
         self.assertEqual(

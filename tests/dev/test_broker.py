@@ -97,6 +97,19 @@ class SdkTests(Case):
 
         self.drive(scenario)
 
+    def test_a_transaction_sets_a_timer_whose_job_fails_and_is_listed(self):
+        async def scenario(client):
+            self.broker.push("jobs", ["first"])
+            [message] = await self.jobs(client).pop()
+            step = client.transaction().ack(message, "completed", {"consumer_group": "g"})
+            await step.timer("jobs").key("again").payload("second").after_ms(50).schedule().commit()
+            [message] = await self.jobs(client).pop()
+            await client.ack(message, "dlq", {"group": "g", "error": "no"})
+            [row] = (await client.queue("jobs").dlq("g").get())["messages"]
+            self.assertEqual((row["data"], row["errorMessage"]), ("second", "no"))
+
+        self.drive(scenario)
+
     def test_keys_and_values(self):
         async def scenario(client):
             for key in "p/c", "p/a", "p/b", "other":
@@ -112,9 +125,9 @@ class SdkTests(Case):
 
 
 class CommandTests(Case):
-    def start(self, port):
+    def start(self, port, *flags):
         process = subprocess.Popen(
-            [BIN / "queen-dev", "broker", "--port", port],
+            [BIN / "queen-dev", "broker", "--port", port, *flags],
             env=environment(),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -151,6 +164,15 @@ class CommandTests(Case):
         broker = self.start("70000")
         self.assertIn("not a port", broker.communicate(timeout=30)[1])
         self.assertEqual(broker.returncode, 2)
+
+    def test_conditions_come_from_flags_and_can_be_ended(self):
+        broker = DevBroker.start(self, memory_percent=95)
+        self.assertRaisesRegex(AssertionError, "memory_pressure", broker.push, "q", [1])
+        broker.set_conditions(memory_percent=0)
+        self.assertEqual(broker.push("q", [1])[0]["status"], "queued")
+        refused = self.start("0", "--commit-seconds=-1")
+        self.assertRegex(refused.communicate(timeout=30)[1], "--commit-seconds: .* >= 0")
+        self.assertEqual(refused.returncode, 2)
 
 
 class GatewayTests(Case):

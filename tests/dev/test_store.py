@@ -82,7 +82,7 @@ class DeliveryTests(StoreCase):
     def test_the_default_lease_depends_on_what_made_the_queue(self):
         self.push("a1")
         self.assertEqual(self.store.extend(self.pop()[0].lease_id, 1, self.now).expires_at, 60)
-        self.assertEqual(self.store.configure("other", None, None, None).lease_seconds, 300)
+        self.assertEqual(self.store.configure("other").lease_seconds, 300)
 
     def test_auto_ack_commits_on_delivery(self):
         self.push("a1", "a2", "b1")
@@ -97,6 +97,25 @@ class DeliveryTests(StoreCase):
         )
         self.ack(newest)
         self.assertEqual(self.depth().pending, 1)
+
+    def test_delayed_jobs_count_as_ready_and_come_each_at_its_time(self):
+        self.store.configure("q", delayed_processing=10)
+        self.push("a1")
+        self.now = 5
+        self.push("a2", "b1")
+        self.assertEqual((self.pop(), self.depth().ready), ([], 3))
+        self.now = 10
+        self.assertEqual(ids(self.pop(batch=9, partitions=9)), ["a1"])
+        self.now = 15
+        self.assertEqual(ids(self.pop(batch=9, partitions=9)), ["b1"])
+
+    def test_a_window_buffer_holds_a_partition_until_it_is_quiet(self):
+        self.store.configure("q", window_buffer=10)
+        for self.now in 0, 9, 18:
+            self.push(f"a{self.now}")
+            self.assertEqual(self.pop(), [])
+        self.now = 28
+        self.assertEqual(len(self.pop(batch=9)), 3)
 
     def test_deleting_a_queue_ends_its_leases(self):
         self.push("a1")
@@ -116,25 +135,43 @@ class AcknowledgementTests(StoreCase):
 
     def test_failures_past_the_limit_are_dead_lettered_and_retries_are_free(self):
         self.push("a1", "a2")
-        statuses = ["retry"] * 5 + ["failed", "whatever", "failed", "failed"]
+        self.store.configure("q", retry_delay=0)
+        statuses = ["retry"] * 5 + ["failed"] * 4
         self.assertEqual([self.ack(self.pop()[0], status).dlq for status in statuses], [False] * 8 + [True])
         self.assertTrue(self.ack(self.pop()[0], "dlq").dlq)
-        self.assertEqual((self.store.dead_letters, self.depth().pending), (2, 0))
+        self.assertEqual(
+            ([row.retry_count for row in self.store.dead_letters.rows.values()], self.depth().pending),
+            ([3, 0], 0),
+        )
 
-    def test_a_failure_hands_back_the_rest_of_its_batch(self):
+    def test_the_lowest_retry_of_a_call_hands_back_the_rest_of_its_batch(self):
         self.push("a1", "a2", "a3")
         _, a2, a3 = self.pop(batch=3)
-        results = self.store.acknowledge("g", [ack_for(a2, "failed"), ack_for(a3)], self.now)
-        self.assertEqual([(r.success, r.noop) for r in results], [(True, False), (True, True)])
+        results = self.store.acknowledge("g", [ack_for(a3), ack_for(a2, "retry")], self.now)
+        self.assertEqual([(r.success, r.noop) for r in results], [(True, True), (True, False)])
         self.assertEqual(ids(self.pop(batch=3)), ["a2", "a3"])
 
-    def test_a_retry_delay_closes_the_partition(self):
-        self.store.configure("q", None, None, retry_delay=2)
+    def test_a_dead_letter_does_not_hand_back_the_rest_of_its_call(self):
+        self.push("a1", "a2")
+        a1, a2 = self.pop(batch=2)
+        results = self.store.acknowledge("g", [ack_for(a1, "dlq"), ack_for(a2)], self.now)
+        self.assertEqual(([r.dlq for r in results], self.depth().pending), ([True, False], 0))
+
+    def test_only_failed_waits_for_the_retry_delay_and_its_job_counts_as_ready(self):
         self.push("a1")
+        self.ack(self.pop()[0], "retry")
         self.ack(self.pop()[0], "failed")
-        self.assertEqual((self.pop(), self.depth().processing), ([], 0))
-        self.now = 2
+        self.now = 0.9
+        self.assertEqual((self.pop(), self.depth().processing, self.depth().ready), ([], 0, 1))
+        self.now = 1
         self.assertEqual(ids(self.pop()), ["a1"])
+
+    def test_attempts_belong_to_the_batch(self):
+        self.push("a1", "a2")
+        self.ack(self.pop(batch=2)[0])
+        self.push("a3")
+        self.now = 60
+        self.assertEqual([(each.offset, each.attempt) for each in self.pop(batch=2)], [(1, 2), (2, 2)])
 
     def test_without_a_lease_id_the_lease_is_not_checked(self):
         self.push("a1")

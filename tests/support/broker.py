@@ -39,9 +39,10 @@ def _expect(expected, url, method, path, body=None):
 class DevBroker:
     """Running once constructed. Use `DevBroker.start(case)` in a test and `with DevBroker()` elsewhere."""
 
-    def __init__(self, port=0):
+    def __init__(self, port=0, **conditions):
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in conditions.items()]
         self._process = subprocess.Popen(
-            [BIN / "queen-dev", "broker", "--port", str(port)],
+            [BIN / "queen-dev", "broker", "--port", str(port), *flags],
             env=environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -55,8 +56,8 @@ class DevBroker:
         self._pushed = {}
 
     @classmethod
-    def start(cls, case, port=0):
-        broker = cls(port)
+    def start(cls, case, port=0, **conditions):
+        broker = cls(port, **conditions)
         case.addCleanup(broker.stop)
         return broker
 
@@ -84,8 +85,24 @@ class DevBroker:
         query = "" if group is None else "?" + urlencode({"group": group})
         return _expect(200, self.url, "GET", f"/api/v1/resources/queues/{quote(queue, safe='')}/depth{query}")
 
+    def configure(self, queue, **options):
+        """Options as the broker spells them: `retryDelay` in milliseconds, `delayedProcessing` in seconds."""
+        _expect(200, self.url, "POST", "/api/v1/configure", {"queue": queue, "options": options})
+
+    def dead_letters(self, queue):
+        """The newest thousand rows, newest first."""
+        query = urlencode({"queue": queue, "limit": 1000})
+        return _expect(200, self.url, "GET", f"/api/v1/dlq?{query}")["messages"]
+
+    def set_conditions(self, **conditions):
+        """Any of `commit_seconds`, `late_pop_seconds`, `read_seconds` and `memory_percent`. 0 ends each."""
+        _expect(200, self.url, "POST", "/dev/conditions", conditions)
+
     def stats(self):
-        """`requests` by route, `depth_by_queue`, `kv`, `dead_letters` and `parked` long polls."""
+        """Counts: `requests` by route, `depth_by_queue`, `kv`, `dead_letters` ever filed, pending `timers`,
+        `parked` long polls, `places` for heavy reads, `pop_timeouts`, and by route the refusals for
+        `memory_pressure` and for being `busy`: `stats()["busy"]["depth"]`.
+        """
         return _expect(200, self.url, "GET", "/dev/stats")
 
     def stop(self):

@@ -19,16 +19,27 @@ from twisted.logger import (
 )
 
 from queen.supervisor.dev.api import Broker
+from queen.supervisor.dev.conditions import Conditions
+from queen.supervisor.dev.errors import Refusal
 from queen.supervisor.dev.server import Server
 
 LOOPBACK = "127.0.0.1"
 WANTED_FILES = 10_240  # one for each parked pop; also the most that macOS grants
 
 
-def serve(port: int) -> int:
+def serve(port: int, settings: dict[str, object]) -> int:
+    conditions = Conditions()
+    for name, value in settings.items():
+        try:
+            conditions.update({name: value})
+        except Refusal as refusal:
+            print(
+                f"queen-dev: --{name.replace('_', '-')}: {str(refusal).partition(' - ')[0]}", file=sys.stderr
+            )
+            return 2
     reactor = _steady_reactor()
     _raise_file_limit()
-    server = Server(reactor, Broker(reactor).handle)
+    server = Server(reactor, Broker(reactor, conditions).handle)
     try:
         listener = reactor.listenTCP(port, server, backlog=4096, interface=LOOPBACK)
     except CannotListenError as error:

@@ -30,6 +30,7 @@ class Depth(msgspec.Struct, rename="camel"):
     effective_pending: int
     effective_ready: int
     partitions: list[DepthRow]
+    partitions_truncated: bool
 
 
 @attrs.define(eq=False)
@@ -41,7 +42,9 @@ class Cursor:
     lease_id: str | None = None
     lease_end: int = 0  # the first offset past the leased batch
     failures: int = 0  # of the message at `position`
-    deliveries: dict[int, int] = attrs.Factory(dict)  # by offset, until committed
+    # Attempts belong to a batch, not to a message: they count the batches that began at one offset.
+    batch_start: int | None = None  # None until the group has read this partition
+    attempts: int = 0
 
     def offset_of(self, transaction_id: str) -> int | None:
         offset = self.partition.offsets.get(transaction_id)
@@ -56,9 +59,14 @@ class Cursor:
         """Whether that message can be acknowledged: it is not committed, nor beyond a leased batch."""
         return self.position <= offset < (self.lease_end if self.lease_id else self.partition.end)
 
+    def begin_batch(self, start: int, end: int) -> None:
+        self.attempts = self.attempts + 1 if start == self.batch_start else 1
+        self.batch_start, self.lease_end = start, end
+
     def advance(self, position: int) -> None:
-        for offset in range(self.position, position):
-            self.deliveries.pop(offset, None)
+        if position < self.lease_end:
+            # The next message counts as delivered, whether or not its worker ever starts it.
+            self.batch_start, self.attempts = position, 1
         self.position = position
         self.failures = 0
 
@@ -70,6 +78,7 @@ class Group:
     queue: str
     name: str
     conflation: bool = False
+    from_oldest: bool = False
     cursors: dict[str, Cursor] = attrs.Factory(dict)
     claimable: OrderedDict[Cursor, None] = attrs.Factory(OrderedDict)  # in the order of their turns
     pending: int = 0
@@ -102,7 +111,7 @@ class Group:
         self.claimable.pop(cursor, None)
         return False
 
-    def depth(self, asked_for: str | None) -> Depth:
+    def depth(self, asked_for: str | None, rows: int) -> Depth:
         """The counts. Its rows are live, so encode it before the next change."""
         if not self._rows_sorted:
             self._rows.sort(key=attrgetter("partition"))
@@ -119,11 +128,12 @@ class Group:
             conflation=self.conflation,
             effective_pending=self._partitions_pending if self.conflation else self.pending,
             effective_ready=self._partitions_ready if self.conflation else ready,
-            partitions=self._rows,
+            partitions=self._rows[:rows],
+            partitions_truncated=len(self._rows) > rows,
         )
 
 
-def unsubscribed_depth(queue: str, group: str | None, partitions: dict[str, Partition]) -> Depth:
+def unsubscribed_depth(queue: str, group: str | None, partitions: dict[str, Partition], rows: int) -> Depth:
     """The counts for a group that has never popped, to which everything retained is pending."""
     names = sorted(partitions)
     sizes = [len(partitions[name].messages) for name in names]
@@ -139,5 +149,6 @@ def unsubscribed_depth(queue: str, group: str | None, partitions: dict[str, Part
         conflation=False,
         effective_pending=pending,
         effective_ready=pending,
-        partitions=[DepthRow(name, size, 0, size) for name, size in zip(names, sizes, strict=True)],
+        partitions=[DepthRow(name, size, 0, size) for name, size in zip(names[:rows], sizes, strict=False)],
+        partitions_truncated=len(names) > rows,
     )

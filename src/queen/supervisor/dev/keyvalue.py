@@ -1,7 +1,6 @@
 """The development broker's key/value store. No I/O: the time is an argument."""
 
 import math
-from collections import Counter
 from typing import Annotated, Any, NamedTuple
 
 import attrs
@@ -15,6 +14,7 @@ MAX_ROWS = 1000
 MAX_KEY_BYTES = 470
 MAX_VALUE_BYTES = 64 << 10
 CALLS_A_SECOND = {"read": 200, "write": 100}
+BURST_SECONDS = 2
 
 Namespace = Annotated[str, msgspec.Meta(pattern=r"\A[a-z0-9][a-z0-9._-]{0,63}\Z")]
 Key = Annotated[str, msgspec.Meta(min_length=1)]
@@ -29,7 +29,7 @@ class Operation(msgspec.Struct, tag_field="op", rename="camel", forbid_unknown_f
 class Put(Operation, tag="put"):
     key: Key
     value: Any
-    ttl_seconds: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    ttl_seconds: Annotated[int, msgspec.Meta(gt=0)] | None = None
     forever: bool = False
 
 
@@ -66,13 +66,19 @@ def bad_call(reason: str, detail: str) -> Refusal:
 class KeyValues:
     _entries: dict[tuple[str, str], Entry] = attrs.Factory(dict)
     _version: int = 0
-    _second: int = 0
-    _calls: Counter[str] = attrs.Factory(Counter)  # in that second
+    _swept_in: int = 0  # the second in which expired entries were last dropped
+    # When the calls so far will have been paid for at the allowed rate.
+    _paid_at: dict[str, float] = attrs.Factory(dict)
+    calls: dict[str, int] = attrs.Factory(lambda: dict.fromkeys(CALLS_A_SECOND, 0))
 
     def apply(self, call: Call, now: float) -> list[dict[str, Any]]:
         """Carry out every operation, or refuse the call and carry out none."""
+        self.calls[call.kind] += 1
         _check(call)
-        self._admit(call.kind, now)
+        self.admit(call.kind, now)
+        if int(now) != self._swept_in:
+            self._swept_in = int(now)
+            self._entries = {key: entry for key, entry in self._entries.items() if entry.expires_at > now}
         results = []
         for index, operation in enumerate(call.operations):
             match operation:
@@ -85,15 +91,13 @@ class KeyValues:
             results.append({"index": index, "op": operation.__struct_config__.tag, **result})
         return results
 
-    def _admit(self, kind: str, now: float) -> None:
-        if int(now) != self._second:
-            self._second = int(now)
-            self._calls.clear()
-            self._entries = {key: entry for key, entry in self._entries.items() if entry.expires_at > now}
-        self._calls[kind] += 1
-        if self._calls[kind] > CALLS_A_SECOND[kind]:
-            detail = f"at most {CALLS_A_SECOND[kind]} {kind} calls a second"
+    def admit(self, kind: str, now: float) -> None:
+        rate = CALLS_A_SECOND[kind]
+        paid_at = max(self._paid_at.get(kind, now), now)
+        if round((paid_at - now) * rate) >= BURST_SECONDS * rate:
+            detail = f"at most {rate} {kind} calls a second"
             raise Refusal(429, "rate_limited", reason=f"{kind}_rate", detail=detail)
+        self._paid_at[kind] = paid_at + 1 / rate
 
     def _put(self, put: Put, now: float) -> dict[str, Any]:
         self._version += 1

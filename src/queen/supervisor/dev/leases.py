@@ -33,6 +33,12 @@ class Leases:
             lease.expires_at = max(lease.expires_at, until)
         return lease
 
+    def shorten(self, lease_id: str, until: float) -> Lease:
+        lease = self._live[lease_id]
+        lease.expires_at = min(lease.expires_at, until)
+        heapq.heappush(self._deadlines, (lease.expires_at, lease_id))
+        return lease
+
     def release(self, cursor: Cursor) -> None:
         if cursor.lease_id is None:
             return

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 
 from queen.supervisor import __version__
+from queen.supervisor.dev.conditions import MEANINGS
 
 DEFAULT_PORT = 6632
 
@@ -21,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return run(keep=arguments.keep)
     from queen.supervisor.dev.broker import serve
 
-    return serve(arguments.port)
+    return serve(arguments.port, {name: getattr(arguments, name) for name in MEANINGS})
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -35,6 +36,7 @@ def _parser() -> argparse.ArgumentParser:
         "broker",
         help="run an in-memory stand-in for the Queen broker",
         description="An in-memory stand-in for the Queen broker, on loopback. Not for production.",
+        epilog='To change a condition while it runs, POST to /dev/conditions: {"commit_seconds": 0.25}',
     )
     broker.add_argument(
         "--port",
@@ -43,6 +45,8 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="0 picks a free port (default: %(default)s)",
     )
+    for name, meaning in MEANINGS.items():
+        broker.add_argument(f"--{name.replace('_', '-')}", type=float, default=0, metavar="N", help=meaning)
 
     demo = commands.add_parser(
         "demo",

@@ -1,9 +1,16 @@
 """A partition: one ordered log of messages."""
 
+from bisect import bisect_right
+from datetime import UTC, datetime
+
 import attrs
 import msgspec
 
 DEDUPLICATION_SECONDS = 3600
+
+
+def timestamp(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
 
 
 class Message(msgspec.Struct, frozen=True, gc=False):
@@ -35,6 +42,10 @@ class Partition:
             return None
         message = self.messages[offset]
         return message if now - message.created_at < DEDUPLICATION_SECONDS else None
+
+    def first_due_after(self, now: float, delay: float) -> int:
+        offsets = range(self.start, self.end)
+        return self.start + bisect_right(offsets, now, key=lambda at: self.messages[at].created_at + delay)
 
     def read(self, offset: int, max_bytes: int) -> list[tuple[int, Message]]:
         """Messages from `offset` on: the first whatever its size, the others while they fit."""

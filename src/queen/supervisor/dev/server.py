@@ -18,6 +18,8 @@ from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
+from queen.supervisor.dev.errors import Refusal
+
 MAX_REQUEST_BYTES = 64 << 20
 
 _log = Logger()
@@ -37,15 +39,19 @@ class Exchange:
     keep_alive: bool
     _connection: "Connection"
     on_abandoned: Callable[[], None] | None = None
+    on_ended: Callable[[], None] | None = None  # whether answered or abandoned
 
     def answer(self, status: int, document: object = None) -> None:
-        headers = b"Retry-After: 1\r\n" if status == 429 else b""
+        headers = b"Retry-After: 1\r\n" if status in (429, 503) else b""
         if document is None:
             self._connection.finish(self, status, headers, b"")
         else:
             self._connection.finish(
                 self, status, headers + b"Content-Type: application/json\r\n", _encode(document)
             )
+
+    def refuse(self, refusal: Refusal) -> None:
+        self.answer(refusal.status, refusal.body)
 
     def client_has_gone(self) -> bool:
         return self._connection.peer_has_closed()
@@ -83,8 +89,9 @@ class Connection(protocol.Protocol):
         self._parser = None  # it refers back to us
         self._waiting.clear()
         abandoned, self._current = self._current, None
-        if abandoned is not None and abandoned.on_abandoned is not None:
-            abandoned.on_abandoned()
+        if abandoned is not None:
+            for tell in filter(None, (abandoned.on_abandoned, abandoned.on_ended)):
+                tell()
 
     def on_url(self, part: bytes) -> None:
         self._target += part
@@ -114,6 +121,8 @@ class Connection(protocol.Protocol):
         if exchange is not self._current:
             return
         self._current = None
+        if exchange.on_ended is not None:
+            exchange.on_ended()
         self._write(status, headers, body, exchange.keep_alive, send_body=exchange.method != b"HEAD")
         if self._waiting and not self._serving:
             # Not at once: whoever answered a parked request is in the middle of something.

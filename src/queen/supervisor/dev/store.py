@@ -7,18 +7,21 @@ transaction id is deduplicated only that long.
 
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
 import attrs
 import msgspec
+from msgspec.structs import replace
 
+from queen.supervisor.dev.dead_letters import DeadLetter, DeadLetters
 from queen.supervisor.dev.errors import Refusal, queue_not_found
 from queen.supervisor.dev.groups import QUEUE_MODE, Cursor, Depth, Group, unsubscribed_depth
 from queen.supervisor.dev.leases import Lease, Leases
-from queen.supervisor.dev.partitions import Message, Partition
+from queen.supervisor.dev.partitions import Message, Partition, timestamp
 
 MAX_NAME_BYTES = 411
+DEPTH_ROWS = 1000
 CONFIGURED_LEASE_SECONDS = 300
 # Roughly what Python spends on a remembered message, besides its payload.
 MESSAGE_OVERHEAD_BYTES = 500
@@ -28,7 +31,10 @@ MESSAGE_OVERHEAD_BYTES = 500
 class Queue:
     lease_seconds: float = 60
     retry_limit: int = 3
-    retry_delay: float = 0
+    # Seconds for which a partition is held: after a `failed`, after a message's push, after any push.
+    retry_delay: float = 1
+    delayed_processing: float = 0
+    window_buffer: float = 0
     partitions: dict[str, Partition] = attrs.Factory(dict)
     groups: dict[str, Group] = attrs.Factory(dict)
 
@@ -49,6 +55,7 @@ class Pop:
 class Delivery(NamedTuple):
     message: Message
     partition: Partition
+    offset: int
     lease_id: str
     attempt: int
 
@@ -56,8 +63,10 @@ class Delivery(NamedTuple):
 class Ack(msgspec.Struct, rename="camel"):
     transaction_id: str
     partition_id: str
-    status: str = "completed"
+    # What the real broker makes of another word is not known, so nothing may come to rely on one.
+    status: Literal["completed", "retry", "failed", "dlq"] = "completed"
     lease_id: str | None = None
+    error: str | None = None
 
 
 class AckResult(msgspec.Struct, rename="camel"):
@@ -81,7 +90,8 @@ class Store:
     id_prefix: str = "00000000-0000-4000-8000"  # a UUID without its last field
     history_bytes: int = 32 << 20
     queues: dict[str, Queue] = attrs.Factory(dict)
-    dead_letters: int = 0
+    dead_letters: DeadLetters = attrs.Factory(DeadLetters)
+    written: set[str] = attrs.Factory(set)  # the queues whose fetches are yet to be woken
     _leases: Leases = attrs.Factory(Leases)
     _partitions: dict[str, tuple[Queue, Partition]] = attrs.Factory(dict)  # by id
     _claimable: dict[Cursor, None] = attrs.Factory(dict)
@@ -89,23 +99,19 @@ class Store:
     _committed_bytes: int = 0
     _serials: Iterator[int] = attrs.Factory(itertools.count)
 
-    def configure(
-        self, name: str, lease_seconds: float | None, retry_limit: int | None, retry_delay: float | None
-    ) -> Queue:
+    def configure(self, name: str, **settings: Any) -> Queue:
         check_names(name, "")
         queue = self.queues.setdefault(name, Queue(CONFIGURED_LEASE_SECONDS))
-        if lease_seconds is not None:
-            queue.lease_seconds = lease_seconds
-        if retry_limit is not None:
-            queue.retry_limit = retry_limit
-        if retry_delay is not None:
-            queue.retry_delay = retry_delay
+        for setting, value in settings.items():
+            setattr(queue, setting, value)
         return queue
 
     def delete(self, name: str) -> bool:
         queue = self.queues.pop(name, None)
         if queue is None:
             return False
+        self.written.add(name)
+        self.dead_letters.purge(name, None)
         for partition in queue.partitions.values():
             del self._partitions[partition.id]
         for group in queue.groups.values():
@@ -121,9 +127,10 @@ class Store:
         partition = queue.partitions.get(partition_name) or self._add_partition(queue, partition_name)
         if transaction_id and (original := partition.duplicate_of(transaction_id, now)):
             return original, False
-        message_id = self._new_id()
+        message_id = self.new_id()
         message = Message(message_id, transaction_id or message_id, payload, now)
         partition.append(message)
+        self.written.add(queue_name)
         for group in queue.groups.values():
             self._recount(group.cursors[partition_name])
         return message, True
@@ -132,15 +139,15 @@ class Store:
         self.expire(now)
         queue = self._queue(pop.queue)
         group = queue.groups.get(pop.group) or self._subscribe(queue, pop)
-        candidates = self._candidates(group, pop)
+        candidates = self._candidates(queue, group, pop, now)
         if not candidates:
             return []
-        lease_id = "" if pop.auto_ack else self._new_id()
+        lease_id = "" if pop.auto_ack else self.new_id()
         deliveries: list[Delivery] = []
         claimed: list[Cursor] = []
         for cursor in candidates:
             if room := pop.batch - len(deliveries):
-                deliveries += self._deliver(cursor, room, lease_id)
+                deliveries += self._deliver(queue, cursor, room, lease_id, now)
                 claimed.append(cursor)
         if not pop.auto_ack:
             self._leases.grant(lease_id, claimed, now + (pop.lease_seconds or queue.lease_seconds))
@@ -151,24 +158,47 @@ class Store:
             self._recount(cursor)
         return deliveries
 
-    def acknowledge(self, group_name: str, acks: Iterable[Ack], now: float) -> list[AckResult]:
+    def revoke(self, lease_id: str, at: float) -> None:
+        """End a lease that nobody will receive. It does not count as a delivery."""
+        for cursor in self._leases.shorten(lease_id, at).cursors:
+            cursor.attempts -= 1
+
+    def acknowledge(self, group_name: str, acks: Sequence[Ack], now: float) -> list[AckResult]:
         self.expire(now)
-        results = []
-        handed_back: set[tuple[str, str | None]] = set()
-        for index, ack in enumerate(acks):
-            result = AckResult(index, ack.transaction_id)
-            if (ack.partition_id, ack.lease_id) in handed_back:
-                result.noop = True  # an earlier failure in this call returned the rest of its batch
-            elif self._settle(group_name, ack, result, now) and ack.lease_id:
-                handed_back.add((ack.partition_id, ack.lease_id))
-            results.append(result)
+        results = [AckResult(index, ack.transaction_id) for index, ack in enumerate(acks)]
+        in_order = results
+        if len(acks) > 1:  # so that the lowest failure of a partition decides for all above it
+            in_order = sorted(results, key=lambda result: self._find(group_name, acks[result.index])[1] or 0)
+        failures: dict[tuple[str, str | None], AckResult] = {}
+        for result in in_order:
+            ack = acks[result.index]
+            batch = ack.partition_id, ack.lease_id
+            failure = failures.get(batch)
+            if failure and not failure.dlq:
+                result.noop = True  # it comes again, with the message that failed
+                continue
+            # A dead letter has ended the lease, but not the rest of this call.
+            self._settle(group_name, replace(ack, lease_id=None) if failure else ack, result, now)
+            if ack.status != "completed" and result.success and not result.noop:
+                failures[batch] = result
         return results
+
+    def accepts(self, group_name: str, ack: Ack) -> bool:
+        """Whether a transaction may hold this. There, a repeat under a lease that has ended is refused."""
+        cursor, offset = self._find(group_name, ack)
+        if cursor is None or offset is None or ack.lease_id not in (None, cursor.lease_id):
+            return False
+        return cursor.awaits(offset) or (offset < cursor.position and ack.status == "completed")
+
+    def has_seen(self, queue_name: str, partition_name: str, transaction_id: str | None, now: float) -> bool:
+        partition = self.queues.get(queue_name, Queue()).partitions.get(partition_name)
+        return bool(partition and transaction_id and partition.duplicate_of(transaction_id, now))
 
     def extend(self, lease_id: str, seconds: float, now: float) -> Lease | None:
         self.expire(now)
         return self._leases.extend(lease_id, now + seconds)
 
-    def depth(self, queue_name: str, group_name: str | None, now: float) -> Depth:
+    def depth(self, queue_name: str, group_name: str | None, now: float, rows: int = DEPTH_ROWS) -> Depth:
         self.expire(now)
         queue = self.queues.get(queue_name)
         if queue is None:
@@ -180,8 +210,8 @@ class Store:
             group = queue.groups.get(group_name)
         if group is None:
             # Asking must not subscribe: where a group starts is for its first pop to say.
-            return unsubscribed_depth(queue_name, group_name, queue.partitions)
-        return group.depth(group_name)
+            return unsubscribed_depth(queue_name, group_name, queue.partitions, rows)
+        return group.depth(group_name, rows)
 
     def expire(self, now: float) -> None:
         for cursor in self._leases.expired(now):
@@ -198,59 +228,84 @@ class Store:
         cursors, self._claimable = self._claimable, {}
         return cursors
 
-    def _new_id(self) -> str:
+    def new_id(self) -> str:
         return f"{self.id_prefix}-{next(self._serials):012x}"
 
     def _queue(self, name: str) -> Queue:
         return self.queues.get(name) or self.queues.setdefault(name, Queue())
 
     def _add_partition(self, queue: Queue, name: str) -> Partition:
-        partition = queue.partitions[name] = Partition(self._new_id(), name)
+        partition = queue.partitions[name] = Partition(str(next(self._serials)), name)
         self._partitions[partition.id] = queue, partition
         for group in queue.groups.values():
             group.follow(partition, 0)
         return partition
 
     def _subscribe(self, queue: Queue, pop: Pop) -> Group:
-        group = queue.groups[pop.group] = Group(pop.queue, pop.group, pop.conflation)
         from_oldest = pop.from_oldest or pop.group == QUEUE_MODE
+        group = queue.groups[pop.group] = Group(pop.queue, pop.group, pop.conflation, from_oldest)
         for partition in queue.partitions.values():
             group.follow(partition, partition.start if from_oldest else partition.end)
         return group
 
-    def _candidates(self, group: Group, pop: Pop) -> list[Cursor]:
-        if pop.partition is None:
-            return list(itertools.islice(group.claimable, min(pop.partitions, pop.batch)))
-        cursor = group.cursors.get(pop.partition)
-        return [cursor] if cursor is not None and cursor in group.claimable else []
+    def _candidates(self, queue: Queue, group: Group, pop: Pop, now: float) -> list[Cursor]:
+        cursors: Iterable[Cursor] = group.claimable
+        if pop.partition is not None:
+            named = group.cursors.get(pop.partition)
+            cursors = [named] if named is not None and named in group.claimable else []
+        if queue.delayed_processing or queue.window_buffer:
+            cursors = (cursor for cursor in list(cursors) if not self._hold_if_early(queue, cursor, now))
+        return list(itertools.islice(cursors, min(pop.partitions, pop.batch)))
 
-    def _deliver(self, cursor: Cursor, most: int, lease_id: str) -> list[Delivery]:
-        partition = cursor.partition
-        first = partition.end - 1 if cursor.group.conflation else cursor.position
-        cursor.lease_end = min(partition.end, first + most)
-        deliveries = []
-        for offset in range(first, cursor.lease_end):
-            attempt = cursor.deliveries[offset] = cursor.deliveries.get(offset, 0) + 1
-            deliveries.append(Delivery(partition.messages[offset], partition, lease_id, attempt))
-        return deliveries
+    def _hold_if_early(self, queue: Queue, cursor: Cursor, now: float) -> bool:
+        messages = cursor.partition.messages
+        due = max(
+            messages[cursor.position].created_at + queue.delayed_processing,
+            messages[cursor.partition.end - 1].created_at + queue.window_buffer,
+        )
+        if due > now:
+            self._hold(cursor, due)
+            self._recount(cursor)
+        return due > now
 
-    def _settle(self, group_name: str, ack: Ack, result: AckResult, now: float) -> bool:
-        """Apply one acknowledgement to the store and to `result`. True if it cut its batch short."""
+    def _hold(self, cursor: Cursor, until: float) -> None:
+        """A lease on no messages, which nobody has, closes the partition. Depth calls its jobs ready."""
+        cursor.lease_end = cursor.position
+        self._leases.grant(self.new_id(), [cursor], until)
+
+    def _deliver(self, queue: Queue, cursor: Cursor, most: int, lease_id: str, now: float) -> list[Delivery]:
+        partition, end = cursor.partition, cursor.partition.end
+        if queue.delayed_processing:
+            end = partition.first_due_after(now, queue.delayed_processing)
+        first = end - 1 if cursor.group.conflation else cursor.position
+        cursor.begin_batch(first, min(end, first + most))
+        return [
+            Delivery(partition.messages[offset], partition, offset, lease_id, cursor.attempts)
+            for offset in range(first, cursor.lease_end)
+        ]
+
+    def _find(self, group_name: str, ack: Ack) -> tuple[Cursor | None, int | None]:
         queue, partition = self._partitions.get(ack.partition_id, (None, None))
         group = queue.groups.get(group_name) if queue else None
-        cursor = group.cursors[partition.name] if group and partition else None
-        offset = cursor.offset_of(ack.transaction_id) if cursor else None
+        if group is None or partition is None:
+            return None, None
+        cursor = group.cursors[partition.name]
+        return cursor, cursor.offset_of(ack.transaction_id)
+
+    def _settle(self, group_name: str, ack: Ack, result: AckResult, now: float) -> None:
+        """Apply one acknowledgement to the store and to `result`."""
+        cursor, offset = self._find(group_name, ack)
         completed = ack.status == "completed"
         if cursor and offset is not None and offset < cursor.position and (completed or not ack.lease_id):
             result.noop = True
         elif ack.lease_id and (cursor is None or cursor.lease_id != ack.lease_id):
             result.success, result.error = False, "invalid or expired lease"
-        elif not queue or not cursor or offset is None or not cursor.awaits(offset):
+        elif not cursor or offset is None or not cursor.awaits(offset):
             result.success, result.error = False, "no such message awaits acknowledgement"
         else:
             result.lease_released = cursor.lease_id is not None
             if not completed:
-                result.dlq = self._fail(queue, cursor, offset, ack.status, now)
+                result.dlq = self._fail(cursor, offset, ack, now)
             else:
                 self._commit(cursor, offset + 1)
                 if cursor.position >= cursor.lease_end:
@@ -258,24 +313,35 @@ class Store:
                 else:
                     result.lease_released = False
             self._recount(cursor)
-            return not completed
-        return False
 
-    def _fail(self, queue: Queue, cursor: Cursor, offset: int, status: str, now: float) -> bool:
+    def _fail(self, cursor: Cursor, offset: int, ack: Ack, now: float) -> bool:
         """End the lease at a message that did not complete, and say whether it was dead-lettered."""
+        group, queue = cursor.group, self.queues[cursor.group.queue]
         self._commit(cursor, offset)
         self._leases.release(cursor)
-        if status != "retry":
+        if ack.status == "retry":
+            return False
+        if ack.status == "failed" and cursor.failures < queue.retry_limit:
             cursor.failures += 1
-        if status == "dlq" or cursor.failures > queue.retry_limit:
-            self._commit(cursor, offset + 1)
-            self.dead_letters += 1
-            return True
-        if queue.retry_delay:
-            # A lease on no messages, which nobody holds, keeps the partition closed for the delay.
-            cursor.lease_end = cursor.position
-            self._leases.grant(self._new_id(), [cursor], now + queue.retry_delay)
-        return False
+            if queue.retry_delay:
+                self._hold(cursor, now + queue.retry_delay)
+            return False
+        message = cursor.partition.messages[offset]
+        self.dead_letters.file(
+            DeadLetter(
+                id=self.new_id(),
+                queue=group.queue,
+                partition=cursor.partition.name,
+                consumer_group=group.name,
+                transaction_id=message.transaction_id,
+                data=msgspec.Raw(message.payload),
+                error_message=ack.error,
+                retry_count=cursor.failures,
+                failed_at=timestamp(now),
+            )
+        )
+        self._commit(cursor, offset + 1)
+        return True
 
     def _commit(self, cursor: Cursor, position: int) -> None:
         if position == cursor.position:
