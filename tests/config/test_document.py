@@ -42,6 +42,16 @@ class Document(ConfigCase):
             },
         )
 
+    def test_backoff_and_the_brake_are_printed_as_written(self):
+        for key, value in (
+            ("backoff", 5),
+            ("backoff", [0.5, 10]),
+            ("max_brake_seconds", 0),
+            ("concurrency", 4),
+        ):
+            document = to_document(self.toml(f"{POOL}{key} = {value}"), redact=True)
+            self.assertEqual(document["supervisors"]["jobs"][key], value)
+
     def test_redaction(self):
         config = self.toml(
             f"{POOL}env.KEY = '{SECRET}'\n[connections.queen]\nheaders.X-Key = '{SECRET}'\n"

@@ -40,6 +40,13 @@ class Overlay(ConfigCase):
         self.assertEqual(list(config.pools), ["images", "jobs", "mail", "reports"])
         self.assertFields(config.pools["images"], strategy="wait", prefork=False)
 
+    def test_keys_that_the_export_lacks_can_be_laid_over_it(self):
+        pools = self.over(
+            f"max_brake_seconds = 0\nbackoff = 7\n{POOL.replace('jobs', 'py')}concurrency = 4"
+        ).pools
+        self.assertFields(pools["jobs"], max_brake_seconds=0, backoff=7, backoffs=(7,), concurrency=1)
+        self.assertFields(pools["py"], max_brake_seconds=600, backoffs=None, concurrency=4)
+
     def test_a_misspelt_pool_is_not_taken_for_a_new_one(self):
         self.assertFault('did you mean "jobs"', self.over, '[supervisors.job]\nstrategy = "wait"')
 

@@ -165,6 +165,26 @@ class OwnKeys(ConfigCase):
         ]:
             self.assertFault(fault, self.toml, f"{LARAVEL_POOL}command = {command}")
 
+    def test_backoff_is_one_delay_or_several(self):
+        for written, backoff, backoffs in [
+            ("", 0, None),
+            ("backoff = 0", 0, (0,)),
+            ("backoff = '5'", 5, (5,)),
+            ("backoff = [0.5, 10, '60']", 1, (0.5, 10, 60)),
+        ]:
+            self.assertFields(self.pool(written), backoff=backoff, backoffs=backoffs)
+        for bad in "[]", "[1, -1]", "[[1]]", "'1,5'", "nan", "true":
+            self.assertFault("must be a number from 0, or a list", self.pool, f"backoff = {bad}")
+
+    def test_what_only_a_command_can_do_is_refused_in_a_laravel_pool(self):
+        self.assertEqual(self.pool("concurrency = 8").concurrency, 8)
+        for keys, fault in [
+            ("concurrency = 8", "needs a command"),
+            ("backoff = [1, 5]", "one whole number"),
+            ("backoff = 0.5", "one whole number"),
+        ]:
+            self.assertFault(fault, self.toml, LARAVEL_POOL + keys)
+
     def test_env(self):
         self.assertEqual(self.pool("env = {A = 'b', PORT = 80}").env, {"A": "b", "PORT": "80"})
         self.assertFault('the name "A=..."', self.pool, f"env = {{'A={SECRET}' = ''}}")

@@ -106,6 +106,7 @@ def _connection(connection: Connection, redact: bool) -> Values:
 def _pool(pool: Pool, prefork: bool, redact: bool) -> Values:
     values = asdict(pool, recurse=False) | {
         "command": without_secret_arguments(pool.command) if redact and pool.command else pool.command,
+        "backoff": pool.backoff if pool.backoffs in (None, (pool.backoff,)) else pool.backoffs,
         "env": _secrets(pool.env, redact),
         "limits": {
             queue: _worth_printing(asdict(bounds), keys.LIMITS) for queue, bounds in pool.limits.items()

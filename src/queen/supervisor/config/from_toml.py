@@ -1,5 +1,6 @@
 """A TOML file, over the defaults or over Laravel's export, as a Config."""
 
+import math
 import os
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -105,6 +106,8 @@ class TomlFile:
         values |= written
         if values.get("strategy") == "wait":
             values |= {key: None for key in _PACE if key not in written}
+        if "backoff" in written:
+            values |= {"backoffs": written["backoff"], "backoff": math.ceil(written["backoff"][0])}
         if "cwd" in written:
             values["cwd"] = self._path(written["cwd"])
         values["limits"] = {

@@ -72,6 +72,19 @@ def _unquoted(value: object) -> object:
     return value
 
 
+class Delays(Kind):
+    wants = "a number from 0, or a list of up to 100"
+
+    def read(self, value: object, toml: bool) -> tuple[float, ...]:
+        items = value if isinstance(value, list) else [value]
+        if not 1 <= len(items) <= 100:
+            raise self.refusal()
+        try:
+            return tuple(Number(0, LARGEST).read(item, toml) for item in items)
+        except ValueError:
+            raise self.refusal() from None
+
+
 class Flag(Kind):
     wants = "true or false"
 

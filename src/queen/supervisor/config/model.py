@@ -56,6 +56,8 @@ class Pool:
     restart_backoff: int = 1
     restart_backoff_max: int = 30
     stable_after: int = 60
+    # 0 turns the brake off.
+    max_brake_seconds: int = 600
     graceful: bool = False
     # None unless the file sets it: setting it also extends the wait for workers that report nothing.
     max_drain_seconds: int | None = None
@@ -78,6 +80,8 @@ class Pool:
     # MiB. None only in a `command` pool that sets no limit.
     memory: int | None = 128
     backoff: int = 0
+    # The delay before each further try, if a TOML file sets `backoff`. That is then the first, rounded up.
+    backoffs: tuple[float, ...] | None = None
     max_jobs: int = 0
     max_time: int = 0
     rest: int = 0

@@ -73,6 +73,8 @@ def _breaches(config: Config, budget: int | None) -> Iterator[_Breach]:
         yield from _sizes(pool)
         yield from _limits(pool)
         yield from _times(pool, config)
+        if pool.command is None:
+            yield from _laravel(pool)
         if pool.connection not in config.connections:
             yield _Breach(
                 ("supervisors", pool.name, "connection"),
@@ -178,6 +180,17 @@ def _limits(pool: Pool) -> Iterator[_Breach]:
             f"raise it to {promised}, or lower a min under limits",
             "balance queues",
         )
+
+
+def _laravel(pool: Pool) -> Iterator[_Breach]:
+    if pool.concurrency > 1:
+        complaint = (
+            "needs a command: a Laravel worker runs one job at a time; remove it, and raise max_processes"
+        )
+        yield _breach(pool, "concurrency", complaint, "command")
+    if pool.backoffs not in (None, (pool.backoff,)):
+        complaint = "must be one whole number in a Laravel pool; put a list on the job, as $backoff"
+        yield _Breach(("supervisors", pool.name, "backoff"), pool.backoffs, complaint, "command")
 
 
 def _times(pool: Pool, config: Config) -> Iterator[_Breach]:
