@@ -16,6 +16,8 @@ COMMANDS = {
     "reload": "read the configuration again, and roll the pools that changed",
     "restart": "roll the workers onto new code",
     "scale": "change a pool's bounds until --reset, or until the master ends",
+    "failed": "list the jobs that failed for good",
+    "retry": "run jobs that failed for good again",
     "dashboard": "print a URL that signs a browser in to the dashboard",
     "config": "validate the configuration, and print it resolved",
     "simulate": "replay a trace of jobs against a configuration, offline",
@@ -40,9 +42,16 @@ SWITCHES = {
     "reload": {"--force": "accept a gap where process_limit leaves no slot for a successor"},
     "restart": {"--force": "accept a gap where process_limit leaves no slot for a successor"},
     "scale": {"--reset": "go back to the configured bounds"},
+    "failed": {"--json": "print JSON"},
+    "retry": {
+        "--all": "every dead letter of the pool",
+        "--force": "accept that the queue's other consumer groups run the jobs again too",
+    },
     "config": {"--pretty": "indent", "--for-engine": "include tokens and header values"},
     "simulate": {"--json": "print the figures as JSON"},
 }
+# They must fit one field of a command to the master.
+MOST_IDS = 100
 FENCED = ("status", "pause", "continue", "terminate", "reload", "restart", "scale")
 
 
@@ -68,7 +77,12 @@ def parse_arguments(words: Sequence[str]) -> Arguments:
             name, help=summary, description=summary, allow_abbrev=False, formatter_class=_formatter
         )
         _add_own(chosen[name], name)
-    arguments = parser.parse_args(words)
+    arguments, rest = parser.parse_known_args(words)
+    # argparse stops looking for ids at the first option.
+    if rest and arguments.command == "retry" and not any(word.startswith("-") for word in rest):
+        arguments.ids += rest
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if fault := _conflict(arguments):
         chosen[arguments.command].error(fault)
     return arguments
@@ -85,8 +99,12 @@ def _add_where(parser: argparse.ArgumentParser, default: object) -> None:
 
 
 def _add_own(parser: argparse.ArgumentParser, name: str) -> None:
-    if name in ("explain", "pause", "continue", "restart", "scale"):
-        parser.add_argument("pool", metavar="POOL", nargs=None if name == "scale" else "?")
+    if name in ("explain", "pause", "continue", "restart", "failed"):
+        parser.add_argument("pool", metavar="POOL", nargs="?")
+    if name in ("scale", "retry"):
+        parser.add_argument("pool", metavar="POOL")
+    if name == "retry":
+        parser.add_argument("ids", metavar="ID", nargs="*", help="a dead letter's id, or its job's")
     for flag, summary in SWITCHES.get(name, {}).items():
         parser.add_argument(flag, action="store_true", help=summary)
     if name == "scale":
@@ -120,6 +138,10 @@ def _conflict(arguments: Arguments) -> str | None:
         arguments.min is not None or arguments.max is not None
     ):
         return "give --min, --max or both, or else --reset"
+    if arguments.command == "retry" and arguments.all == bool(arguments.ids):
+        return "give ids, or else --all"
+    if arguments.command == "retry" and len(arguments.ids) > MOST_IDS:
+        return f"give at most {MOST_IDS} ids at a time, as with xargs -n {MOST_IDS}, or else --all"
     if arguments.command == "simulate" and not 0 <= arguments.boot <= 3600:
         return "--boot must be from 0 to 3600 seconds"
     if arguments.command == "simulate" and arguments.partitions is not None and arguments.partitions < 1:

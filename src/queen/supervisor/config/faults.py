@@ -87,6 +87,13 @@ def without_secret_arguments(words: Sequence[Any]) -> list[Any]:
     return list(map(hidden, [None, *words], words))
 
 
+def secret_arguments(words: Sequence[str]) -> list[str]:
+    """The values of a command's secret flags."""
+    pairs = zip(words, without_secret_arguments(words), strict=True)
+    hidden = [word[len(safe) - len(REDACTED) :] for word, safe in pairs if word != safe]
+    return [secret for rest in hidden for secret in (rest, *rest.split()[:1])]
+
+
 def shown(value: object) -> str:
     """A value as a message may show it. Tables are only named, since they may hold secrets."""
     match value:
