@@ -1,29 +1,19 @@
-"""The test application and the shipped listener, under real workers started by hand."""
+"""The test application, under real workers started by hand."""
 
 import json
 import os
-import select
 import signal
-import stat
-import subprocess
 import time
 
 import psutil
 
-from tests.support.broker import DevBroker
+from tests.laravel.workers import V1, V2, WORKER_ARGUMENTS, ForkServer, WorkerCase, mode
 from tests.support.case import Case
 from tests.support.gateway import Gateway
 from tests.support.laravel import LaravelApp
-from tests.support.programs import EXAMPLES, environment
-from tests.support.waiting import wait_until
+from tests.support.programs import EXAMPLES
 
-V1, V2 = "queen.fork-server/v1", "queen.fork-server/v2"
-WORKER_ARGUMENTS = ["queen", "--queue=default", "--sleep=0.02", "--tries=3", "--quiet"]
 UNUSED_URL = "http://localhost:6632"  # an export only prints it
-
-
-def mode(path):
-    return stat.S_IMODE(path.stat().st_mode)
 
 
 class ExportTests(Case):
@@ -91,58 +81,6 @@ class ExportTests(Case):
             self.assertIn(explanation, result.stdout)
 
 
-class WorkerCase(Case):
-    def setUp(self):
-        self.app = LaravelApp(self.folder(), None, listener=True)  # first, as it may skip
-        self.broker = DevBroker.start(self)
-        self.app.configure(broker_url=self.broker.url)
-        self.app.push_url = self.broker.url
-        self.gate = self.app.folder / "gate"
-        self.output = self.app.folder / "output"
-        self.report_file = self.app.state_directory / "report"
-        self.telemetry = self.app.state_directory / "telemetry"
-        self.exits = self.app.state_directory / "exits"
-        self.exits.mkdir(parents=True)
-        self.variables = {
-            "QUEEN_LARAVEL_CONNECTION": "queen",
-            "QUEEN_LARAVEL_CONSUMER_GROUP": "shop",
-            "QUEEN_LARAVEL_SUPERVISOR": "jobs",
-            "QUEEN_LARAVEL_RETRY_AFTER": "90",
-            "QUEEN_SUPERVISOR_EXITS_DIR": str(self.exits),
-            "QUEEN_SUPERVISOR_TELEMETRY_DIR": str(self.telemetry),
-            "QUEEN_SUPERVISOR_REPORT_FILE": str(self.report_file),
-        }
-
-    def work(self, *flags, **variables):
-        with self.output.open("a") as output:
-            worker = subprocess.Popen(
-                [self.app.php, self.app.artisan, "queue:work", *WORKER_ARGUMENTS, *flags],
-                env=environment(**self.variables | variables),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-            )
-        self.addCleanup(worker.wait)
-        self.addCleanup(worker.kill)
-        return worker
-
-    def until(self, condition, what):
-        return wait_until(condition, lambda: f"{what}: {self.output.exists() and self.output.read_text()}")
-
-    def report(self):
-        return self.report_file.read_text().partition("\n")[0].split() if self.report_file.exists() else []
-
-    def reported(self, state, jobs):
-        def matching():
-            fields = self.report()
-            return fields[0:3:2] == [state, str(jobs)] and fields
-
-        return self.until(matching, f"a report of {state} after {jobs} jobs")
-
-    def markers(self):
-        return {path.name: path.read_text() for path in self.exits.iterdir()}
-
-
 class WorkerTests(WorkerCase):
     def test_every_job_runs_once_and_is_journalled(self):
         self.app.configure(release="7", listener=False)
@@ -150,7 +88,7 @@ class WorkerTests(WorkerCase):
         stripes = [row["partition"] for row in self.broker.depth("default", "shop")["partitions"]]
         self.assertEqual(stripes, [f"laravel-{slot:04d}" for slot in range(64)])
         workers = [self.work("--stop-when-empty") for _ in range(2)]
-        self.assertEqual([worker.wait(30) for worker in workers], [0, 0], self.output.read_text())
+        self.assertEqual([worker.wait(30) for worker in workers], [0, 0], self.log())
         self.assertCountEqual([job.id for job in self.app.started()], ids)
         self.assertCountEqual([job.id for job in self.app.finished()], ids)
         for job in self.app.finished():
@@ -186,7 +124,7 @@ class WorkerTests(WorkerCase):
         for path in (self.app.folder / "missing" / "report", ""):
             self.app.push("default", 1)
             self.assertEqual(self.work("--max-jobs=1", QUEEN_SUPERVISOR_REPORT_FILE=path).wait(30), 0)
-        self.assertEqual((len(self.app.finished()), self.output.read_text(), self.report()), (2, "", []))
+        self.assertEqual((len(self.app.finished()), self.log(), self.report()), (2, "", []))
 
     def test_failures_are_retried_counted_and_dead_lettered(self):
         self.app.push("default", 1, throw=True)
@@ -217,7 +155,7 @@ class WorkerTests(WorkerCase):
         worker = self.work()
         self.assertEqual(worker.wait(30), -signal.SIGKILL)
         self.assertEqual(self.markers(), {str(worker.pid): "timeout"})
-        self.reported("stopping", 0)
+        self.reported("stopping", 1)
 
     def test_a_restart_from_another_release_is_marked(self):
         worker = self.work()
@@ -244,45 +182,8 @@ class WorkerTests(WorkerCase):
     def test_only_workers_crash_at_boot(self):
         self.app.configure(crash_at_boot=True)
         self.assertEqual(self.work().wait(30), 1)
-        self.assertIn("crashes at boot", self.output.read_text())
+        self.assertIn("crashes at boot", self.log())
         self.assertEqual(self.app.run("queen:supervisor-config").returncode, 0)
-
-
-class ForkServer:
-    """The master's side of `queen:fork-server`."""
-
-    def __init__(self, case, app, version):
-        # The shell moves our pipe to fd 3, which Popen cannot do.
-        self.process = subprocess.Popen(
-            [
-                "/bin/sh",
-                "-c",
-                'exec "$@" 3>&1 >/dev/null 2>&1',
-                "sh",
-                app.php,
-                app.artisan,
-                "queen:fork-server",
-            ],
-            env=environment(QUEEN_FORK_SERVER=version, QUEEN_LARAVEL_BLOCK_FOR="inherited"),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,
-        )
-        case.addCleanup(self.process.stdout.close)
-        case.addCleanup(self.close)
-
-    def receive(self):
-        if not select.select([self.process.stdout], [], [], 30)[0]:
-            raise AssertionError("the fork server said nothing")
-        return json.loads(self.process.stdout.readline() or "null")
-
-    def fork(self, **request):
-        self.process.stdin.write(json.dumps({"fork": request}).encode() + b"\n")
-        return self.receive()
-
-    def close(self):
-        self.process.stdin.close()
-        return self.process.wait(30)
 
 
 class ForkedWorkerTests(WorkerCase):

@@ -1,5 +1,6 @@
 """A copy of the Laravel application in tests/laravel/app, with its settings and its journal of jobs."""
 
+import functools
 import hashlib
 import itertools
 import json
@@ -12,16 +13,32 @@ from typing import NamedTuple
 
 from twisted.trial.unittest import SkipTest
 
+from queen.supervisor.laravel import provider_source
 from tests.support.broker import push_items
 from tests.support.programs import ROOT, environment, require
 
 APPLICATION = ROOT / "tests" / "laravel" / "app"
-LISTENER = ROOT / "deploy" / "laravel" / "QueenSupervisorReports.php"
-FRAMEWORK = Path("/usr/share/php/Illuminate/autoload.php")
+VERSION_SCRIPT = r"require 'Illuminate/autoload.php'; echo Illuminate\Foundation\Application::VERSION;"
 INSTALL_HINT = "apt-get install php-cli php-laravel-framework"
 STRIPES = 64
+STEPS = {"nested", "allocate", "fail", "sleep", "until", "kill", "throw", "throw_while", "query_error"}
+STEPS |= {"release", "hook_throws"}
 # Shared, so that one release of an application does not push behind the job of another.
 TURNS = itertools.count()
+
+
+@functools.cache
+def laravel_version():
+    """The major version of the Laravel that the first `php` on PATH finds, or a skip."""
+    found = subprocess.run([require("php", INSTALL_HINT), "-r", VERSION_SCRIPT], capture_output=True)
+    if found.returncode:
+        raise SkipTest(f"Laravel is missing: {INSTALL_HINT}")
+    return int(found.stdout.partition(b".")[0])
+
+
+def require_laravel(version, purpose):
+    if laravel_version() < version:
+        raise SkipTest(f"{purpose} needs Laravel {version}: make test-laravel13")
 
 
 class JobRecord(NamedTuple):
@@ -35,18 +52,33 @@ class JobRecord(NamedTuple):
     pushed: float
     started: float
     finished: float | None = None
+    slept: float | None = None  # how long the job's one call of sleep() lasted
+
+
+def _job_data(seconds, steps):
+    if unknown := steps.keys() - STEPS:
+        raise TypeError(f"no such step: {', '.join(sorted(unknown))}")
+    data = {name: str(value) if isinstance(value, Path) else value for name, value in steps.items()}
+    if isinstance(steps.get("throw"), bytes):
+        data |= {"throw": True, "message": steps["throw"].hex()}
+    return {"pushed": time.time(), "seconds": seconds, **data}
 
 
 class LaravelApp:
-    """Takes `configure`'s keywords too. Releases given one `journal` also share `queue:restart`."""
+    """Takes `configure`'s keywords too.
+
+    Releases given one `journal` also share their storage: maintenance mode, `queue:restart`, `queue:pause`
+    and the failed jobs.
+    """
 
     def __init__(self, folder, broker_url, *, journal=None, **options):
         self.php = require("php", INSTALL_HINT)
-        if not FRAMEWORK.exists():
-            raise SkipTest(f"Laravel is missing: {INSTALL_HINT}")
+        self.version = laravel_version()
         self.folder = Path(folder)
         self.artisan = self.folder / "artisan"
         self.journal = Path(journal or self.folder / "journal.jsonl")
+        self.storage = self.journal.resolve().with_suffix(".storage")
+        self.provider = self.folder / "app" / "Providers" / "QueenSupervisorReports.php"
         self.push_url = broker_url  # set it to push past a gateway that the workers use
         self._options = {
             "broker_url": broker_url,
@@ -56,6 +88,8 @@ class LaravelApp:
             "listener": False,
             "release": "1",
             "crash_at_boot": False,
+            "broken": False,
+            "maintenance_driver": "file",
             "fork_server": None,
         }
         self._records, self._journal_read = [], 0
@@ -69,9 +103,11 @@ class LaravelApp:
             and `remote_status` take True or a dict. An unknown key passes into the export.
         pools: pool keys by pool name. Without it there is one pool, `default`.
         connections: keys such as `urls`, `bearer_token` and `block_for`, by connection name (`queen`).
-        listener: load deploy/laravel/QueenSupervisorReports.php.
+        listener: load the shipped provider, from the copy at `self.provider`.
         release: what the journal calls this code.
         crash_at_boot: workers exit 1 as they start; the other commands still work.
+        broken: put a file in this release that makes every job throw. Running workers see it too.
+        maintenance_driver: "file", or from Laravel 9 "cache".
         fork_server: any of versions=["v1"], boot="fail" or "hang", forks="fail", fork_delay=SECONDS.
         broker_url: the endpoint of connections that list none.
         """
@@ -81,7 +117,11 @@ class LaravelApp:
         options = {name: {} if value is None else value for name, value in self._options.items()}
         supervisor = {"state_directory": self.folder.resolve() / "state", **options.pop("settings")}
         self.state_directory = self.folder / supervisor["state_directory"]
-        paths = {"journal": self.journal.resolve(), "cache": self.journal.resolve().with_suffix(".cache")}
+        paths = {"journal": self.journal.resolve(), "storage": self.storage}
+        if options.pop("broken"):
+            (self.folder / "broken").touch()
+        else:
+            (self.folder / "broken").unlink(missing_ok=True)
         draft = self.folder / "settings.json.new"
         draft.write_text(json.dumps({**options, **paths, "supervisor": supervisor}, default=str))
         draft.replace(self.folder / "settings.json")
@@ -97,22 +137,53 @@ class LaravelApp:
             timeout=60,
         )
 
-    def push(
-        self, queue, count, seconds=0, *, allocate=0, throw=False, timeout=None, tries=None, until=None,
-        nested=False, hashed=False,
-    ):  # fmt: skip
-        """Push jobs that take `seconds`, and return their ids.
+    def do(self, *arguments):
+        """Run an artisan command that must succeed: `down`, `up`, `queue:restart`, `queue:retry ID`.
 
-        allocate: MiB that the worker then keeps.
-        throw: fail every attempt.
-        timeout, tries: the job's own, in place of the worker's.
-        until: a path; the job goes on until it exists.
-        nested: run a sync job inside this one.
-        hashed: pick stripes by id, as Laravel does. By default they take turns, so 64 jobs can run at once.
+        From Laravel 12 there are also `queue:pause queen:QUEUE` and `queue:resume queen:QUEUE`.
         """
-        data = {"pushed": time.time(), "seconds": seconds, "allocate": allocate, "throw": throw}
-        data |= {"until": until and str(until), "nested": nested}
-        payload = {"job": r"App\Jobs\Work@handle", "maxTries": tries, "timeout": timeout, "data": data}
+        done = self.run(*arguments)
+        if done.returncode:
+            raise AssertionError(
+                f"artisan {arguments} exited with {done.returncode}: {done.stdout}{done.stderr}"
+            )
+        return done.stdout
+
+    def push(
+        self, queue, count, seconds=0, *, name="Work", timeout=None, tries=None, backoff=None, hashed=False,
+        payload=None, **steps,
+    ):  # fmt: skip
+        """Push jobs that take `seconds`, whatever signals come, and return their ids.
+
+        name: the display name.
+        timeout, tries, backoff: the job's own, in place of the worker's.
+        hashed: pick stripes by id, as Laravel does. By default they take turns, so 64 jobs can run at once.
+        payload: keys to lay over the payload. `queenDueAt` is the provider's stamp, which is now by default.
+
+        The other keywords are what the job does, in this order:
+        nested: run a sync job. With "throw" that one throws, and this one catches it.
+        allocate: keep this many MiB.
+        fail: call $job->fail(), and go on.
+        sleep: call PHP's sleep() once for these whole seconds, which a signal cuts short. See `slept`.
+        until: a path; go on until it exists. The job's `seconds` are spent just before.
+        kill: kill the worker with SIGKILL.
+        throw: throw on every try. Give bytes to choose the message.
+        throw_while: a path; throw if it exists.
+        query_error: throw a QueryException with this `reason`, `sql` and `bindings`; `wrapped` in another.
+        release: on the first try, ask for another after this many seconds.
+        hook_throws: throw from the hook that Laravel calls when the job has failed for good.
+        """
+        data = _job_data(seconds, steps)
+        payload = {
+            "displayName": name,
+            "job": r"App\Jobs\Work@handle",
+            "maxTries": tries,
+            "timeout": timeout,
+            "backoff": backoff,
+            "queenDueAt": data["pushed"],
+            "data": data,
+            **(payload or {}),
+        }
         ids = [str(uuid.uuid4()) for _ in range(count)]
         items = [
             {
@@ -125,6 +196,14 @@ class LaravelApp:
         ]
         push_items(self.push_url, items)
         return ids
+
+    def dispatch(self, queue, seconds=0, *, delay=0, **steps):
+        """Have Laravel itself dispatch one job of the class App\\Jobs\\Errand. It takes `push`'s steps."""
+        self.do("app:dispatch", queue, json.dumps(_job_data(seconds, steps)), f"--delay={delay}")
+
+    def failed(self):
+        """The ids of the jobs that have failed for good, as in Laravel's failed_jobs table."""
+        return [path.stem for path in (self.storage / "failed").glob("*.json")]
 
     def started(self):
         """Every attempt that has begun, oldest first."""
@@ -139,7 +218,9 @@ class LaravelApp:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for entry in APPLICATION.iterdir():
             (shutil.copytree if entry.is_dir() else shutil.copy)(entry, self.folder / entry.name)
-        shutil.copy(LISTENER, self.folder / "app" / "Providers")
+        self.provider.write_text(provider_source())
+        for part in ("failed", "framework"):
+            (self.storage / part).mkdir(parents=True, exist_ok=True)
         (self.folder / "bootstrap" / "cache").mkdir(parents=True)
         self.journal.touch()
 

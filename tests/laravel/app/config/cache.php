@@ -3,5 +3,5 @@
 // queue:restart reaches the workers through this store.
 return [
     'default' => 'file',
-    'stores' => ['file' => ['driver' => 'file', 'path' => app('settings')['cache']]],
+    'stores' => ['file' => ['driver' => 'file', 'path' => storage_path('cache')]],
 ];

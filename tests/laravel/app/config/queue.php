@@ -20,5 +20,4 @@ return [
         'sync' => ['driver' => 'sync'],
         ...array_map(fn (array $own) => $own + $defaults, app('settings')['connections'] + ['queen' => []]),
     ],
-    'failed' => ['driver' => 'null'],
 ];

@@ -3,9 +3,12 @@
 namespace App\Jobs;
 
 use Illuminate\Contracts\Queue\Job;
+use Illuminate\Database\QueryException;
+use PDOException;
 use RuntimeException;
+use Throwable;
 
-/** The application's one job. It does what its data says, and writes its start and finish in the journal. */
+/** A job that does what its data says, and writes its start and finish in the journal. */
 class Work
 {
     /** Outlives the job, as a leak would. */
@@ -24,24 +27,66 @@ class Work
         ];
         $this->journal($record);
         if ($data['nested'] ?? false) {
-            app('queue')->connection('sync')->push(self::class.'@nothing');
+            rescue(fn () => app('queue')->connection('sync')->push(self::class.'@inner', $data['nested']), report: false);
         }
         if ($data['allocate'] ?? 0) {
             self::$ballast[] = str_repeat('x', $data['allocate'] << 20);
+        }
+        if ($data['fail'] ?? false) {
+            $job->fail();
+        }
+        if (isset($data['sleep'])) {
+            $before = hrtime(true);
+            sleep($data['sleep']);
+            $record['slept'] = (hrtime(true) - $before) / 1e9;
         }
         $this->spend($data['seconds'] ?? 0);
         while (isset($data['until']) && ! file_exists($data['until'])) {
             usleep(10_000);
         }
-        if ($data['throw'] ?? false) {
-            throw new RuntimeException("Job {$job->uuid()} was told to throw.");
+        if ($data['kill'] ?? false) {
+            posix_kill(getmypid(), SIGKILL);
         }
-        $this->journal($record + ['finished' => microtime(true)]);
-        $job->delete();
+        if ($error = $this->error($job, $data)) {
+            throw $error;
+        }
+        if (isset($data['release']) && $job->attempts() === 1) {
+            $job->release($data['release']);
+        }
+        if (! $job->isDeletedOrReleased()) {
+            $this->journal($record + ['finished' => microtime(true)]);
+            $job->delete();
+        }
     }
 
-    public function nothing(): void
+    public function inner(Job $job, mixed $order): void
     {
+        throw_if($order === 'throw', new RuntimeException('The sync job was told to throw.'));
+    }
+
+    public function failed(mixed $data): void
+    {
+        throw_if($data['hook_throws'] ?? false, new RuntimeException('The hook was told to throw.'));
+    }
+
+    private function error(Job $job, array $data): ?Throwable
+    {
+        return match (true) {
+            isset($data['message']) => new RuntimeException(hex2bin($data['message'])),
+            $data['throw'] ?? false => new RuntimeException("Job {$job->uuid()} was told to throw."),
+            isset($data['throw_while']) && file_exists($data['throw_while']) => new RuntimeException('The service is down.'),
+            file_exists(base_path('broken')) => new RuntimeException('This release is broken.'),
+            isset($data['query_error']) => $this->queryError(...$data['query_error']),
+            default => null,
+        };
+    }
+
+    private function queryError(string $reason, string $sql, array $bindings, bool $wrapped = false): Throwable
+    {
+        $connection = version_compare(app()->version(), '10', '>=') ? ['main'] : [];
+        $error = new QueryException(...[...$connection, $sql, $bindings, new PDOException($reason)]);
+
+        return $wrapped ? new RuntimeException("Could not save: {$error->getMessage()}", previous: $error) : $error;
     }
 
     /** A signal cuts usleep() short, and a drained job must still take its time. */

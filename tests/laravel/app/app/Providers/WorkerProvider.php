@@ -2,19 +2,30 @@
 
 namespace App\Providers;
 
+use App\Console\DispatchCommand;
+use App\Jobs\FailedJobs;
 use Illuminate\Console\Events\CommandStarting;
-use Illuminate\Queue\Console\RestartCommand;
-use Illuminate\Queue\Console\WorkCommand;
+use Illuminate\Contracts\Foundation\MaintenanceMode;
+use Illuminate\Foundation\Console\DownCommand;
+use Illuminate\Foundation\Console\UpCommand;
+use Illuminate\Foundation\MaintenanceModeManager;
+use Illuminate\Queue\Console;
 use Illuminate\Support\ServiceProvider;
 use RuntimeException;
 
-/** Laravel's own worker commands, without the stock console provider, which needs a database. */
+/** Laravel's own worker commands, without the stock providers, which need a database and take longer to boot. */
 class WorkerProvider extends ServiceProvider
 {
     public function boot(): void
     {
-        $this->app->bind(WorkCommand::class, fn ($app) => new WorkCommand($app['queue.worker'], $app['cache.store']));
-        $this->commands([WorkCommand::class, RestartCommand::class]);
+        // Laravel 8 has neither maintenance drivers nor `queue:pause`.
+        $this->app->singleton(MaintenanceMode::class, fn ($app) => (new MaintenanceModeManager($app))->driver());
+        $this->commands(array_filter([Console\PauseCommand::class, Console\ResumeCommand::class], 'class_exists'));
+
+        $this->app->bind(Console\WorkCommand::class, fn ($app) => new Console\WorkCommand($app['queue.worker'], $app['cache.store']));
+        $this->app->instance('queue.failer', new FailedJobs());
+        $this->commands([Console\WorkCommand::class, Console\RestartCommand::class, Console\RetryCommand::class]);
+        $this->commands([DownCommand::class, UpCommand::class, DispatchCommand::class]);
 
         $this->app['events']->listen(function (CommandStarting $event): void {
             if ($event->command === 'queue:work' && $this->app['settings']['crash_at_boot']) {

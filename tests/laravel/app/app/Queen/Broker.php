@@ -34,12 +34,13 @@ class Broker
             'follow_location' => false,
         ]]);
         foreach ($this->urls as $url) {
-            $answer = @file_get_contents(rtrim($url, '/').$path, false, $context);
-            if ($answer === false) {
+            $stream = @fopen(rtrim($url, '/').$path, 'r', context: $context);
+            if ($stream === false) {
                 $failure = "The broker at $url did not answer.";
                 continue;
             }
-            $status = (int) explode(' ', $http_response_header[0])[1];
+            $status = (int) explode(' ', stream_get_meta_data($stream)['wrapper_data'][0])[1];
+            $answer = stream_get_contents($stream);
             if ($status < 300) {
                 return json_decode($answer ?: 'null', true, flags: JSON_THROW_ON_ERROR);
             }
