@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 TESTS ?= tests
 
-.PHONY: demo test lint chaos bench release
+.PHONY: demo test test-laravel13 lint chaos bench release
 
 demo: .venv/worker
 	$(BIN)/queen-dev demo
 
 test: .venv/test
 	$(BIN)/python -m twisted.trial -j4 $(TESTS)
+
+# Debian's unstable suite moves, so this is no part of `test`. Remove build/laravel13 to fetch it afresh.
+test-laravel13: TESTS = tests.laravel
+test-laravel13: .venv/test
+	test -x build/laravel13/bin/php || $(BIN)/python -m tests.laravel.fetch_laravel13 build/laravel13
+	PATH="$(CURDIR)/build/laravel13/bin:$$PATH" $(BIN)/python -m twisted.trial -j4 $(TESTS)
 
 lint: .venv/lint
 	$(BIN)/ruff check .
