@@ -7,13 +7,11 @@ import time
 
 import psutil
 
-from tests.laravel.workers import V1, V2, WORKER_ARGUMENTS, ForkServer, WorkerCase, mode
+from tests.laravel.workers import UNUSED_URL, V1, V2, WORKER_ARGUMENTS, ForkServer, WorkerCase, mode
 from tests.support.case import Case
 from tests.support.gateway import Gateway
-from tests.support.laravel import LaravelApp
+from tests.support.laravel import INVOICES, ORDERS, LaravelApp
 from tests.support.programs import EXAMPLES
-
-UNUSED_URL = "http://localhost:6632"  # an export only prints it
 
 
 class ExportTests(Case):
@@ -59,6 +57,14 @@ class ExportTests(Case):
         self.assertEqual(document, expected | local)
         self.assertNotIn("example-token", json.dumps(self.export(app)))
 
+    def test_handlers_give_a_pool_its_queues_and_a_longer_grace(self):
+        pools = {"events": {"handlers": {"orders": "\\" + ORDERS, "7": INVOICES}}, "jobs": {"timeout": 65}}
+        document = self.export(LaravelApp(self.folder(), UNUSED_URL, pools=pools))
+        events, jobs = document["supervisors"].values()
+        self.assertEqual(events["handlers"], {"orders": ORDERS, "7": INVOICES})
+        self.assertEqual((events["queues"], document["shutdown_grace"]), (["orders", "7"], 60 + 10 + 15))
+        self.assertNotIn("handlers", jobs)
+
     def test_paths_are_resolved(self):
         folder = self.folder()
         app = LaravelApp(folder / "release", UNUSED_URL)
@@ -70,7 +76,13 @@ class ExportTests(Case):
 
     def test_an_invalid_setting_is_explained_on_stdout(self):
         app = LaravelApp(self.folder(), UNUSED_URL)
+        events = {"handlers": {"orders": ORDERS}}
+        app.configure(connections={"other": {}})
         for options, explanation in [
+            ({"pools": {"events": events | {"connection": "other"}}}, "need the connection queen"),
+            ({"pools": {"events": events | {"balance": False}}}, "need balance auto or simple"),
+            ({"pools": {"events": events | {"strategy": "time"}}}, "need strategy size"),
+            ({"pools": {"events": events}, "settings": {"shutdown_grace": 70}}, "by 10 for handlers"),
             ({"pools": {"jobs": {"timeout": 90}}}, "jobs.retry_after must exceed timeout"),
             ({"pools": {"jobs": {"memory": "lots"}}}, "jobs.memory must be a number"),
             ({"pools": None, "settings": {"heartbeat_timeout": 63}}, "budget of 63 s"),

@@ -198,6 +198,16 @@ class WaitTests(ProviderCase):
         self.assertEqual((details["waits"], details["failures"][0]["name"]), (1, r"App\Jobs\Errand"))
         self.assertTrue(0 < details["waited"] <= self.app.started()[0].started - before)
 
+    def test_a_delay_is_no_wait(self):
+        self.work()
+        self.reported("idle", 0)
+        self.app.dispatch("default", delay=3)
+        self.reported("idle", 1)
+        [job], details = self.app.finished(), self.details()
+        self.assertEqual(details["waits"], 1)
+        # Laravel counts a delay in whole seconds, so one may be lost.
+        self.assertLess(details["waited"], job.started - job.pushed - 1.9)
+
     def test_without_a_stamp_laravels_own_times_are_used_or_the_wait_is_unknown(self):
         before = int(time.time())
         self.app.push("default", 1, payload={"queenDueAt": None, "createdAt": before - 600, "delay": 500})

@@ -13,6 +13,7 @@ from tests.support.waiting import wait_until
 
 V1, V2 = "queen.fork-server/v1", "queen.fork-server/v2"
 WORKER_ARGUMENTS = ["queen", "--queue=default", "--sleep=0.02", "--tries=3", "--quiet"]
+UNUSED_URL = "http://localhost:6632"  # an export only prints it
 
 
 def mode(path):
@@ -42,9 +43,12 @@ class WorkerCase(Case):
         }
 
     def work(self, *flags, **variables):
+        return self.artisan("queue:work", *WORKER_ARGUMENTS, *flags, **variables)
+
+    def artisan(self, *arguments, **variables):
         with self.output.open("a") as output:
             worker = subprocess.Popen(
-                [self.app.php, self.app.artisan, "queue:work", *WORKER_ARGUMENTS, *flags],
+                [self.app.php, self.app.artisan, *arguments],
                 env=environment(**self.variables | variables),
                 stdin=subprocess.DEVNULL,
                 stdout=output,

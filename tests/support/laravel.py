@@ -20,6 +20,7 @@ from tests.support.programs import ROOT, environment, require
 APPLICATION = ROOT / "tests" / "laravel" / "app"
 VERSION_SCRIPT = r"require 'Illuminate/autoload.php'; echo Illuminate\Foundation\Application::VERSION;"
 INSTALL_HINT = "apt-get install php-cli php-laravel-framework"
+ORDERS, INVOICES = r"App\Handlers\Orders", r"App\Handlers\Invoices"
 STRIPES = 64
 STEPS = {"nested", "allocate", "fail", "sleep", "until", "kill", "throw", "throw_while", "query_error"}
 STEPS |= {"release", "hook_throws"}
@@ -53,6 +54,7 @@ class JobRecord(NamedTuple):
     started: float
     finished: float | None = None
     slept: float | None = None  # how long the job's one call of sleep() lasted
+    handler: str | None = None  # the class, under `queen:consume`
 
 
 def _job_data(seconds, steps):
@@ -101,14 +103,16 @@ class LaravelApp:
 
         settings: the supervisor's top-level keys. `prefork` and `event_driven` take True; `coordination`
             and `remote_status` take True or a dict. An unknown key passes into the export.
-        pools: pool keys by pool name. Without it there is one pool, `default`.
+        pools: pool keys by pool name. Without it there is one pool, `default`. A pool's `handlers` maps
+            queues to ORDERS or INVOICES, which run what `push` sends.
         connections: keys such as `urls`, `bearer_token` and `block_for`, by connection name (`queen`).
         listener: load the shipped provider, from the copy at `self.provider`.
         release: what the journal calls this code.
         crash_at_boot: workers exit 1 as they start; the other commands still work.
         broken: put a file in this release that makes every job throw. Running workers see it too.
         maintenance_driver: "file", or from Laravel 9 "cache".
-        fork_server: any of versions=["v1"], boot="fail" or "hang", forks="fail", fork_delay=SECONDS.
+        fork_server: any of boot="fail" or "hang", forks="fail", fork_delay=SECONDS, and versions=["v1"] to
+            act as a package from before handlers.
         broker_url: the endpoint of connections that list none.
         """
         if unknown := options.keys() - self._options.keys():
@@ -156,7 +160,8 @@ class LaravelApp:
         """Push jobs that take `seconds`, whatever signals come, and return their ids.
 
         name: the display name.
-        timeout, tries, backoff: the job's own, in place of the worker's.
+        timeout, tries, backoff: the job's own, in place of the worker's. As with upstream's connector, each
+            further try is a new message at the back of the partition, which a timer holds for the backoff.
         hashed: pick stripes by id, as Laravel does. By default they take turns, so 64 jobs can run at once.
         payload: keys to lay over the payload. `queenDueAt` is the provider's stamp, which is now by default.
 

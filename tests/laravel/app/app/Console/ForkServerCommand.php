@@ -3,17 +3,17 @@
 namespace App\Console;
 
 use App\Supervision\ForkServer;
+use App\Supervision\Starting;
 use Illuminate\Console\Command;
-use Illuminate\Contracts\Console\Kernel;
 use Symfony\Component\Console\Input\ArgvInput;
-use Symfony\Component\Console\Output\ConsoleOutput;
+use Symfony\Component\Console\Output\OutputInterface;
 
 class ForkServerCommand extends Command
 {
     protected $signature = 'queen:fork-server';
     protected $description = 'Fork queue workers for a supervisor';
 
-    public function handle(Kernel $kernel): int
+    public function handle(): int
     {
         $settings = $this->laravel['settings']['fork_server'];
         $version = (string) getenv('QUEEN_FORK_SERVER');
@@ -33,11 +33,20 @@ class ForkServerCommand extends Command
             return 1;
         }
 
-        $arguments = (new ForkServer($version, $replies, $settings))->serve();
+        $words = (new ForkServer($version, $replies, $settings))->serve();
 
-        return $arguments === null
-            ? 0
-            : $kernel->handle(new ArgvInput(['artisan', 'queue:work', ...$arguments]), new ConsoleOutput());
+        return $words === null ? 0 : $this->runWorker($words[0], $words);
+    }
+
+    /** As upstream does it: past the kernel, so that Laravel announces no command. */
+    private function runWorker(string $command, array $words): int
+    {
+        event(new Starting($command));
+        if (in_array('--quiet', $words, true)) {
+            $this->output->setVerbosity(OutputInterface::VERBOSITY_QUIET);
+        }
+
+        return $this->getApplication()->find($command)->run(new ArgvInput(['artisan', ...$words]), $this->output);
     }
 
     /** @return resource|null */

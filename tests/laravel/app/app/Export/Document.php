@@ -48,7 +48,7 @@ class Document
             'state_directory' => $this->stateDirectory(),
         ] + Arr::except($this->settings, self::FEATURES) + [
             'heartbeat_timeout' => min(self::DAY, max(15, $budget + 1)),
-            'shutdown_grace' => max(array_column($pools, 'timeout')) + 15,
+            'shutdown_grace' => max(array_map(Pool::secondsToLeave(...), $pools)) + 15,
             'queen' => $polled['queen'] ?? reset($polled),
             'connections' => $polled,
             'supervisors' => $pools,
@@ -94,7 +94,7 @@ class Document
         $pools = collect($document['supervisors']);
         $slots = $pools->sum(fn ($pool) => $pool['max_processes'] * ($pool['lease_renewal'] ? 2 : 1));
         Check::that($slots <= $document['process_limit'], "process_limit must cover the pools' $slots slots");
-        Check::that($document['shutdown_grace'] > $pools->max('timeout'), 'shutdown_grace must exceed every timeout');
+        Check::that($document['shutdown_grace'] > $pools->max(Pool::secondsToLeave(...)), 'shutdown_grace must exceed every timeout, by 10 for handlers');
         Check::that($pools->sum(fn ($pool) => count($pool['queues'])) <= 256, 'the pools may list 256 queues in all');
         Check::that($document['control_ttl'] > $budget, "control_ttl must exceed the loop's budget of $budget s");
         Check::that($document['heartbeat_timeout'] > $budget, "heartbeat_timeout must exceed the loop's budget of $budget s");

@@ -7,6 +7,8 @@ use Illuminate\Support\Arr;
 /** One entry of `supervisors`: defaults filled in, loose forms made strict, rules checked. */
 class Pool
 {
+    private const CONSUME_POLL_SECONDS = 10;
+
     /** Default, least, most. */
     private const NUMBERS = [
         'processes' => [null, 0, 4096],
@@ -40,6 +42,10 @@ class Pool
         Check::that(($connection['driver'] ?? null) === 'queen', "$name.connection must name a connection with the queen driver");
 
         $pool += Arr::only($connection, ['consumer_group', 'retry_after', 'lease_renewal']);
+        if (isset($pool['handlers'])) {
+            $pool['queues'] = array_keys($pool['handlers']);
+            $pool['handlers'] = (object) array_map(fn (string $class) => ltrim($class, '\\'), $pool['handlers']);
+        }
         $pool['queues'] = self::queues($pool['queues'] ?? $pool['queue'] ?? $connection['queue']);
         $pool += ['balance' => 'auto', 'strategy' => 'size', 'force' => false, 'quiet' => true];
         $pool['balance'] = $pool['balance'] === false ? 'off' : $pool['balance'];
@@ -55,6 +61,12 @@ class Pool
             'fast_scale_up' => empty($pool['fast_scale_up']),
             'prefork' => ! $prefork || ($pool['prefork'] ?? true),
         ])));
+    }
+
+    /** The longest that a worker may need to leave: a handler's worker ends its poll, and may get a message from it. */
+    public static function secondsToLeave(array $pool): int
+    {
+        return $pool['timeout'] + (isset($pool['handlers']) ? self::CONSUME_POLL_SECONDS : 0);
     }
 
     private static function queues(array|string $queues): array
@@ -80,6 +92,13 @@ class Pool
             'retry_after must exceed timeout' => $pool['retry_after'] > $pool['timeout'],
             'restart_backoff must not exceed restart_backoff_max' => $pool['restart_backoff'] <= $pool['restart_backoff_max'],
         ];
+        if (isset($pool['handlers'])) {
+            $rules += [
+                'handlers need the connection queen' => $pool['connection'] === 'queen',
+                'handlers need balance auto or simple' => $balance !== 'off',
+                'handlers need strategy size' => $pool['strategy'] === 'size',
+            ];
+        }
         foreach ($rules as $rule => $holds) {
             Check::that($holds, "$name.$rule");
         }

@@ -22,6 +22,7 @@ class Work
             'release' => app('settings')['release'],
             'queue' => $job->getQueue(),
             'attempt' => $job->attempts(),
+            'handler' => $data['handler'] ?? null,
             'pushed' => $data['pushed'],
             'started' => microtime(true),
         ];

@@ -4,7 +4,8 @@ namespace App\Providers;
 
 use App\Console\DispatchCommand;
 use App\Jobs\FailedJobs;
-use Illuminate\Console\Events\CommandStarting;
+use App\Supervision\ForkServer;
+use App\Supervision\Starting;
 use Illuminate\Contracts\Foundation\MaintenanceMode;
 use Illuminate\Foundation\Console\DownCommand;
 use Illuminate\Foundation\Console\UpCommand;
@@ -27,8 +28,8 @@ class WorkerProvider extends ServiceProvider
         $this->commands([Console\WorkCommand::class, Console\RestartCommand::class, Console\RetryCommand::class]);
         $this->commands([DownCommand::class, UpCommand::class, DispatchCommand::class]);
 
-        $this->app['events']->listen(function (CommandStarting $event): void {
-            if ($event->command === 'queue:work' && $this->app['settings']['crash_at_boot']) {
+        $this->app['events']->listen(function (Starting $event): void {
+            if (in_array($event->command, ForkServer::COMMANDS) && $this->app['settings']['crash_at_boot']) {
                 throw new RuntimeException('This release crashes at boot.');
             }
         });

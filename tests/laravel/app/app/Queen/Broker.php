@@ -2,6 +2,7 @@
 
 namespace App\Queen;
 
+use Illuminate\Support\Arr;
 use RuntimeException;
 
 /** JSON over PHP's own HTTP streams, to the first endpoint that works. */
@@ -20,6 +21,35 @@ class Broker
         foreach ($headers as $name => $value) {
             $this->headers[] = "$name: $value";
         }
+    }
+
+    /** One message, or null if none comes within $wait seconds. */
+    public function pop(string $queue, float $wait, array $options): ?array
+    {
+        $query = http_build_query($options + [
+            'batch' => 1,
+            'wait' => $wait > 0 ? 'true' : 'false',
+            'timeout' => $wait > 0 ? (int) ($wait * 1000) : 30_000,
+        ]);
+
+        return $this->request('GET', '/api/v1/pop/queue/'.rawurlencode($queue)."?$query", wait: $wait)['messages'][0] ?? null;
+    }
+
+    public function acknowledge(array $message, string $status): void
+    {
+        $this->check($message, $this->request('POST', '/api/v1/ack', $this->ack($message, $status))[0]);
+    }
+
+    /** Completes the message and sends its copy, both or neither. */
+    public function replace(array $message, Outgoing $copy, int $delay): void
+    {
+        $transaction = ['operations' => [['type' => 'ack'] + $this->ack($message, 'completed')]];
+        if ($delay > 0) {
+            $transaction['timers'] = [$copy->timer('release', $delay)];
+        } else {
+            $transaction['operations'][] = ['type' => 'push', 'items' => [$copy->item()]];
+        }
+        $this->check($message, $this->request('POST', '/api/v1/transaction', $transaction));
     }
 
     /** The decoded answer, or null if it is empty. $wait is how long the broker may hold the request. */
@@ -50,5 +80,17 @@ class Broker
             }
         }
         throw new RuntimeException($failure);
+    }
+
+    private function ack(array $message, string $status): array
+    {
+        return Arr::only($message, ['transactionId', 'partitionId', 'leaseId', 'consumerGroup']) + ['status' => $status];
+    }
+
+    private function check(array $message, array $result): void
+    {
+        if (! $result['success']) {
+            throw new RuntimeException("Message {$message['transactionId']} was not acknowledged: {$result['error']}");
+        }
     }
 }

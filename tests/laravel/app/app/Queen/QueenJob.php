@@ -5,8 +5,6 @@ namespace App\Queen;
 use Illuminate\Container\Container;
 use Illuminate\Contracts\Queue\Job as JobContract;
 use Illuminate\Queue\Jobs\Job;
-use Illuminate\Support\Arr;
-use RuntimeException;
 
 class QueenJob extends Job implements JobContract
 {
@@ -22,7 +20,7 @@ class QueenJob extends Job implements JobContract
 
     public function getJobId(): string
     {
-        return $this->message['transactionId'];
+        return $this->uuid() ?? $this->message['transactionId'];
     }
 
     public function getRawBody(): string
@@ -30,30 +28,23 @@ class QueenJob extends Job implements JobContract
         return $this->body;
     }
 
+    /** The broker counts the deliveries of this copy, and the payload those of the copies before it. */
     public function attempts(): int
     {
-        return $this->message['deliveryAttempt'];
+        return ($this->message['data']['_queen']['attempts'] ?? 0) + $this->message['deliveryAttempt'];
     }
 
     public function delete(): void
     {
         parent::delete();
-        $this->acknowledge($this->hasFailed() ? 'dlq' : 'completed');
+        $this->broker->acknowledge($this->message, $this->hasFailed() ? 'dlq' : 'completed');
     }
 
-    /** Upstream acknowledges and sets a timer. The development broker has none, so the delay is lost. */
+    /** The job goes to the back of its partition, and holds no lease while it waits. */
     public function release($delay = 0): void
     {
         parent::release($delay);
-        $this->acknowledge('retry');
-    }
-
-    private function acknowledge(string $status): void
-    {
-        $ack = Arr::only($this->message, ['transactionId', 'partitionId', 'leaseId', 'consumerGroup']);
-        [$result] = $this->broker->request('POST', '/api/v1/ack', $ack + ['status' => $status]);
-        if (! $result['success']) {
-            throw new RuntimeException("Job {$this->getJobId()} was not acknowledged: {$result['error']}");
-        }
+        $copy = new Outgoing($this->queue, $this->message['partition'], json_decode($this->body), $this->attempts());
+        $this->broker->replace($this->message, $copy, $this->secondsUntil($delay));
     }
 }

@@ -5,8 +5,6 @@ namespace App\Queen;
 use App\Supervision\PopFailures;
 use Illuminate\Contracts\Queue\Queue as QueueContract;
 use Illuminate\Queue\Queue;
-use Illuminate\Support\Str;
-use LogicException;
 use RuntimeException;
 
 class QueenQueue extends Queue implements QueueContract
@@ -32,7 +30,9 @@ class QueenQueue extends Queue implements QueueContract
 
     public function delayedSize($queue = null): int
     {
-        return 0;
+        $name = rawurlencode($queue ?? $this->settings['queue']);
+
+        return $this->broker->request('GET', "/api/v1/timers/$name?mode=count&prefix=laravel:")['count'];
     }
 
     /** Depth has no ages. */
@@ -48,46 +48,47 @@ class QueenQueue extends Queue implements QueueContract
 
     public function pushRaw($payload, $queue = null, array $options = []): string
     {
-        $payload = json_decode($payload, flags: JSON_THROW_ON_ERROR);
-        $stripe = hexdec(substr(hash('sha256', $payload->uuid), 0, 8)) % $this->settings['partitions'];
-        $this->broker->request('POST', '/api/v1/push', ['items' => [[
-            'queue' => $queue ?? $this->settings['queue'],
-            'partition' => sprintf('%s-%04d', $this->settings['partition_prefix'], $stripe),
-            'payload' => $payload,
-            'transactionId' => (string) Str::uuid(), // not the job's, or `queue:retry` would push a duplicate
-        ]]]);
+        $message = $this->message($payload, $queue);
+        $this->broker->request('POST', '/api/v1/push', ['items' => [$message->item()]]);
 
-        return $payload->uuid;
+        return $message->payload->uuid;
     }
 
-    public function later($delay, $job, $data = '', $queue = null): never
+    public function later($delay, $job, $data = '', $queue = null): string
     {
-        throw new LogicException('Delayed jobs need timers, which the development broker does not have.');
+        $message = $this->message($this->createPayload($job, $queue ?? $this->settings['queue'], $data, $delay), $queue);
+        $timer = $message->timer('delay', max(0, $this->secondsUntil($delay)));
+        $this->broker->request('POST', '/api/v1/timers', ['operations' => [$timer]]);
+
+        return $message->payload->uuid;
     }
 
     public function pop($queue = null): ?QueenJob
     {
         $queue ??= $this->settings['queue'];
-        $wait = (float) $this->settings['block_for'];
-        $query = http_build_query([
-            'batch' => 1,
-            'partitions' => min($this->settings['partitions'], 64),
-            'wait' => $wait > 0 ? 'true' : 'false',
-            'timeout' => $wait > 0 ? (int) ($wait * 1000) : 30_000,
-            'consumerGroup' => $this->settings['consumer_group'],
-            'subscriptionMode' => 'all',
-            'leaseSeconds' => $this->settings['retry_after'],
-        ]);
         try {
-            $answer = $this->broker->request('GET', '/api/v1/pop/queue/'.rawurlencode($queue)."?$query", wait: $wait);
+            $message = $this->broker->pop($queue, (float) $this->settings['block_for'], [
+                'partitions' => min($this->settings['partitions'], 64),
+                'consumerGroup' => $this->settings['consumer_group'],
+                'subscriptionMode' => 'all',
+                'leaseSeconds' => $this->settings['retry_after'],
+            ]);
         } catch (RuntimeException $error) {
             $this->popFailures->record($error->getMessage());
             throw $error;
         }
         $this->popFailures->recover();
-        $message = $answer['messages'][0] ?? null;
 
         return $message ? new QueenJob($this->container, $this->broker, $message, $this->connectionName, $queue) : null;
+    }
+
+    private function message(string $json, ?string $queue): Outgoing
+    {
+        $payload = json_decode($json, flags: JSON_THROW_ON_ERROR);
+        $stripe = hexdec(substr(hash('sha256', $payload->uuid), 0, 8)) % $this->settings['partitions'];
+        $partition = sprintf('%s-%04d', $this->settings['partition_prefix'], $stripe);
+
+        return new Outgoing($queue ?? $this->settings['queue'], $partition, $payload, attempts: 0);
     }
 
     private function depth(?string $queue): array

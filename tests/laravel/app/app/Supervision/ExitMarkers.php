@@ -2,7 +2,6 @@
 
 namespace App\Supervision;
 
-use Illuminate\Console\Events\CommandStarting;
 use Illuminate\Contracts\Events\Dispatcher;
 use Illuminate\Queue\Events\JobProcessing;
 use Illuminate\Queue\Events\Looping;
@@ -18,7 +17,7 @@ class ExitMarkers
 
     public function subscribe(Dispatcher $events): void
     {
-        $events->listen(function (CommandStarting $event): void {
+        $events->listen(function (Starting $event): void {
             $this->restartAtStart = $event->command === 'queue:work' ? $this->lastRestart() : null;
         });
         $events->listen(function (JobProcessing $event): void {

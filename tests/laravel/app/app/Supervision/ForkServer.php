@@ -9,6 +9,7 @@ class ForkServer
 {
     public const V1 = 'queen.fork-server/v1';
     public const V2 = 'queen.fork-server/v2';
+    public const COMMANDS = ['queue:work', 'queen:consume'];
 
     private const REAP_MICROSECONDS = 200_000;
     private const MAX_LINE_BYTES = 1 << 20;
@@ -25,7 +26,7 @@ class ForkServer
     {
     }
 
-    /** Returns in each forked worker, with its arguments, and in the server when it is done, with null. */
+    /** Returns in each forked worker, with its command and arguments, and in the server when it is done, with null. */
     public function serve(): ?array
     {
         $this->ignoreSignalsWhileMasterLives();
@@ -58,7 +59,7 @@ class ForkServer
         pcntl_signal(SIGTERM, fn () => $this->orphaned = posix_getppid() !== $master);
     }
 
-    /** The worker's arguments in the child, and null in the server. */
+    /** The worker's command and arguments in the child, and null in the server. */
     private function answer(string $line): ?array
     {
         $request = json_decode($line, true)['fork'] ?? null;
@@ -84,7 +85,7 @@ class ForkServer
         }
         pcntl_sigprocmask(SIG_UNBLOCK, [SIGTERM]);
 
-        return $pid === 0 ? $request['argv'] : null;
+        return $pid === 0 ? [$request['command'] ?? 'queue:work', ...$request['argv']] : null;
     }
 
     private function check(mixed $request): void
@@ -95,7 +96,7 @@ class ForkServer
             ! $all($request['argv'] ?? null, 'is_string') => 'argv must be a list of strings',
             ! $all($request['env'] ?? [], fn ($value) => is_string($value ?? '')) => 'env must hold strings and nulls',
             $this->version === self::V1 && array_key_exists('command', $request) => 'a v1 request has no command',
-            ($request['command'] ?? 'queue:work') !== 'queue:work' => 'only queue:work can be forked',
+            ! in_array($request['command'] ?? 'queue:work', self::COMMANDS, true) => 'that command cannot be forked',
             ($this->faults['forks'] ?? null) === 'fail' => 'this application is set to fail its forks',
             default => null,
         };

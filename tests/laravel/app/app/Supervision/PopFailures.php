@@ -2,7 +2,6 @@
 
 namespace App\Supervision;
 
-use Illuminate\Console\Events\CommandStarting;
 use Illuminate\Contracts\Events\Dispatcher;
 use Illuminate\Queue\Events\WorkerStopping;
 
@@ -19,7 +18,7 @@ class PopFailures
     public function subscribe(Dispatcher $events): void
     {
         // At the start too, as an earlier process with this pid may have left one.
-        $events->listen([CommandStarting::class, WorkerStopping::class], fn () => $this->remove());
+        $events->listen([Starting::class, WorkerStopping::class], fn () => $this->remove());
     }
 
     public function record(string $error): void
