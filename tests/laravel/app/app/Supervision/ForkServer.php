@@ -107,15 +107,12 @@ class ForkServer
 
     private function becomeWorker(array $environment): void
     {
-        static $nullInput;
-
         posix_setsid();
         pcntl_signal(SIGINT, SIG_DFL);
         pcntl_signal(SIGTERM, SIG_DFL);
         // This closes PHP's duplicate. It cannot close fd 3 itself, so the server's death gives the master no EOF.
         fclose($this->replies);
-        fclose(STDIN);
-        $nullInput = fopen('/dev/null', 'r'); // takes fd 0
+        // STDIN stays open, as upstream's does: newer Laravel asks whether it is a terminal.
         mt_srand();
         foreach ($environment as $name => $value) {
             if ($value === null) {
