@@ -19,13 +19,13 @@ LAYERS = (
     ("state",),
     ("policy",),
     ("config", "reactor"),
-    ("access",),
+    ("access", "laravel"),
 )
 LEVEL = {package: level for level, layer in enumerate(LAYERS) for package in layer}
 WITHOUT_TWISTED = ("access", "config", "policy", "release", "simulation", "state", "worker")
 # All that the policy may import or call from outside itself. None of it touches the world.
 PURE = re.compile(
-    r"(abc|attrs|collections|functools|heapq|itertools|json|math|operator|signal|statistics|typing)\b"
+    r"(abc|attrs|collections|functools|heapq|itertools|json|math|msgspec|operator|signal|statistics|typing|weakref)\b"
     r"|queen\.supervisor\.(policy|config\.model)\b"
 )
 IMPURE_CALLS = {"open", "print", "input", "eval", "exec", "__import__", "setattr", "kill", "alarm"}

@@ -36,9 +36,9 @@ class LaunchTests(PolicyCase):
         made = launch(laravel(queues=("high", "default"), balance="off"))
         self.assertEqual((made.argv[4], made.env["QUEEN_LARAVEL_BLOCK_FOR"]), ("--queue=high,default", "0"))
 
-    def test_telemetry_is_for_pools_that_use_runtimes(self):
-        pools = (laravel(), laravel(strategy="time"), waiting(), waiting(balance="simple"))
-        self.assertEqual([launch(pool).telemetry for pool in pools], [False, True, True, False])
+    def test_telemetry_is_for_laravel_and_for_pools_that_use_runtimes(self):
+        pools = (laravel(), waiting(strategy="size"), waiting(), waiting(balance="simple"))
+        self.assertEqual([launch(pool).telemetry for pool in pools], [True, False, True, False])
 
     def test_a_command_gets_its_queue_as_one_word_and_its_token_outside_the_command_line(self):
         made = launch(waiting(command=("work", "-q={queue}"), queues=("a b; $(c)",)), bearer_token="secret")

@@ -3,9 +3,9 @@
 import json
 
 from queen.supervisor.config.model import Pool
-from queen.supervisor.policy.observations import Depth, Share
+from queen.supervisor.policy.observations import Depth, Share, Telemetry
 from queen.supervisor.policy.sizing.steps import start_budget
-from queen.supervisor.state.telemetry import QueueTelemetry, Telemetry, runtimes
+from queen.supervisor.state.telemetry import QueueTelemetry, TelemetryFile, runtimes
 from tests.policy.rig import PolicyCase, Rig
 from tests.support.programs import EXAMPLES
 
@@ -25,7 +25,9 @@ class ExampleTests(PolicyCase):
         for case, pool in cases("target"):
             given, rig = case["input"], Rig(pool)
             rig.depths = {queue: Depth(depth) for queue, depth in given["depths"].items()}
-            rig.policy.runtimes_read("jobs", given.get("runtimes", {}))
+            rig.policy.telemetry_read(
+                "jobs", {q: Telemetry(s) for q, s in given.get("runtimes", {}).items()}, rig.now
+            )
             rig.policy.share_changed("jobs", Share(given.get("replica", 0), given.get("replicas", 1)))
             desired = {lane["queue"]: lane["desired"] for lane in rig.run().status()["pool_status"]}
             if "expected" in case:
@@ -51,7 +53,7 @@ class ExampleTests(PolicyCase):
     def test_runtimes(self):
         for case, pool in cases("runtime"):
             files = [
-                Telemetry("jobs", "queen", "laravel", {"high": QueueTelemetry(**file)})
+                TelemetryFile("jobs", "queen", "laravel", {"high": QueueTelemetry(**file)})
                 for file in case["input"]["files"]
             ]
             self.assertEqual(runtimes(files, pool), {"high": case["expected"]})

@@ -10,7 +10,7 @@ from twisted.trial.unittest import SynchronousTestCase
 
 from queen.supervisor.config.model import Config, Connection, Coordination, Pool
 from queen.supervisor.policy.actions import Drain, ReadDepth, ReadReports, Start
-from queen.supervisor.policy.observations import Exit, Report, Share
+from queen.supervisor.policy.observations import Exit, Report, Share, Telemetry
 from queen.supervisor.policy.supervision import Supervision
 from queen.supervisor.policy.timing import TICK, WATCH_REST_SECONDS
 from queen.supervisor.simulation.queues import PartitionedQueue
@@ -47,8 +47,10 @@ class Host:
         return self.reports.get(worker.id)
 
     def tick(self):
-        runtimes = {crew.id.name: crew.seen.runtime.mean for crew in self.policy.layout.crews.values()}
-        self.policy.runtimes_read("jobs", runtimes)
+        runtimes = {
+            crew.id.name: Telemetry(crew.seen.runtime.mean) for crew in self.policy.layout.crews.values()
+        }
+        self.policy.telemetry_read("jobs", runtimes, self.fleet.now)
         self._perform(self.policy.tick(self.fleet.now))
         self.fleet.after(TICK, self.tick)
 

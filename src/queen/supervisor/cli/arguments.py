@@ -10,8 +10,9 @@ Arguments = argparse.Namespace
 COMMANDS = {
     "status": "show the master and its queues",
     "explain": "say why each queue has its size",
+    "workers": "list the workers and their jobs",
     "pause": "drain the workers, and start none until continue",
-    "continue": "undo a pause",
+    "continue": "undo a pause, or lift a pool's brake",
     "terminate": "drain the workers and end the master",
     "reload": "read the configuration again, and roll the pools that changed",
     "restart": "roll the workers onto new code",
@@ -20,6 +21,7 @@ COMMANDS = {
     "retry": "run jobs that failed for good again",
     "dashboard": "print a URL that signs a browser in to the dashboard",
     "config": "validate the configuration, and print it resolved",
+    "laravel-provider": "print the Laravel provider that matches this version",
     "simulate": "replay a trace of jobs against a configuration, offline",
 }
 WHERE = {
@@ -38,6 +40,7 @@ SWITCHES = {
         "--fleet": "list every master that publishes a remote status",
     },
     "explain": {"--json": "print JSON"},
+    "workers": {"--json": "print JSON"},
     "terminate": {"--wait": "return once the master has stopped"},
     "reload": {"--force": "accept a gap where process_limit leaves no slot for a successor"},
     "restart": {"--force": "accept a gap where process_limit leaves no slot for a successor"},
@@ -99,7 +102,7 @@ def _add_where(parser: argparse.ArgumentParser, default: object) -> None:
 
 
 def _add_own(parser: argparse.ArgumentParser, name: str) -> None:
-    if name in ("explain", "pause", "continue", "restart", "failed"):
+    if name in ("explain", "workers", "pause", "continue", "restart", "failed"):
         parser.add_argument("pool", metavar="POOL", nargs="?")
     if name in ("scale", "retry"):
         parser.add_argument("pool", metavar="POOL")

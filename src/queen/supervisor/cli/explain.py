@@ -4,31 +4,45 @@ import json
 
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.control import ANSWER_SECONDS, without_socket
-from queen.supervisor.cli.output import Failure, plain, say
+from queen.supervisor.cli.output import Failure, duration, failing_job, plain, say
 from queen.supervisor.cli.target import state_directory
 from queen.supervisor.control.client import NoSocket, call
 from queen.supervisor.state.documents import Document
 
+JOB_KEYS = ("succeeded", "failed", "dead", "measured_wait_seconds", "failures", "troubles", "brake")
+
 
 def run(arguments: Arguments) -> int:
-    directory = state_directory(arguments)
-    try:
-        status = json.loads(call(directory, "Status", {}, ANSWER_SECONDS))
-    except NoSocket:
-        raise without_socket(directory, "explain itself") from None
-    lanes = [
-        lane
-        for lane in status["pool_status"]
-        if "scaling" in lane and arguments.pool in (None, lane["supervisor"])
-    ]
-    if not lanes:
-        raise Failure(f"there is no pool {arguments.pool!r}; the pools are {', '.join(status['pools'])}")
+    lanes = [lane for lane in current_lanes(arguments, "explain itself") if "scaling" in lane]
     if arguments.json:
-        keys = ("supervisor", "queue", "strategy", "running", "desired", "draining")
+        keys = ("supervisor", "queue", "strategy", "running", "desired", "draining", *JOB_KEYS)
         say(json.dumps([{**{key: lane[key] for key in keys}, **lane["scaling"]} for lane in lanes]))
     else:
         say("\n\n".join(map(_render, lanes)))
     return 0
+
+
+def current_lanes(arguments: Arguments, purpose: str) -> list[Document]:
+    """The chosen pool's queues or all, from the master itself, which reads its workers' reports first."""
+    directory = state_directory(arguments)
+    try:
+        status = json.loads(call(directory, "Status", {}, ANSWER_SECONDS))
+    except NoSocket:
+        raise without_socket(directory, purpose) from None
+    lanes = [lane for lane in status["pool_status"] if arguments.pool in (None, lane["supervisor"])]
+    if not lanes:
+        raise Failure(f"there is no pool {arguments.pool!r}; the pools are {', '.join(status['pools'])}")
+    # A master that has not been restarted since an upgrade lacks the newer keys.
+    return [dict.fromkeys(JOB_KEYS) | lane for lane in lanes]
+
+
+def _jobs(lane: Document) -> str:
+    if lane["succeeded"] is None:
+        return "outcomes unknown: its workers have reported none"
+    dead = "" if lane["dead"] is None else f", {lane['dead']} of them for good"
+    wait = lane["measured_wait_seconds"]
+    waited = "" if wait is None else f"; recent jobs waited {duration(wait)}"
+    return f"{lane['succeeded']} succeeded, {lane['failed']} failed{dead}{waited}"
 
 
 def _render(lane: Document) -> str:
@@ -39,5 +53,7 @@ def _render(lane: Document) -> str:
         f"  observed  {scaling['observed']}",
         *([f"  demand    {scaling['demand']} (strategy {lane['strategy']})"] if scaling["demand"] else []),
         f"  limit     {scaling['limit'] or 'none'}",
+        f"  jobs      {_jobs(lane)}",
+        *(f"  failing   {failing_job(failure)}" for failure in lane["failures"] or ()),
     ]
     return "\n".join(map(plain, lines))

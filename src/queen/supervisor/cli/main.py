@@ -10,7 +10,7 @@ from queen.supervisor.state.directory import StateError
 
 MODULES = {"pause": "control", "continue": "control", "terminate": "control"}
 MODULES |= {"reload": "deploy", "restart": "deploy", "scale": "deploy"}
-MODULES |= {"failed": "dead_letters", "retry": "dead_letters"}
+MODULES |= {"failed": "dead_letters", "retry": "dead_letters", "laravel-provider": "provider"}
 
 
 def main() -> None:

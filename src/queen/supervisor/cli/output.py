@@ -1,6 +1,7 @@
 """Words for the terminal. What they quote comes from files and workers, and stays text."""
 
 import sys
+from typing import Any
 
 
 class Failure(Exception):
@@ -30,8 +31,14 @@ def table(rows: list[list[object]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def duration(seconds: int) -> str:
+def duration(seconds: float) -> str:
     for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * length:
-            return f"{seconds // length} {unit}"
-    return f"{seconds} s"
+            return f"{int(seconds // length)} {unit}"
+    return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
+
+
+def failing_job(failure: dict[str, Any]) -> str:
+    age = failure.get("age_seconds")
+    when = f", last {duration(age)} ago" if isinstance(age, int) else ""
+    return f"{failure.get('name')} ({failure.get('count')} failed{when}): {failure.get('error')}"

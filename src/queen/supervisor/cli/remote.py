@@ -1,7 +1,7 @@
 """Reaching the broker: through the local master, which has the credentials, or else from here."""
 
 from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.target import state_directory
@@ -36,7 +36,7 @@ def from_here(config: "Config", work: "Callable[[IReactor, Config], Coroutine[An
     from twisted.internet.defer import Deferred
     from twisted.python import failure
 
-    reactor: IReactor = installed
+    reactor = cast(IReactor, installed)
     outcomes: list[Any] = []
     running = Deferred.fromCoroutine(work(reactor, config)).addBoth(outcomes.append)
     running.addBoth(lambda _: reactor.callWhenRunning(reactor.stop))

@@ -1,10 +1,15 @@
 """The status as a person reads it. It may be another engine's, so no key is taken for granted."""
 
-from queen.supervisor.cli.output import duration, plain, table
+from queen.supervisor.cli.output import duration, failing_job, plain, table
 from queen.supervisor.state.documents import Document, is_int
 from queen.supervisor.state.issues import describe
 
 MOST_ISSUES = 10
+MOST_FAILURES = 3
+PROVIDERS = {
+    "missing": "the workers have no Laravel provider, so failures are seen late and jobs have no names",
+    "old": "the workers have an old Laravel provider, so failures are seen late and jobs have no names",
+}
 
 NOTES = {
     "partitions": "capped by partitions",
@@ -13,6 +18,8 @@ NOTES = {
     "queue_max": "at its own max",
     "hold": "shrinking soon",
     "lease": "held by a lease",
+    "brake": "braked",
+    "dead_lease": "waiting for a dead worker's lease",
     "first_queue": "served by the first queue's workers",
 }
 
@@ -22,9 +29,10 @@ def render(status: Document, now: float) -> str:
     lanes = [lane for lane in lanes if isinstance(lane, dict)] if isinstance(lanes, list) else []
     parts = [_master(status, now)]
     if lanes:
-        heading: list[object] = ["POOL", "QUEUE", "DEPTH", "RUNNING", "BUSY", "DESIRED", "DRAINING", "NOTE"]
+        heading: list[object] = ["POOL", "QUEUE", "DEPTH", "RUNNING", "BUSY", "DESIRED", "DRAINING"]
+        heading += ["WAIT", "SUCCEEDED", "FAILED", "DEAD", "NOTE"]
         keys = ("supervisor", "queue", "depth", "running", "busy", "desired", "draining")
-        parts.append(table([heading, *([*map(lane.get, keys), _note(lane)] for lane in lanes)]))
+        parts.append(table([heading, *([*map(lane.get, keys), *_jobs(lane), _note(lane)] for lane in lanes)]))
     if remarks := _remarks(status, lanes):
         parts.append("\n".join(map(plain, remarks)))
     return "\n\n".join(parts)
@@ -49,6 +57,13 @@ def _master(status: Document, now: float) -> str:
             ],
         ]
     )
+
+
+def _jobs(lane: Document) -> list[object]:
+    """The wait is the longer of what recent jobs waited and what the next would."""
+    waits = [lane.get("estimated_wait_seconds"), lane.get("measured_wait_seconds")]
+    known = [wait for wait in waits if isinstance(wait, int | float)] if waits[0] is not None else []
+    return [duration(max(known)) if known else None, *map(lane.get, ("succeeded", "failed", "dead"))]
 
 
 def _note(lane: Document) -> str:
@@ -79,6 +94,14 @@ def _remarks(status: Document, lanes: list[Document]) -> list[str]:
         )
     if isinstance(roll, dict):
         remarks.append(f"rolling: {roll.get('remaining')} of {roll.get('workers')} old workers are left")
+    for lane in [lane for lane in lanes if isinstance(lane.get("failures"), list)]:
+        for failure in [each for each in lane["failures"][:MOST_FAILURES] if isinstance(each, dict)]:
+            remarks.append(f"{lane.get('supervisor')}/{lane.get('queue')}: failing: {failing_job(failure)}")
+    for state, words in PROVIDERS.items():
+        if pools := dict.fromkeys(
+            str(lane.get("supervisor")) for lane in lanes if lane.get("provider") == state
+        ):
+            remarks.append(f"{', '.join(pools)}: {words}; queen-ctl laravel-provider prints the current one")
     troubled = [lane for lane in lanes if lane.get("last_incident")][:MOST_ISSUES]
     return remarks + [
         f"{lane.get('supervisor')}/{lane.get('queue')}: last incident: {lane['last_incident']}"

@@ -29,6 +29,7 @@ class QueenSupervisorReports extends ServiceProvider
 
     private ?Worker $worker = null;
     private $reportFile = null;
+    private $leaseFile = null;
     private $masterFile = null;
     private string $written = '';
 
@@ -60,7 +61,6 @@ class QueenSupervisorReports extends ServiceProvider
     private float $paceReadAt = -INF;
     private float $tryBeganAt = -INF;
     private int $streak = 0;
-    private ?string $lastFailedId = null;
     private float $masterCheckedAt = -INF;
 
     public function boot(): void
@@ -275,10 +275,20 @@ class QueenSupervisorReports extends ServiceProvider
             $this->totals['waits']++;
             $this->totals['waited'] = round($this->totals['waited'] + $waited, 3);
         }
+        $this->safely(fn () => $this->noteLease($job));
         $this->report('busy', isset($payload['timeout']) ? max(0, (int) $payload['timeout']) : null);
         if ($this->askedToLeave()) {
             $this->awaitSignal();
         }
+    }
+
+    /** If this worker dies, the master hands the job back. A line for a lease that has ended does no harm. */
+    private function noteLease(Job $job): void
+    {
+        $lease = array_intersect_key($job->getQueenMessage(), array_flip(['transactionId', 'partitionId', 'leaseId']));
+        $file = $this->leaseFile ??= $this->open(getenv('QUEEN_SUPERVISOR_REPORT_FILE').'.leases');
+        rewind($file);
+        fwrite($file, str_pad(json_encode($lease), 1023)."\n");
     }
 
     /** The master may have read `idle` a moment ago. Its SIGTERM must land here, not in the job's sleep(). */
@@ -350,9 +360,10 @@ class QueenSupervisorReports extends ServiceProvider
             $this->queues[$queue] = array_map($add, $this->queues[$queue] ?? [0, 0, 0, 0], [...array_values($counts), $seconds]);
         }
         if ($succeeded) {
-            [$this->streak, $this->lastFailedId] = [0, null];
+            $this->streak = 0;
         } elseif ($failed) {
-            [$this->streak, $this->lastFailedId] = [$this->streak + (int) ($id !== $this->lastFailedId), $id];
+            // A retry's failure says no more than the job's first did.
+            $this->streak += (int) ($try === 1);
             $count = ($this->failures[$name]['count'] ?? 0) + 1;
             // More names are kept than are reported, so that one which comes back has not lost its count.
             $latest = [$name => compact('name', 'count', 'id', 'queue', 'error')];
@@ -419,10 +430,14 @@ class QueenSupervisorReports extends ServiceProvider
 
     private function write(string $report): void
     {
-        $path = getenv('QUEEN_SUPERVISOR_REPORT_FILE');
-        $file = $this->reportFile ??= tap(fopen($path, 'ce'), fn () => chmod($path, 0600));
+        $file = $this->reportFile ??= $this->open(getenv('QUEEN_SUPERVISOR_REPORT_FILE'));
         rewind($file);
         $this->written = fwrite($file, $report) === strlen($report) ? $report : '';
+    }
+
+    private function open(string $path): mixed
+    {
+        return tap(fopen($path, 'ce'), fn () => chmod($path, 0600));
     }
 
     private function now(): float

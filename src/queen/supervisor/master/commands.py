@@ -42,7 +42,7 @@ class Commands(Part):
             raise Refused(f"the running master is instance {self._instance_id}, not {instance}")
 
     def status(self) -> Document:
-        return self._publisher.publish()
+        return self._publisher.publish_fresh()
 
     def fleet(self) -> Deferred[list[Document]]:
         return Deferred.fromCoroutine(self._remote.instances())

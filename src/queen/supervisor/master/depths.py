@@ -57,6 +57,9 @@ class Depths(Part):
 
     startService = on_change
 
+    def broker_of(self, connection: str) -> Broker | None:
+        return self._brokers.get(connection)
+
     def on_action(self, read: ReadDepth) -> None:
         Deferred.fromCoroutine(self._read(read))
 

@@ -1,6 +1,6 @@
 """The only module that touches the policy. It gives it the time, ticks it, and hands out its actions."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 
 from twisted.internet.interfaces import IReactorTime
 from zope.interface import implementer
@@ -11,11 +11,12 @@ from queen.supervisor.master.loops import Loop
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.actions import Action, ReadReports
 from queen.supervisor.policy.launch import ForkServerLaunch
-from queen.supervisor.policy.observations import Depth, Exit, QueueId, Report, Share
+from queen.supervisor.policy.observations import Depth, Exit, QueueId, Share, Telemetry
 from queen.supervisor.policy.supervision import Supervision
 from queen.supervisor.policy.timing import TICK
 from queen.supervisor.reactor import Timer
 from queen.supervisor.state.documents import Document
+from queen.supervisor.state.reports import Reports
 from queen.supervisor.state.status import Identity, build_status
 
 
@@ -26,11 +27,12 @@ class Engine(Part):
         clock: IReactorTime,
         config: Config,
         identity: Identity,
-        read_report: Callable[[int], Report | None],
+        reports: Reports,
     ) -> None:
         self.config = config
         self._now, self._identity = clock.seconds, identity
-        self._policy, self._read_report = Supervision(config, self._now()), read_report
+        self._policy, self._reports = Supervision(config, self._now()), reports
+        reports.hide_secrets_of(config)
         self._ticks, self._settling = Loop(clock, self._tick), Timer(clock, self.settle)
         self._first_tick = Timer(clock, lambda: self._ticks.start(TICK))
         self._ticked_at = self._now()
@@ -57,6 +59,15 @@ class Engine(Part):
     def watched_pools(self) -> Collection[str]:
         return [name for name, pool in self._policy.layout.pools.items() if pool.watched]
 
+    def unfit_pools(self) -> Collection[str]:
+        return [name for name, pool in self._policy.layout.pools.items() if not pool.can_serve]
+
+    def lacks_outcomes(self) -> bool:
+        crews = self._policy.layout.crews.values()
+        return any(
+            c.version.launch.laravel and not c.version.program.detailed and c.has_backlog for c in crews
+        )
+
     def running_workers(self) -> list[tuple[int, int, QueueId]]:
         workers = self._policy.workers.values()
         return [(w.id, w.pid, w.crew.id) for w in workers if w.pid and not w.drain_cause]
@@ -82,8 +93,15 @@ class Engine(Part):
         self._policy.share_changed(pool, share)
         self.settle_soon()
 
-    def runtimes_read(self, pool: str, runtimes: Mapping[str, float]) -> None:
-        self._policy.runtimes_read(pool, runtimes)
+    def telemetry_read(self, pool: str, readings: Mapping[str, Telemetry]) -> None:
+        self._policy.telemetry_read(pool, readings, self._now())
+
+    def handed_back(self, worker: int, queue: QueueId) -> None:
+        self._policy.handed_back(worker, queue)
+
+    def read_all_reports(self) -> None:
+        self._policy.want_all_reports()
+        self.settle()
 
     def memory_read(self, worker: int, resident_bytes: int) -> None:
         if worker in self._policy.workers:
@@ -104,7 +122,7 @@ class Engine(Part):
         self.settle_soon()
 
     def exited(self, worker: int, exit: Exit) -> None:
-        self._policy.exited(worker, exit, self._read_report(worker), self._now())
+        self._policy.exited(worker, exit, self._reports.read_last(worker), self._now())
         self.settle_soon()
 
     def group_emptied(self, worker: int) -> None:
@@ -149,6 +167,7 @@ class Engine(Part):
 
     def _changed(self) -> None:
         self.config = self._policy.config
+        self._reports.hide_secrets_of(self.config)
         self.parent.tell(lambda part: part.on_change())
         self.settle_soon()
 
@@ -157,7 +176,7 @@ class Engine(Part):
             self._changed()
         for action in actions:
             if isinstance(action, ReadReports):
-                self._policy.reports_read({id: self._read_report(id) for id in action.workers}, self._now())
+                self._policy.reports_read({id: self._reports.read(id) for id in action.workers}, self._now())
                 self.settle()
             else:
                 self.parent.perform(action)

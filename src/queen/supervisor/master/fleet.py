@@ -115,6 +115,7 @@ class Membership(_Writer):
         # As last counted. A pause or an outage is no reason to call more often, so neither resets it.
         self.replicas = 1
         self._identity, self._share_changed = identity, policy.share_changed
+        self._unfit_pools = policy.unfit_pools
         self._shares: dict[str, Share] = {}
         self._joined: set[str] = set()
         self._joined_under: model.Coordination | None = None
@@ -147,6 +148,9 @@ class Membership(_Writer):
         for name, pool in self._policy.config.pools.items():
             if self._shares.get(name, ALONE) != ALONE and (settings is None or pool.balance == "simple"):
                 self._apply({name: ALONE})
+        # Such a pool keeps trying at its last share, while the other masters cover that too.
+        unfit = self._unfit_pools()
+        scopes = {name: scope for name, scope in scopes.items() if name not in unfit}
         await self._leave_all_but(set(scopes.values()), settings)
         if settings and scopes:
             await self._announce(scopes, settings)

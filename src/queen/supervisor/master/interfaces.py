@@ -6,7 +6,7 @@ from zope.interface import Attribute, Interface
 
 from queen.supervisor.config.model import Config
 from queen.supervisor.policy.launch import ForkServerLaunch
-from queen.supervisor.policy.observations import Depth, Exit, QueueId, Share
+from queen.supervisor.policy.observations import Depth, Exit, QueueId, Share, Telemetry
 from queen.supervisor.state.documents import Document
 
 
@@ -26,11 +26,21 @@ class IDepths(IView):
 
 
 class IShares(IView):
+    def unfit_pools() -> Collection[str]:
+        """Those whose workers will not boot here."""
+
     def share_changed(pool: str, share: Share) -> None: ...
 
 
-class IRuntimes(IView):
-    def runtimes_read(pool: str, runtimes: Mapping[str, float]) -> None: ...
+class ITelemetry(IView):
+    def lacks_outcomes() -> bool:
+        """Whether jobs wait for workers of whose failures only telemetry can tell."""
+
+    def telemetry_read(pool: str, readings: Mapping[str, Telemetry]) -> None: ...
+
+
+class IHandBacks(Interface):
+    def handed_back(worker: int, queue: QueueId) -> None: ...
 
 
 class IMemory(IView):
@@ -68,7 +78,8 @@ class IRolls(IView):
 
 
 class IStatus(IView):
+    def read_all_reports() -> None: ...
     def status(epoch: float, stopped: bool) -> Document: ...
 
 
-class IEngine(IDepths, IMemory, IRolls, IRuntimes, IShares, IStates, IStatus, IWorkers): ...
+class IEngine(IDepths, IMemory, IRolls, ITelemetry, IHandBacks, IShares, IStates, IStatus, IWorkers): ...

@@ -55,6 +55,10 @@ class Publisher(Part):
     def depth_changed(self) -> None:
         self._publish_within(DEPTH_GAP_SECONDS)
 
+    def publish_fresh(self) -> Document:
+        self._policy.read_all_reports()
+        return self.publish()
+
     def publish(self) -> Document:
         self._soon.cancel()
         began = self._clock.seconds()

@@ -17,13 +17,14 @@ from queen.supervisor.master.depths import Depths
 from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.exporter import SourceReader
 from queen.supervisor.master.fleet import Membership, RemoteStatus
+from queen.supervisor.master.hand_backs import HandBacks
 from queen.supervisor.master.lifecycle import Master
 from queen.supervisor.master.logs import LOGS, Notes
 from queen.supervisor.master.memory import Memory
 from queen.supervisor.master.options import Options
 from queen.supervisor.master.publisher import Publisher
-from queen.supervisor.master.runtimes import Runtimes
 from queen.supervisor.master.systemd import Systemd
+from queen.supervisor.master.telemetry import TelemetryScans
 from queen.supervisor.master.tree import Part
 from queen.supervisor.master.upkeep import ReleaseUpkeep, StateUpkeep
 from queen.supervisor.master.workers import Workers
@@ -33,6 +34,7 @@ from queen.supervisor.processes.prefork import Prefork
 from queen.supervisor.reactor import IReactor
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.locks import Ownership
+from queen.supervisor.state.reports import Reports
 from queen.supervisor.state.status import Identity
 from queen.supervisor.state.telemetry import TelemetryFiles
 from queen.supervisor.state.worker_files import WorkerFiles
@@ -53,10 +55,12 @@ def assemble(
     globalLogPublisher.addObserver(LOGS.remember)  # type: ignore[arg-type]
 
     files, telemetry = WorkerFiles(directory, ownership.instance_id), TelemetryFiles(directory)
-    engine = Engine(reactor, config, identity, files.read_report)
+    engine = Engine(reactor, config, identity, Reports(files))
     # First, because it takes systemd's variables out of `environ`.
     systemd = Systemd(reactor, engine, environ, ownership.pid)
     publisher = Publisher(reactor, engine, directory)
+    depths = Depths(reactor, engine, publisher)
+    hand_backs = HandBacks(engine, depths.broker_of)
     groups = Groups(reactor, environ, LOGS.worker_output, config.shutdown_grace)
     prefork = Prefork(reactor, groups)
     membership = Membership(reactor, engine, identity)
@@ -82,15 +86,15 @@ def assemble(
         ReleaseUpkeep(reactor, engine, commands) if reader.has_export() else None,
         remote,
         socket,
-        Depths(reactor, engine, publisher),
+        depths,
         publisher,
-        Runtimes(reactor, engine, telemetry),
+        TelemetryScans(reactor, engine, telemetry),
         Memory(reactor, engine, ContainerMemory()),
         engine,
         groups.children,
         groups.watchdog,
         prefork,
-        Workers(reactor, engine, groups, prefork, files, telemetry, publisher),
+        Workers(reactor, engine, groups, prefork, files, telemetry, publisher, hand_backs),
         deploys,
         membership,
         reader,

@@ -1,6 +1,7 @@
 """Carries out the policy's starts, drains and kills on real processes, and reports their exits."""
 
 import signal
+from collections import Counter
 
 from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IReactorTime
@@ -8,11 +9,12 @@ from twisted.internet.protocol import ProcessProtocol
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
+from queen.supervisor.master.hand_backs import HandBacks
 from queen.supervisor.master.interfaces import IWorkers
 from queen.supervisor.master.loops import Backlog
 from queen.supervisor.master.publisher import Publisher
 from queen.supervisor.master.tree import Part
-from queen.supervisor.policy.actions import Drain, Kill, Start
+from queen.supervisor.policy.actions import Drain, Kill, SetPace, Start
 from queen.supervisor.policy.observations import Exit
 from queen.supervisor.processes.children import Child
 from queen.supervisor.processes.fork_server import Fork
@@ -27,6 +29,7 @@ log = Logger()
 class WorkerProcess(ProcessProtocol):
     def __init__(self, workers: "Workers", start: Start) -> None:
         self.id, self.launch, self.queue = start.worker, start.launch, start.queue
+        self.version = start.version
         self.child: Child | None = None
         self.fork: Fork | None = None
         self.draining = False
@@ -46,7 +49,7 @@ class WorkerProcess(ProcessProtocol):
 
 
 class Workers(Part):
-    actions = (Start, Drain, Kill)
+    actions = (Start, SetPace, Drain, Kill)
 
     def __init__(
         self,
@@ -57,9 +60,13 @@ class Workers(Part):
         files: WorkerFiles,
         telemetry: TelemetryFiles,
         publisher: Publisher,
+        hand_backs: HandBacks,
     ) -> None:
         self._clock, self._policy, self._groups, self._prefork = clock, policy, groups, prefork
         self._files, self._telemetry, self._changed = files, telemetry, publisher.workers_changed
+        self._hand_backs = hand_backs
+        # A version has a pace file while it has workers.
+        self._versions: Counter[str] = Counter()
         self._processes: dict[int, WorkerProcess] = {}
         self._all_gone: Deferred[None] | None = None
         # Thousands of starts or signals must not delay a command.
@@ -74,9 +81,16 @@ class Workers(Part):
     def on_change(self) -> None:
         self._groups.watchdog.set_grace(self._policy.config.shutdown_grace)
 
-    def on_action(self, action: Start | Drain | Kill) -> None:
+    def on_action(self, action: Start | SetPace | Drain | Kill) -> None:
+        if isinstance(action, SetPace):
+            if action.version in self._versions:
+                self._files.write_pace(action.version, action.pace)
+            return
         process = self._processes.get(action.worker)
         if isinstance(action, Start):
+            if action.version not in self._versions:
+                self._files.write_pace(action.version, action.pace)
+            self._versions[action.version] += 1
             self._start(WorkerProcess(self, action))
         elif process and isinstance(action, Drain):
             self._drain(process)
@@ -97,6 +111,10 @@ class Workers(Part):
         exit, server = Exit(code, self._files.take_marker(pid), left_telemetry), process.launch.fork_server
         if exit.marker == "restart" and code == 0 and server and self._policy.state == "running":
             self._prefork.restart_was_asked(server, pid)
+        if code and not process.launch.laravel and process.child and self._files.has_leases(process.id):
+            # What its jobs started must be gone before they run again, and it has no lease helper to wait
+            # for.
+            process.child.kill()
         self._policy.exited(process.id, exit)
         self._files.forget_report(process.id)
         if left_telemetry:
@@ -104,6 +122,9 @@ class Workers(Part):
         self._changed()
 
     def ended(self, process: WorkerProcess) -> None:
+        assert process.child is not None
+        if leases := self._files.take_leases(process.id, read=process.child.exit_code != 0):
+            self._hand_backs.hand_back(process.id, process.queue, leases)
         self._policy.group_emptied(process.id)
         self._forget(process)
 
@@ -125,7 +146,10 @@ class Workers(Part):
         self._changed()
 
     def _environment(self, process: WorkerProcess) -> dict[str, str | None]:
-        return {**process.launch.env, **self._files.environment(process.id, process.launch.telemetry)}
+        return {
+            **process.launch.env,
+            **self._files.environment(process.id, process.version, process.launch.telemetry),
+        }
 
     def _enqueue(self, process: WorkerProcess) -> None:
         process.fork = None
@@ -158,6 +182,10 @@ class Workers(Part):
 
     def _forget(self, process: WorkerProcess) -> None:
         del self._processes[process.id]
+        self._versions[process.version] -= 1
+        if not self._versions[process.version]:
+            del self._versions[process.version]
+            self._files.forget_pace(process.version)
         if self._all_gone and not self._processes:
             # After the pass that is already due, so that the last exit is logged before the master stops.
             self._clock.callLater(0, self._all_gone.callback, None)

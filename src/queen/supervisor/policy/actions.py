@@ -6,7 +6,7 @@ from typing import Literal
 from attrs import field, frozen
 
 from queen.supervisor.policy.launch import Launch
-from queen.supervisor.policy.observations import QueueId
+from queen.supervisor.policy.observations import Pace, QueueId
 
 Level = Literal["info", "warn", "error"]
 
@@ -17,6 +17,15 @@ class Start:
     launch: Launch
     # The first that it serves, under which it is listed.
     queue: QueueId
+    # Workers with one `version` share a pace.
+    version: str
+    pace: Pace
+
+
+@frozen
+class SetPace:
+    version: str
+    pace: Pace
 
 
 @frozen
@@ -61,7 +70,7 @@ class Note:
     fields: Mapping[str, object] = field(factory=dict)
 
 
-Action = Start | Drain | Kill | ReadDepth | ReadReports | RollEnded | Note
+Action = Start | SetPace | Drain | Kill | ReadDepth | ReadReports | RollEnded | Note
 Emit = Callable[[Action], None]
 
 

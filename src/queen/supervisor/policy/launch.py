@@ -3,9 +3,11 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from queen.supervisor.config.model import Config, Pool
+
+MAX_JOBS = "QUEEN_WORKER_MAX_JOBS"
 
 
 @frozen(kw_only=True)
@@ -23,6 +25,10 @@ class Launch:
     def fork_arguments(self) -> tuple[str, ...]:
         """What a fork server is sent in place of the whole command line."""
         return self.argv[3:] if self.laravel else self.argv[1:]
+
+    def for_one_job(self) -> "Launch":
+        argv = tuple("--max-jobs=1" if word.startswith("--max-jobs=") else word for word in self.argv)
+        return evolve(self, argv=argv) if self.laravel else evolve(self, env={**self.env, MAX_JOBS: "1"})
 
 
 @frozen(kw_only=True)
@@ -65,7 +71,8 @@ def launch_of(config: Config, pool: Pool, queues: Sequence[str]) -> Launch:
 
 
 def uses_telemetry(pool: Pool) -> bool:
-    return pool.strategy != "size" and pool.balance != "simple"
+    """For runtimes, as upstream does; and in any Laravel pool for failures, should it lack the provider."""
+    return pool.command is None or (pool.strategy != "size" and pool.balance != "simple")
 
 
 def _substituted(command: tuple[str, ...], queue: str) -> tuple[str, ...]:
@@ -105,7 +112,7 @@ def _laravel_env(pool: Pool) -> dict[str, str | None]:
 
 def _command_env(config: Config, pool: Pool, queue: str) -> dict[str, str | None]:
     connection = config.connections[pool.connection]
-    limits = ("timeout", "retry_after", "tries", "backoff", "rest", "max_jobs", "max_time")
+    limits = ("timeout", "retry_after", "tries", "backoff", "rest", "max_jobs", "max_time", "concurrency")
     return {
         "PWD": pool.cwd or config.cwd,
         "QUEEN_QUEUE": queue,
@@ -116,6 +123,9 @@ def _command_env(config: Config, pool: Pool, queue: str) -> dict[str, str | None
         "QUEEN_HEADERS": json.dumps(dict(connection.headers), sort_keys=True),
         "QUEEN_BEARER_TOKEN": None if connection.bearer_token_file else connection.bearer_token,
         "QUEEN_BEARER_TOKEN_FILE": connection.bearer_token_file,
+        "QUEEN_WORKER_BACKOFFS": None
+        if pool.backoffs is None
+        else ",".join(f"{each:g}" for each in pool.backoffs),
         "QUEEN_WORKER_MEMORY": None if pool.memory is None else str(pool.memory),
         **{f"QUEEN_WORKER_{key.upper()}": str(getattr(pool, key)) for key in limits},
     }

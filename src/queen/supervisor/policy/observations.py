@@ -1,9 +1,10 @@
 """What the policy is told about the world."""
 
 import signal
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from attrs import frozen
+from msgspec import Meta, Struct, field
 
 Activity = Literal["starting", "idle", "busy", "stopping"]
 
@@ -54,8 +55,50 @@ class Depth:
 EMPTY = Depth(0, 0, 0, 0, 0)
 
 
-@frozen
-class Report:
+Count = Annotated[int, Meta(ge=0, lt=10**15)]
+Seconds = Annotated[float, Meta(ge=0, lt=1e15)]
+
+
+class JobInHand(Struct, frozen=True, gc=False):
+    name: str = "a job"
+    id: str = ""
+    queue: str = ""
+    attempt: Count = field(default=1, name="try")
+
+
+class Failure(Struct, frozen=True, gc=False):
+    """The failures of the jobs of one name. The rest is of the latest."""
+
+    name: str = "a job"
+    count: Count = 1
+    id: str = ""
+    queue: str = ""
+    error: str = ""
+
+
+class Details(Struct, frozen=True, gc=False):
+    """A report's second line."""
+
+    v: Literal[1]
+    succeeded: Count = 0
+    failed: Count = 0
+    dead: Count = 0
+    retries: Count = 0
+    retries_failed: Count = 0
+    waits: Count = 0
+    waited: Seconds = 0
+    running: Count = 0
+    running_since: Seconds = 0
+    backing_off: Count = 0
+    jobs: tuple[JobInHand, ...] = ()
+    failures: tuple[Failure, ...] = ()
+    queues: dict[str, tuple[Count, Count, Count, Seconds]] = field(default_factory=dict)
+
+
+NO_DETAILS = Details(1)
+
+
+class Report(NamedTuple):
     """A worker's own account of itself; docs/reports.md gives the format."""
 
     activity: Activity
@@ -63,6 +106,23 @@ class Report:
     jobs: int = 0
     worked: float = 0
     timeout: float | None = None
+    details: Details | None = None
+
+
+class Pace(NamedTuple):
+    """The least seconds between a worker's tries: `gap`, or `slow` after `streak` failed jobs in a row."""
+
+    gap: float
+    streak: int
+    slow: float
+
+
+class Telemetry(NamedTuple):
+    """What upstream's telemetry says of one queue: its runtime, and the tries since the last reading."""
+
+    runtime: float | None
+    finished: int = 0
+    failed: int = 0
 
 
 @frozen

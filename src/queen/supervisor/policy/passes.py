@@ -3,7 +3,7 @@
 A stage that lacks reports asks for them and ends the call. The next call takes the pass up again.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from queen.supervisor.policy.actions import Emit, ReadDepth, ReadReports
 from queen.supervisor.policy.deploys.deploys import Deploys
@@ -15,6 +15,7 @@ from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import SizedCrew
 from queen.supervisor.policy.timing import TICK
 from queen.supervisor.policy.workers import drains, health
+from queen.supervisor.policy.workers.braking import Braking
 from queen.supervisor.policy.workers.crew import Crew
 from queen.supervisor.policy.workers.reconcile import reconcile
 from queen.supervisor.policy.workers.report_schedule import Interest, ReportSchedule, Request
@@ -28,8 +29,9 @@ class Passes:
     def __init__(self, deploys: Deploys, roster: Roster, depth_reads: DepthSchedule, emit: Emit) -> None:
         self._deploys, self._roster, self._depth_reads, self._emit = deploys, roster, depth_reads, emit
         self._report_reads, self._layout = ReportSchedule(), deploys.layout
+        self._braking = Braking(roster, emit)
         self._request: Request | None = None
-        # Crews whose one sampled worker has changed.
+        # To be read by the next call, such as those whose one sampled worker has changed.
         self._stirred: list[Crew] = []
         self._on_tick = False
         # Pools whose depth this pass has asked for.
@@ -55,15 +57,11 @@ class Passes:
         if running:
             if not self._resize(now):
                 return
-            crews = [
-                c for c in self._layout.crews.values() if len(c.staff.running) != c.size.allowed or c.outdated
-            ]
+            sizes = self._unsettled(now)
             # Only fresh reports say which workers are the cheapest to lose.
-            surplus: list[Crew] = [crew for crew in crews if len(crew.staff.running) > crew.size.allowed]
+            surplus = [crew for crew, size in sizes.items() if len(crew.staff.running) > size]
             if self._ask(self._report_reads.for_crews(surplus, urgent=True)):
                 return
-            crews.sort(key=lambda crew: crew.urgency(len(crew.staff.running)))
-            sizes: dict[Crew, int] = {crew: crew.size.allowed for crew in crews}
             short = reconcile(sizes, self._roster, self._layout.config.process_limit, now)
         self._deploys.advance(short, paused, now)
         self._awaited = None
@@ -81,7 +79,20 @@ class Passes:
                 crew.seen.record_report(worker.seen, reports[worker.id], now)
             crew.seen.count([worker.seen for worker in workers], now)
             health.check_crew(crew, workers, self._roster, layout.config.shutdown_grace, now)
-            sizer.record_observation(layout.pools[crew.settings.name], layout.crews[crew.staff], now)
+            self.update_brake(crew, now)
+            sizer.record_observation(layout.pools[crew.id.pool], layout.crews[crew.staff], now)
+
+    def stir(self, crews: Sequence[Crew]) -> None:
+        self._stirred = list(crews)
+
+    def update_brake(self, crew: Crew, now: float) -> None:
+        if self._braking.update(crew, now):
+            sizer.record_change(self._deploys.layout.pools[crew.id.pool])
+
+    def release_brakes(self, pool: SizedPool, now: float) -> None:
+        for crew in pool.crews:
+            self._braking.release(crew, now)
+        sizer.record_change(pool)
 
     def wake(self, pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, now: float) -> None:
         """A push to a quiet queue is read at once; a busy queue's waits for the coming tick."""
@@ -103,7 +114,7 @@ class Passes:
             self._layout = self._deploys.layout
             self._depth_reads.keep_only(self._layout.queues)
             for pool in self._layout.pools.values():
-                sizer.record_new_settings(pool)
+                sizer.record_change(pool)
 
     def _interests(self, now: float) -> list[tuple[Crew, Interest]]:
         rolling = self._deploys.roll.crews if self._deploys.roll else ()
@@ -111,11 +122,20 @@ class Passes:
         for pool in self._deploys.layout.pools.values():
             watched = pool.watched
             for crew in pool.crews:
-                if crew.staff in rolling or crew.outdated:
+                if crew.staff in rolling or crew.outdated or crew.version.brake.is_alert:
                     interests.append((crew, "all"))
                 else:
                     interests.append((crew, pool.strategy.wants_reports(crew, now) if watched else "none"))
         return interests
+
+    def _unsettled(self, now: float) -> dict[Crew, int]:
+        """The size of each crew that has workers to start or to drain, the most urgent first."""
+        sizes = {}
+        for crew in self._layout.crews.values():
+            size = crew.size.allowed + (crew.size.allowed > 0 and health.needs_a_stand_in(crew, now))
+            if len(crew.staff.running) != size or crew.outdated:
+                sizes[crew] = size
+        return {crew: sizes[crew] for crew in sorted(sizes, key=lambda c: c.urgency(len(c.staff.running)))}
 
     def _kill_overdue(self, now: float) -> None:
         grace = self._layout.config.shutdown_grace

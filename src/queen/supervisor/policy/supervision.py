@@ -12,8 +12,9 @@ from queen.supervisor.policy.actions import Action, about
 from queen.supervisor.policy.deploys.deploys import Deploys
 from queen.supervisor.policy.deploys.layout import Layout
 from queen.supervisor.policy.deploys.roll import Roll, speaks_against_new_code
-from queen.supervisor.policy.observations import Depth, Exit, QueueId, Report, Share
+from queen.supervisor.policy.observations import Depth, Exit, QueueId, Report, Share, Telemetry
 from queen.supervisor.policy.observed.depth_schedule import DepthSchedule
+from queen.supervisor.policy.observed.outcomes import Tally
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.passes import Passes
 from queen.supervisor.policy.sizing import sizer
@@ -74,6 +75,10 @@ class Supervision:
         self._passes.settle(running=self.state == "running", paused=self.state == "paused", now=now)
         return self._take_actions()
 
+    def want_all_reports(self) -> None:
+        """Someone is about to look at the workers, so the next pass reads them."""
+        self._passes.stir(list(self.layout.crews.values()) if self.state == "running" else [])
+
     # What the broker said.
 
     def depth_read(self, queue: QueueId, answer: Depth | str, now: float) -> None:
@@ -120,10 +125,16 @@ class Supervision:
     def reports_read(self, reports: Mapping[int, Report | None], now: float) -> None:
         self._passes.record_reports(reports, now)
 
-    def runtimes_read(self, pool: str, runtimes: Mapping[str, float]) -> None:
+    def telemetry_read(self, pool: str, readings: Mapping[str, Telemetry], now: float) -> None:
         for crew in self.layout.pools[pool].crews if pool in self.layout.pools else ():
             for queue in crew.queues:
-                queue.record_telemetry(runtimes.get(queue.id.name))
+                runtime, finished, failed = readings.get(queue.id.name, Telemetry(None))
+                queue.record_telemetry(runtime)
+                if finished and not crew.version.program.detailed:
+                    new = Tally.of_telemetry(finished, failed, crew.settings.tries)
+                    crew.seen.record_outcomes(queue.id.name, new, now)
+                    crew.version.program.record_outcomes(new, now)
+                    self._passes.update_brake(crew, now)
 
     def memory_read(self, id: int, resident_bytes: int, now: float) -> None:
         worker = self.workers[id]
@@ -156,9 +167,16 @@ class Supervision:
         else:
             self._roster.remove(worker, now)
             self._roster.record_drained(worker, exit)
+            if worker.seen.in_hand and exit.code:
+                self._died_in_job(worker, f"its worker was stopped by {exit}", now)
 
     def group_emptied(self, id: int) -> None:
         self._roster.release_helper(id)
+
+    def handed_back(self, id: int, queue: QueueId) -> None:
+        """The broker has taken back the jobs of a dead worker."""
+        if queue in self.layout.queues:
+            self._roster.record_hand_back(self.layout.queues[queue][0], id)
 
     # What the operator asked. With no `pool`, a command is for the whole master.
 
@@ -178,6 +196,8 @@ class Supervision:
         if pool is not None:
             if self.pool_named(pool).size.paused:
                 sizer.begin_again(self.pool_named(pool), now, by_name=True)
+            else:
+                self._passes.release_brakes(self.pool_named(pool), now)
         elif self.state == "paused":
             self.state = "running"
             self._depth_reads.keep_only(())
@@ -213,6 +233,8 @@ class Supervision:
         crew, on_trial = self.layout.crew_of(worker), self.roll is not None and self.roll.is_trying(worker)
         cause = exits.CRASH if exit is None else exits.classify(worker, exit, crew.settings.stable_after, now)
         self._roster.remove(worker, now)
+        if cause.in_job:
+            self._died_in_job(worker, f"its worker {what}", now)
         if on_trial and speaks_against_new_code(worker, exit, cause):
             self._roster.count_exit(worker, cause.name)
             self._deploys.drop(f"a new worker of {crew.id.pool}/{crew.id.name} {what}", now)
@@ -220,6 +242,12 @@ class Supervision:
         self._roster.record_exit(crew, worker, what, cause, now)
         if on_trial:
             self._deploys.vouch(crew, now)
+
+    def _died_in_job(self, worker: Worker, error: str, now: float) -> None:
+        self._roster.record_orphan(worker, now)
+        # One that says `stopping` has counted its own timeout.
+        if worker.seen.in_hand:
+            worker.crew.seen.record_death(worker.seen, error, now)
 
     def _stop(self, pool: str | None, cause: DrainCause, now: float) -> None:
         workers = [worker for worker in self.workers.values() if pool in (None, worker.crew.id.pool)]

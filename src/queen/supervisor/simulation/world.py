@@ -14,7 +14,7 @@ from attrs import define, evolve, field, frozen
 
 from queen.supervisor.config.model import Config, Pool
 from queen.supervisor.policy.actions import Action, Drain, ReadDepth, ReadReports, Start
-from queen.supervisor.policy.observations import Activity, Exit, QueueId, Report
+from queen.supervisor.policy.observations import Activity, Exit, QueueId, Report, Telemetry
 from queen.supervisor.policy.supervision import Supervision
 from queen.supervisor.policy.timing import TICK, WATCH_REST_SECONDS
 from queen.supervisor.simulation.queues import OpenQueue, PartitionedQueue
@@ -119,8 +119,10 @@ class World:
     def _tick(self, _: None) -> None:
         for name, pool in self._policy.config.pools.items():
             if pool.strategy == "time":
-                runtimes = {queue: self._queues[_place(pool, queue)].runtime for queue in pool.queues}
-                self._policy.runtimes_read(name, {queue: each for queue, each in runtimes.items() if each})
+                readings = {
+                    queue: Telemetry(self._queues[_place(pool, queue)].runtime) for queue in pool.queues
+                }
+                self._policy.telemetry_read(name, readings, self._now)
         self._perform(self._policy.tick(self._now))
         waiting = sum(queue.jobs.waiting for queue in self._queues.values())
         self._timeline.append((self._now, waiting, len(self._processes)))

@@ -1,6 +1,7 @@
 """The issue codes of the verdicts, in an operator's words."""
 
 from queen.supervisor.state.documents import Document
+from queen.supervisor.state.verdicts import troubles_of
 
 
 def describe(issue: Document, assessed: Document) -> str:
@@ -32,4 +33,4 @@ def _about_lane(code: str, lane: Document) -> str:
             worst = lane["not_consuming"][0]
             who = "no worker has" if code == "pool_not_consuming" else f"worker {worst['pid']} has not"
             return f"{who} taken a job for {worst['seconds']} s ({worst['error']})"
-    return "its entry in the status is malformed"
+    return troubles_of(lane).get(code, "its entry in the status is malformed")

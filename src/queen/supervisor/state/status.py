@@ -13,13 +13,11 @@ from attrs import frozen
 from queen.supervisor import __version__
 from queen.supervisor.config.model import Config, Pool
 from queen.supervisor.policy.observed.queue import ObservedQueue
-from queen.supervisor.policy.sizing.explain import describe_depth, explain
-from queen.supervisor.policy.sizing.pool import SizedPool
-from queen.supervisor.policy.sizing.size import SizedCrew
 from queen.supervisor.policy.supervision import Supervision
 from queen.supervisor.policy.workers.circuit import Circuit
 from queen.supervisor.policy.workers.crew import Crew, Staff, Worker
 from queen.supervisor.state.documents import Document, iso
+from queen.supervisor.state.job_status import work_status, worker_status
 from queen.supervisor.state.verdicts import SCHEMA
 
 ENGINE = "python"
@@ -92,7 +90,7 @@ def build_status(
 
 def without_worker_details(status: Document) -> Document:
     """For the rare status that would pass the size that readers accept."""
-    bulky = ("workers", "scaling")
+    bulky = ("workers", "scaling", "failures")
     lanes = [
         {key: value for key, value in lane.items() if key not in bulky} for lane in status["pool_status"]
     ]
@@ -112,7 +110,7 @@ def _lanes(policy: Supervision, state: str, now: float) -> list[Document]:
         desired = crew.size.decision.desired if first and state in ("running", "paused") else 0
         lane = _lane(crew, queue, listed.pop(id[:2], []), desired, state, config, now)
         lane.update(replicas=pool.size.share.replicas if coordinated else None, pool_paused=pool.size.paused)
-        lanes.append(lane | _work(pool, crew, queue, lane["running"]))
+        lanes.append(lane | work_status(pool, crew, queue, lane["running"], now))
     # A reload's dropped queues are listed while their workers hold slots, or the budget would not add up.
     for workers in listed.values():
         dropped = workers[0].crew
@@ -171,43 +169,7 @@ def _lane(
             for w in staff.stalled
             if crew.claimable_since <= now
         ],
-        "workers": [_worker(worker, now) for worker in workers],
-    }
-
-
-def _work(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, running: int) -> Document:
-    depth, share, decision = queue.depth, pool.size.share, crew.size.decision
-    runtime, busy = crew.measured_runtime, crew.busy(share)
-    waiting = depth and (max(0, depth.pending - busy) if depth.waiting is None else depth.waiting)
-    rate = max(1, crew.capacity) * share.replicas / (runtime or pool.strategy.runtime(crew, share))
-    scaling = {"target": decision.target, "bound": decision.reason.name, **explain(pool, crew)._asdict()}
-    if queue.id != crew.id:
-        scaling = {
-            "target": 0,
-            "bound": "first_queue",
-            "observed": describe_depth(depth, queue.error),
-            "demand": "",
-            "limit": f'balance = "off": the workers listed under {crew.id.name} serve this queue too',
-        }
-    return {
-        "strategy": crew.settings.strategy,
-        "busy": min(running, busy),
-        "reporting": crew.reporting,
-        "jobs": crew.seen.jobs_finished if crew.reporting and queue.id == crew.id else None,
-        "runtime_seconds": runtime and round(runtime, 6),
-        "estimated_wait_seconds": waiting and round(min(waiting / rate, 1e15), 3),
-        "scaling": scaling,
-    }
-
-
-def _worker(worker: Worker, now: float) -> Document:
-    report = worker.seen.report
-    return {
-        "pid": worker.pid,
-        "state": "draining" if worker.drain_cause else report.activity if report else "running",
-        "age_seconds": int(now - worker.started_at),
-        "resident_bytes": worker.seen.resident_bytes,
-        "jobs": report.jobs if report else None,
+        "workers": [worker_status(worker, now) for worker in workers],
     }
 
 

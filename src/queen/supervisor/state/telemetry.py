@@ -1,4 +1,4 @@
-"""Job runtimes, from the telemetry files that workers write."""
+"""Job runtimes and failures, from the telemetry files that workers write."""
 
 import itertools
 import math
@@ -10,6 +10,7 @@ from typing import Annotated
 import msgspec
 
 from queen.supervisor.config.model import Pool
+from queen.supervisor.policy.observations import Telemetry
 from queen.supervisor.state.directory import StateDirectory, StateError
 from queen.supervisor.state.worker_files import TELEMETRY
 
@@ -18,31 +19,33 @@ MOST_FILES = 4096
 MOST_BYTES = 16 * 2**20
 MOST_ENTRIES = 8192
 MOST_SAMPLES = 100
+MOST_NEW = 10**9
 
 
 class QueueTelemetry(msgspec.Struct, gc=False):
     samples: Annotated[int, msgspec.Meta(ge=0)]
     runtime_ewma_seconds: float
+    failures: Annotated[int, msgspec.Meta(ge=0)] = 0
 
 
-class Telemetry(msgspec.Struct):
+class TelemetryFile(msgspec.Struct):
     supervisor: str
     connection: str
     consumer_group: str
     queues: Annotated[dict[str, QueueTelemetry], msgspec.Meta(max_length=256)]
 
 
-_decoder = msgspec.json.Decoder(Telemetry)
+_decoder = msgspec.json.Decoder(TelemetryFile)
 
 
-def parse_telemetry(content: bytes) -> Telemetry | None:
+def parse_telemetry(content: bytes) -> TelemetryFile | None:
     try:
         return _decoder.decode(content)
     except (ValueError, RecursionError):
         return None
 
 
-def runtimes(files: Iterable[Telemetry], pool: Pool) -> dict[str, float]:
+def runtimes(files: Iterable[TelemetryFile], pool: Pool) -> dict[str, float]:
     """Per queue, the workers' averages weighted by samples, capped so that no veteran drowns the rest."""
     seconds: defaultdict[str, float] = defaultdict(float)
     weights: defaultdict[str, int] = defaultdict(int)
@@ -61,13 +64,24 @@ def runtimes(files: Iterable[Telemetry], pool: Pool) -> dict[str, float]:
 class TelemetryFiles:
     def __init__(self, directory: StateDirectory) -> None:
         self._directory = directory
-        self._parsed: dict[str, tuple[tuple[int, int], Telemetry | None]] = {}
+        self._parsed: dict[str, tuple[tuple[int, int], TelemetryFile | None]] = {}
         self._departed: set[str] = set()
+        # By file, its totals as last counted. They outlast the file, which an idle worker's age removes.
+        self._counted: dict[str, TelemetryFile] | None = None
+        # By pool and queue, the tries and the failed tries that the last scan found new.
+        self._new: dict[tuple[str, str], tuple[int, int]] = {}
 
     @property
-    def files(self) -> list[Telemetry]:
+    def files(self) -> list[TelemetryFile]:
         """What the last scan found."""
         return [telemetry for _, telemetry in self._parsed.values() if telemetry]
+
+    def readings(self, pool: Pool) -> dict[str, Telemetry]:
+        seconds = runtimes(self.files, pool)
+        return {
+            queue: Telemetry(seconds.get(queue), *self._new.get((pool.name, queue), ()))
+            for queue in pool.queues
+        }
 
     def worker_left(self, pid: int) -> None:
         """Its last word is still worth reading, so the file goes after the next scan."""
@@ -103,7 +117,23 @@ class TelemetryFiles:
                 )
             yield
         self._parsed = parsed
+        self._count_new(departed)
         self._remove(departed)
+
+    def _count_new(self, departed: set[str]) -> None:
+        """What the first scan finds was done under an earlier master."""
+        files = {name: file for name, (_, file) in self._parsed.items() if file}
+        counted, self._new = files if self._counted is None else self._counted, {}
+        for name, file in files.items():
+            before = counted.get(name)
+            for queue, now in file.queues.items() if file is not before else ():
+                then = (before and before.queues.get(queue)) or QueueTelemetry(0, 0)
+                tries, failed = self._new.get((file.supervisor, queue), (0, 0))
+                more = min(max(0, now.samples - then.samples), MOST_NEW)
+                failed += min(max(0, now.failures - then.failures), more)
+                self._new[file.supervisor, queue] = tries + more, failed
+        kept = [item for item in (counted | files).items() if item[0] not in departed]
+        self._counted = dict(kept[-MOST_ENTRIES:])
 
     def _consider(
         self, entry: "os.DirEntry[str]", oldest: float, found: list[tuple[int, int, int, str]]
@@ -119,7 +149,7 @@ class TelemetryFiles:
         elif entry.name.endswith(".json"):
             found.append((stat.st_mtime_ns, stat.st_ino, stat.st_size, entry.name))
 
-    def _read(self, name: str) -> Telemetry | None:
+    def _read(self, name: str) -> TelemetryFile | None:
         try:
             return parse_telemetry(self._directory.read(f"{TELEMETRY}/{name}", FILE_BYTES))
         except (OSError, StateError):

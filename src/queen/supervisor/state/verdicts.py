@@ -10,6 +10,10 @@ CAPACITY_ONLY = (
     "pool_below_desired_capacity",
     "worker_restart_circuit_unhealthy",
     "pool_worker_not_consuming",
+    # Our master's own. A new master would not mend these, and its workers do take jobs.
+    "jobs_failing",
+    "dead_worker_lease",
+    "job_outlives_lease",
 )
 
 
@@ -83,6 +87,13 @@ def assess(
     }
 
 
+def troubles_of(lane: Document) -> dict[str, str]:
+    """What our master knows to be wrong with a queue's jobs, in words, by issue code."""
+    listed = lane.get("troubles")
+    found = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+    return {each["code"]: str(each.get("text")) for each in found if each.get("code") in CAPACITY_ONLY}
+
+
 def pids_of(lane: object) -> list[int]:
     pids = lane.get("pids") if isinstance(lane, dict) else None
     return [pid for pid in pids if is_int(pid, 1)] if isinstance(pids, list) else []
@@ -131,4 +142,4 @@ def _lane_issues(lane: Document) -> list[str]:
         "worker_restart_circuit_unhealthy": not closed,
         "pool_worker_not_consuming": bool(stuck),
     }
-    return [code for code, failed in checks.items() if failed]
+    return [code for code, failed in checks.items() if failed] + list(troubles_of(lane))

@@ -1,40 +1,20 @@
-"""The reports and exit markers that workers leave in the state directory."""
+"""The files through which workers and the master speak; docs/reports.md gives their formats."""
 
 import itertools
-import math
 import os
 from contextlib import suppress
 
-from queen.supervisor.policy.observations import Activity, Report
+from queen.supervisor.policy.observations import Pace
 from queen.supervisor.state.directory import StateDirectory
 from queen.supervisor.state.reader import POP_FAILURES
 
 REPORTS = "reports"
 EXITS = "exits"
 TELEMETRY = "telemetry"
-REPORT_BYTES = 128
 MARKER_BYTES = 64
+LEASES = ".leases"
+LEASES_BYTES = 2**20
 MOST_LEFTOVERS = 8192
-
-ACTIVITIES: dict[bytes, Activity] = {
-    b"starting": "starting",
-    b"idle": "idle",
-    b"busy": "busy",
-    b"stopping": "stopping",
-}
-
-
-def parse_report(content: bytes) -> Report | None:
-    fields = content.partition(b"\n")[0].split()
-    if not 4 <= len(fields) <= 5 or fields[0] not in ACTIVITIES:
-        return None
-    try:
-        since, jobs, worked, *timeout = float(fields[1]), int(fields[2]), *map(float, fields[3:])
-    except ValueError:
-        return None
-    if not all(0 <= number < 1e15 and math.isfinite(number) for number in (since, jobs, worked, *timeout)):
-        return None
-    return Report(ACTIVITIES[fields[0]], since, jobs, worked, timeout[0] if timeout else None)
 
 
 class WorkerFiles:
@@ -42,7 +22,6 @@ class WorkerFiles:
         self._directory = directory
         # A dead master's workers may still be writing theirs.
         self._prefix = f"{REPORTS}/{instance_id[:12]}-"
-        self._last: dict[int, tuple[bytes, Report | None]] = {}
         self._ready: set[str] = set()
 
     def clear(self) -> None:
@@ -62,25 +41,21 @@ class WorkerFiles:
         self._ready = {name for name in names if self._directory.make_private(name)}
         return [f"{self._directory.path}/{name}" for name in names if name not in self._ready]
 
-    def environment(self, worker_id: int, telemetry: bool) -> dict[str, str | None]:
+    def environment(self, worker_id: int, version: str, telemetry: bool) -> dict[str, str | None]:
         root, ready = self._directory.path, self._ready
         return {
             "QUEEN_SUPERVISOR_TELEMETRY_DIR": f"{root}/{TELEMETRY}" if telemetry else None,
             "QUEEN_SUPERVISOR_EXITS_DIR": f"{root}/{EXITS}" if EXITS in ready else None,
             "QUEEN_SUPERVISOR_REPORT_FILE": self.report_path(worker_id) if REPORTS in ready else None,
+            "QUEEN_SUPERVISOR_PACE_FILE": f"{root}/{self._pace_name(version)}",
             "QUEEN_SUPERVISOR_LEASE_SOCKET": None,
         }
 
     def report_path(self, worker_id: int) -> str:
         return f"{self._directory.path}/{self._report_name(worker_id)}"
 
-    def read_report(self, worker_id: int) -> Report | None:
-        """None, too, if the read fails or catches a write half done."""
-        last = self._last.get(worker_id)
-        content = self._read(self._report_name(worker_id), REPORT_BYTES)
-        if last is None or last[0] != content:
-            last = self._last[worker_id] = content, parse_report(content)
-        return last[1]
+    def read_report(self, worker_id: int, limit: int) -> bytes:
+        return self._read(self._report_name(worker_id), limit)
 
     def take_marker(self, pid: int) -> str | None:
         """Read the marker of a worker that has exited, and remove all that it left among the exits."""
@@ -101,8 +76,33 @@ class WorkerFiles:
             self._directory.remove(f"{EXITS}/{pid}{suffix}")
 
     def forget_report(self, worker_id: int) -> None:
-        self._last.pop(worker_id, None)
         self._directory.remove(self._report_name(worker_id))
+
+    def has_leases(self, worker_id: int) -> bool:
+        return os.access(self._report_name(worker_id) + LEASES, os.F_OK, dir_fd=self._directory.fd)
+
+    def take_leases(self, worker_id: int, *, read: bool) -> bytes:
+        name = self._report_name(worker_id) + LEASES
+        if not self.has_leases(worker_id):
+            return b""
+        content = self._read(name, LEASES_BYTES) if read else b""
+        self._directory.remove(name)
+        return content
+
+    def write_pace(self, version: str, pace: Pace) -> None:
+        """In place, which a full disk allows. A worker that cannot read it keeps the pace that it has."""
+        flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+        with (
+            suppress(OSError),
+            open(os.open(self._pace_name(version), flags, 0o600, dir_fd=self._directory.fd), "wb") as file,
+        ):
+            file.write(f"{pace.gap:.6f} {pace.streak} {pace.slow:.3f}\n".ljust(48).encode())
+
+    def forget_pace(self, version: str) -> None:
+        self._directory.remove(self._pace_name(version))
+
+    def _pace_name(self, version: str) -> str:
+        return f"{self._prefix}{version}.pace"
 
     def _read(self, name: str, limit: int) -> bytes:
         """Empty if it cannot be read. Any mode will do, since the directory is private."""

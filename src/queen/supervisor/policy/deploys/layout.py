@@ -4,6 +4,7 @@ A new layout shares with the one before each piece of state that its settings le
 pieces for the rest. Making it changes nothing, so dropping it leaves no trace.
 """
 
+import itertools
 from collections.abc import Collection, Iterator
 
 from attrs import evolve
@@ -11,8 +12,8 @@ from attrs import evolve
 from queen.supervisor.config.model import Config, Pool
 from queen.supervisor.policy.launch import launch_of
 from queen.supervisor.policy.observations import QueueId
+from queen.supervisor.policy.observed.crew import ObservedCrew
 from queen.supervisor.policy.observed.queue import ObservedQueue
-from queen.supervisor.policy.observed.reports import ObservedCrew
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import CrewSize, PoolSize, SizedCrew
 from queen.supervisor.policy.sizing.strategies import strategy_of
@@ -29,7 +30,7 @@ class Layout:
         restarted: Collection[str] = (),
     ) -> None:
         """`number` is that of its new versions. `restarted` pools get one even with the same launch."""
-        self.config, self._number = config, number
+        self.config, self._number, self._keys = config, number, itertools.count()
         self.pools: dict[str, SizedPool] = {}
         for name, settings in config.pools.items():
             old, kind = before.pools.get(name) if before else None, strategy_of(settings)
@@ -60,7 +61,12 @@ class Layout:
                 QueueId(settings.name, name, settings.connection, settings.consumer_group) for name in names
             ]
             queues = tuple(known_queues.get(each) or ObservedQueue(each) for each in ids)
-            version = Version(self._number, launch_of(self.config, settings, names), settings.cost)
+            version = Version(
+                self._number,
+                f"{self._number}-{next(self._keys)}",
+                launch_of(self.config, settings, names),
+                settings.cost,
+            )
             known = known_crews.get(_identity(settings, names[0]))
             if known is None:
                 yield SizedCrew(settings, queues, version, ObservedCrew(), Staff(), CrewSize())
@@ -68,7 +74,7 @@ class Layout:
             if not restarted and (known.version.launch, known.version.cost) == (version.launch, version.cost):
                 version = known.version
             elif known.settings.command == settings.command:
-                version = evolve(version, program=evolve(known.version.program))
+                version = evolve(version, program=known.version.program.successor())
             yield evolve(known, settings=settings, queues=queues, version=version)
 
 

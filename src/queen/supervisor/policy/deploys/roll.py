@@ -16,7 +16,7 @@ def unproven(crews: Iterable[Crew]) -> list[Worker]:
 
 
 def speaks_against_new_code(worker: Worker, exit: Exit | None, cause: exits.Cause) -> bool:
-    if exit is None or cause in (exits.CRASH, exits.WORN):
+    if exit is None or cause in (exits.CRASH, exits.WORN, exits.JOB, exits.JOB_AGAIN):
         return True
     # With `max_jobs`, a healthy worker that reports nothing may well be gone before it is proven.
     excused = worker.seen.report is None and worker.crew.settings.max_jobs

@@ -5,7 +5,7 @@ import math
 from attrs import define, field
 
 from queen.supervisor.policy.observations import Depth, QueueId
-from queen.supervisor.policy.observed.runtime import Runtime
+from queen.supervisor.policy.observed.mean import RecentMean
 
 
 @define(eq=False)
@@ -23,8 +23,11 @@ class ObservedQueue:
     served_at: float = -math.inf
     # Since when there has been a job that an idle worker could take.
     claimable_since: float = math.inf
+    # Since when jobs have been waiting, and when the number of jobs last changed.
+    waiting_since: float = math.inf
+    changed_at: float = -math.inf
     # From how fast the broker's counts fall.
-    counted_runtime: Runtime = field(factory=Runtime)
+    counted_runtime: RecentMean = field(factory=RecentMean)
     telemetry_runtime: float | None = None
 
     def record_depth(self, depth: Depth, now: float) -> None:
@@ -33,6 +36,10 @@ class ObservedQueue:
         if before and before.leased:
             # Arrivals hide some finished jobs, so this errs towards longer runtimes and more workers.
             self.counted_runtime = self.counted_runtime.plus(finished, before.leased * (now - self.depth_at))
+        if before is None or before.pending != depth.pending:
+            self.changed_at = now
+        waits = depth.pending if depth.waiting is None else depth.waiting
+        self.waiting_since = min(self.waiting_since, now) if waits else math.inf
         if depth.pending:
             self.active_at = now
         if depth.leased or finished:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from queen.supervisor.policy.observations import Depth
+from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.sizing import limits
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import SizedCrew
@@ -19,14 +20,20 @@ class Explanation(NamedTuple):
         return "; ".join(filter(None, self))
 
 
-def explain(pool: SizedPool, crew: SizedCrew) -> Explanation:
-    observed = describe_depth(crew.depth, crew.queues[0].error)
+def explain(pool: SizedPool, crew: SizedCrew, now: float, queue: ObservedQueue | None = None) -> Explanation:
+    """For the whole crew, or as it concerns one of its queues."""
+    observed = describe_depth(queue.depth if queue else crew.depth, (queue or crew.queues[0]).error)
+    if queue and queue.id != crew.id:
+        shared = f'balance = "off": the workers listed under {crew.id.name} serve this queue too'
+        return Explanation(observed, _demand(pool, crew, queue), shared)
     if crew.reporting and (running := len(crew.staff.running)):
         several = crew.settings.concurrency > 1
         room = f"{crew.capacity} jobs at once in hand" if several else f"{count(running, 'worker')} busy"
         observed += f", {crew.in_hand} of {room}"
+    if (recent := crew.version.program.recent).is_failing(now):
+        observed += f", {recent.failing_share:.0%} of recent jobs failed"
     limit = "; ".join(filter(None, (crew.size.decision.reason.words, _lag(crew))))
-    return Explanation(observed, _demand(pool, crew), limit)
+    return Explanation(observed, _demand(pool, crew, queue), limit)
 
 
 def describe_depth(depth: Depth | None, error: str | None) -> str:
@@ -40,12 +47,16 @@ def describe_depth(depth: Depth | None, error: str | None) -> str:
     return seen
 
 
-def _demand(pool: SizedPool, crew: SizedCrew) -> str:
+def _demand(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue | None) -> str:
     if not pool.strategy.follows_load or crew.depth is None:
         return ""
-    if not (asked := crew.size.decision.demand.asked):
+    shared = queue is not None and len(crew.queues) > 1
+    if not (asked := crew.size.decision.demand.asked) or (
+        shared and not (queue and queue.depth and queue.depth.pending)
+    ):
         return "no demand"
     each = f" of concurrency = {pool.settings.concurrency}" if pool.settings.concurrency > 1 else ""
+    each += " for the pool's queues together," if shared else ""
     return f"{count(asked, 'worker')}{each} {pool.strategy.purpose(crew, pool.size.share)}"
 
 

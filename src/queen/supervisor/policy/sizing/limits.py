@@ -6,6 +6,7 @@ from typing import NamedTuple
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import BY_DEMAND, Demand, Reason, SizedCrew
 from queen.supervisor.policy.words import count
+from queen.supervisor.policy.workers.troubles import braked, orphaned
 
 PAUSED = Reason("paused", "paused")
 UNKNOWN_DEPTH = Reason("unknown_depth", "the size is kept until the broker answers")
@@ -20,18 +21,26 @@ class Ceiling(NamedTuple):
     reason: Reason
 
 
-def _queue_max(pool: SizedPool, crew: SizedCrew) -> Ceiling | None:
+def _queue_max(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
     if (most := crew.limits.max) is None:
         return None
     return Ceiling(most, Reason("queue_max", f"capped by limits.{crew.id.name}.max = {most}", forces=True))
 
 
+def _brake(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
+    if (at_once := crew.version.brake.jobs_at_once()) is None:
+        return None
+    return Ceiling(
+        crew.workers_for(at_once), Reason("brake", f"jobs are failing: {braked(crew, now)}", forces=True)
+    )
+
+
 # The lowest binds in every strategy, over floors and over a held shrink. Its workers go to other crews.
-CEILINGS: tuple[Callable[[SizedPool, SizedCrew], Ceiling | None], ...] = (_queue_max,)
+CEILINGS: tuple[Callable[[SizedPool, SizedCrew, float], Ceiling | None], ...] = (_queue_max, _brake)
 
 
-def ceiling_of(pool: SizedPool, crew: SizedCrew) -> Ceiling | None:
-    found = [ceiling for limit in CEILINGS if (ceiling := limit(pool, crew))]
+def ceiling_of(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
+    found = [ceiling for limit in CEILINGS if (ceiling := limit(pool, crew, now))]
     return min(found, key=lambda ceiling: ceiling.workers) if found else None
 
 
@@ -49,9 +58,21 @@ def held(pool: SizedPool, crew: SizedCrew) -> Reason:
 
 
 def why_target(
-    pool: SizedPool, crew: SizedCrew, demand: Demand, target: int, ceiling: Ceiling | None, *, full: bool
+    pool: SizedPool,
+    crew: SizedCrew,
+    demand: Demand,
+    target: int,
+    ceiling: Ceiling | None,
+    *,
+    full: bool,
+    now: float,
 ) -> Reason:
     settings, replicas = pool.settings, pool.size.share.replicas
+    # These hold jobs back whatever the number of workers.
+    if brake := _brake(pool, crew, now):
+        return brake.reason
+    if crew.in_hand < crew.capacity and (words := orphaned(crew, now)):
+        return Reason("dead_lease", words)
     if not pool.strategy.follows_load:
         words = f'fixed: balance = "simple" splits processes = {settings.processes} between the queues'
         return Reason("fixed", words, forces=True)

@@ -6,6 +6,8 @@ from queen.supervisor.config.model import Pool
 from queen.supervisor.policy.sizing.size import PoolSize, SizedCrew
 from queen.supervisor.policy.sizing.strategy import Strategy
 
+FAILURES_TO_STAND_DOWN = 2
+
 
 @frozen(eq=False)
 class SizedPool:
@@ -27,6 +29,15 @@ class SizedPool:
     def watched(self) -> bool:
         """Whether the broker is watched for pushes to its queues."""
         return (self.strategy.anticipates or self.event_driven) and self.elastic
+
+    @property
+    def can_serve(self) -> bool:
+        """False while its workers will not boot here, so that other masters should cover its share."""
+        return not any(
+            (crew.version.circuit.failures >= FAILURES_TO_STAND_DOWN or crew.staff.hung_boots)
+            and not any(worker.seen.proven for worker in crew.staff.running.values())
+            for crew in self.crews
+        )
 
     @property
     def allowed(self) -> int:

@@ -18,16 +18,18 @@ def workers_in_use(pool: SizedPool, crew: SizedCrew) -> int:
     return crew.workers_for(busy)
 
 
-def held_back(pool: SizedPool, crew: SizedCrew, decision: Decision, recent_peak: int) -> Decision:
+def held_back(pool: SizedPool, crew: SizedCrew, decision: Decision, recent_peak: int, now: float) -> Decision:
     allowed, depth = crew.size.allowed, crew.depth
     if allowed <= decision.target:
         return decision
     may_drop_a_job = recent_peak < allowed and not crew.graceful and (depth is None or depth.may_be_leased)
     held = allowed if may_drop_a_job else min(allowed, recent_peak)
-    if ceiling := limits.ceiling_of(pool, crew):
+    if ceiling := limits.ceiling_of(pool, crew, now):
         held = min(held, ceiling.workers)
     if held <= decision.target:
         return decision
+    if decision.reason.name in ("brake", "dead_lease"):
+        return evolve(decision, desired=held)
     return evolve(decision, desired=held, reason=limits.LEASE if may_drop_a_job else limits.held(pool, crew))
 
 

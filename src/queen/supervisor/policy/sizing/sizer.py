@@ -74,7 +74,7 @@ def record_memory_ceiling(pool: SizedPool, ceiling: int | None) -> None:
         pool.size.memory_ceiling, pool.size.stale = ceiling, True
 
 
-def record_new_settings(pool: SizedPool) -> None:
+def record_change(pool: SizedPool) -> None:
     pool.size.stale = True
 
 
@@ -103,7 +103,7 @@ def _decide(pool: SizedPool, now: float) -> None:
         if pool.strategy.follows_load and not size.rebalancing:
             need = max(decision.target, shrinking.workers_in_use(pool, crew))
             peak = size.hold.peak(need, pool.strategy.hold_seconds(crew), now)
-            wished[crew] = shrinking.held_back(pool, crew, decision, peak)
+            wished[crew] = shrinking.held_back(pool, crew, decision, peak, now)
     for crew, decision in shrinking.within_pool(pool, wished).items():
         crew.size.decision = decision
     pool.size.stale, pool.size.sized_at = False, now
@@ -113,7 +113,7 @@ def _note(pool: SizedPool, crew: SizedCrew, before: int, emit: Emit, now: float)
     size, cause = crew.size.allowed, crew.size.decision.reason.name
     capped = cause in ("partitions", "memory") and now - crew.size.cap_noted_at >= CAP_NOTE_SECONDS
     if size != before:
-        message = f"{before} -> {count(size, 'worker')}: {explain(pool, crew)}"
+        message = f"{before} -> {count(size, 'worker')}: {explain(pool, crew, now)}"
         emit(about(crew.id, "info", "resize", message, size=size, cause=cause))
     elif capped:
         emit(
@@ -121,7 +121,7 @@ def _note(pool: SizedPool, crew: SizedCrew, before: int, emit: Emit, now: float)
                 crew.id,
                 "warn",
                 "capped",
-                f"staying at {count(size, 'worker')}: {explain(pool, crew)}",
+                f"staying at {count(size, 'worker')}: {explain(pool, crew, now)}",
                 cause=cause,
             )
         )

@@ -9,6 +9,8 @@ from queen.supervisor.policy.timing import TICK
 
 # An `event_driven` pool may grow this often inside its cooldown.
 WOKEN_STEP_SECONDS = 1
+# A crew whose brake has lifted takes no steps for this long, which covers the next depth read.
+RELEASED_SECONDS = 5
 
 Sizes = dict[SizedCrew, int]
 
@@ -43,7 +45,8 @@ def step(pool: SizedPool, before: Sizes, now: float) -> Sizes:
     woken = (
         informed and pool.watched and not pool.strategy.anticipates and now - stepped_at >= WOKEN_STEP_SECONDS
     )
-    sizes = before
+    # The brake's slow start is its own pace.
+    sizes = {crew: crew.size.decision.desired if _is_braking(crew, now) else n for crew, n in before.items()}
     if cooled or not pool.strategy.follows_load:
         safe = [crew for crew in pool.crews if _may_shrink(crew, now)]
         sizes = _shrunk(sizes, safe, settings.balance_max_shift or UNBOUNDED)
@@ -53,6 +56,11 @@ def step(pool: SizedPool, before: Sizes, now: float) -> Sizes:
     budget = start_budget(settings, pool.baseline, total, desired) if cooled or woken else 0
     most = min(max(desired, sum(before.values())), settings.max_processes)
     return _grown(sizes, min(max(budget, pool.baseline - total), most - total))
+
+
+def _is_braking(crew: SizedCrew, now: float) -> bool:
+    brake = crew.version.brake
+    return brake.engaged or now - brake.lifted_at < RELEASED_SECONDS
 
 
 def _may_shrink(crew: SizedCrew, now: float) -> bool:

@@ -14,7 +14,7 @@ BLIND_SECONDS = 30
 
 
 def targets(pool: SizedPool, now: float) -> list[Decision]:
-    ceilings = [limits.ceiling_of(pool, crew) for crew in pool.crews]
+    ceilings = [limits.ceiling_of(pool, crew, now) for crew in pool.crews]
     claims = [
         Claim(_demand(pool, crew, turn, now), crew.floor, ceiling and ceiling.workers, crew.limits.priority)
         for turn, (crew, ceiling) in enumerate(zip(pool.crews, ceilings, strict=True))
@@ -27,7 +27,7 @@ def targets(pool: SizedPool, now: float) -> list[Decision]:
             claim.demand,
             target,
             target,
-            limits.why_target(pool, crew, claim.demand, target, ceiling, full=full),
+            limits.why_target(pool, crew, claim.demand, target, ceiling, full=full, now=now),
         )
         for crew, claim, ceiling, target in zip(pool.crews, claims, ceilings, counts, strict=True)
     ]

@@ -8,19 +8,24 @@ import math
 from collections import Counter
 from functools import reduce
 from operator import add
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from attrs import define, field, frozen
 
 from queen.supervisor.config.model import Pool
 from queen.supervisor.policy.actions import Level, Note, about
 from queen.supervisor.policy.launch import Launch
-from queen.supervisor.policy.observations import Depth, QueueId, Share
+from queen.supervisor.policy.observations import Depth, Pace, QueueId, Share
+from queen.supervisor.policy.observed.crew import ObservedCrew
 from queen.supervisor.policy.observed.queue import ObservedQueue
-from queen.supervisor.policy.observed.reports import ObservedCrew, ObservedProgram, ObservedWorker
+from queen.supervisor.policy.observed.worker import ObservedProgram, ObservedWorker
+from queen.supervisor.policy.workers.brake import Brake
 from queen.supervisor.policy.workers.circuit import Circuit
 
-DrainCause = Literal["scale_down", "restart", "age", "memory", "frozen", "pause", "terminate"]
+DrainCause = Literal["scale_down", "restart", "age", "memory", "frozen", "failing", "pause", "terminate"]
+
+# A dead worker's jobs are handed back within this long, if they can be.
+HAND_BACK_SECONDS = 2
 
 
 @frozen(eq=False)
@@ -28,11 +33,14 @@ class Version:
     """One launch of one deploy, with what its workers have shown. A roll leaves the old one untouched."""
 
     number: int
+    # Tells it from every other version of this master's.
+    key: str
     launch: Launch
     # Slots of `process_limit` for each worker.
     cost: int
     program: ObservedProgram = field(factory=ObservedProgram)
     circuit: Circuit = field(factory=Circuit)
+    brake: Brake = field(factory=Brake)
 
     def outdates(self, other: "Version") -> bool:
         """A worker from a restart that was dropped is as good as the old ones, if its launch is the same."""
@@ -48,12 +56,19 @@ class Worker:
     crew: "Crew" = field(repr=False)
     seen: ObservedWorker
     started_at: float
+    # It leaves after one job, to see whether jobs still fail.
+    one_job: bool = False
     pid: int | None = None
     drain_cause: DrainCause | None = None
     drained_at: float = math.inf
     # Set by pause and terminate: no job extends a drain past this.
     cutoff: float = math.inf
     killed_at: float | None = None
+
+    @property
+    def job_name(self) -> str:
+        job = self.seen.job
+        return "a job" if job is None else f"job {job.name} ({job.id})" if job.id else f"job {job.name}"
 
     def leaving_order(self) -> tuple[int, bool, int]:
         """Sorts the worker that is cheapest to lose first: fewest jobs in hand, not yet booted, newest."""
@@ -63,11 +78,20 @@ class Worker:
         return about(self.crew.id, level, event, message, pid=self.pid, **fields)
 
 
+class Orphan(NamedTuple):
+    """The leases of a worker that died with jobs in hand."""
+
+    leases: int
+    since: float
+    until: float
+
+
 @define(eq=False)
 class Staff:
     running: dict[int, Worker] = field(factory=dict)
     draining: dict[int, Worker] = field(factory=dict)
     versions: Counter[Version] = field(factory=Counter)
+    grew_at: float = -math.inf
     shrank_at: float = -math.inf
     # Places left by workers that did not crash: filling them does not wait for the circuit.
     clean_vacancies: int = 0
@@ -75,6 +99,9 @@ class Staff:
     cooling: list[float] = field(factory=list)
     short_of_slots: bool = False
     stalled: tuple[Worker, ...] = ()
+    # Workers in a row that were killed for never becoming ready.
+    hung_boots: int = 0
+    orphans: dict[int, Orphan] = field(factory=dict)
 
     last_incident: str | None = None
     starts: int = 0
@@ -130,11 +157,29 @@ class Crew:
             w for w in workers if w.crew.version not in old
         ]
 
+    def pace_of(self, version: Version) -> Pace:
+        return version.brake.pace(self.staff.versions[version], self.settings.max_brake_seconds)
+
+    def orphaned_leases(self, now: float) -> int:
+        """Those of its dead workers that the broker still counts, and that nobody is about to hand back."""
+        if not self.staff.orphans or (depth := self.depth) is None:
+            return 0
+        known = sum(
+            o.leases for o in self.staff.orphans.values() if o.since + HAND_BACK_SECONDS <= now < o.until
+        )
+        return max(0, min(known, (depth.leased or 0) - self.in_hand - self.seen.backing_off))
+
     # Its capacity, in jobs at once.
 
     @property
     def capacity(self) -> int:
         return len(self.staff.running) * self.settings.concurrency
+
+    @property
+    def ready_capacity(self) -> int:
+        """Without the workers that are known to be still booting."""
+        ready = self.seen.ready_workers * self.settings.concurrency
+        return min(ready, self.capacity) if self.reporting else self.capacity
 
     def workers_for(self, jobs_at_once: int) -> int:
         return -(-jobs_at_once // self.settings.concurrency)

@@ -3,7 +3,7 @@
 import signal
 from typing import Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from queen.supervisor.policy.actions import Level
 from queen.supervisor.policy.observations import Exit
@@ -11,6 +11,8 @@ from queen.supervisor.policy.workers.crew import Worker
 
 INSTANT_SECONDS = 1
 MEMORY_STATUS = 12
+# After this many deaths inside jobs with no job going well between them, restarts are spaced.
+DEATHS_TO_SPACE = 5
 
 
 @frozen
@@ -22,11 +24,16 @@ class Cause:
     # `sound` closes the restart circuit, and `crash` counts towards opening it. The others leave it as it is:
     # `neutral` is replaced at once, and `spaced` no sooner than INSTANT_SECONDS after its own start.
     effect: Literal["sound", "neutral", "spaced", "crash"]
+    # `words` has a place for the job, whose lease the worker has left behind.
+    in_job: bool = False
 
 
 PLANNED = Cause("planned", "info", "as planned", "sound")
 MEMORY = Cause("memory", "info", "at its memory limit", "sound")
-TIMEOUT = Cause("timeout", "warn", "after a job passed its timeout", "neutral")
+TIMEOUT = Cause("timeout", "warn", "after {job} passed its timeout", "neutral", in_job=True)
+# It is the job's fault, not the program's, so the other jobs do not pay for it.
+JOB = Cause("job", "warn", "inside {job}", "sound", in_job=True)
+JOB_AGAIN = evolve(JOB, effect="spaced")
 WORN = Cause("worn", "warn", "after running for stable_after", "sound")
 # An instant exit 0 of a worker that does not say whether it did a job.
 UNCLEAR = Cause("unclear", "info", "within a second of starting", "spaced")
@@ -34,15 +41,19 @@ CRASH = Cause("crash", "warn", "and counts as a crash", "crash")
 
 
 def classify(worker: Worker, exit: Exit, stable_after: int, now: float) -> Cause:
-    uptime = now - worker.started_at
-    if exit.code == 0:
-        if uptime >= INSTANT_SECONDS or exit.marker == "restart" or exit.left_telemetry or worker.seen.jobs:
-            return PLANNED
-        return CRASH if worker.seen.report else UNCLEAR
+    uptime, seen = now - worker.started_at, worker.seen
     if exit.code == MEMORY_STATUS and exit.marker == "memory":
         return MEMORY
     if exit.code == -signal.SIGKILL and exit.marker == "timeout":
         return TIMEOUT
+    # Of a worker that reports nothing, all we know is that it has done jobs.
+    inside = seen.in_hand and (exit.code or seen.job) if seen.report else exit.code and exit.left_telemetry
+    if inside and exit.code != MEMORY_STATUS:
+        return JOB_AGAIN if seen.program.deaths_in_a_row >= DEATHS_TO_SPACE else JOB
+    if exit.code == 0:
+        if uptime >= INSTANT_SECONDS or exit.marker == "restart" or exit.left_telemetry or seen.jobs:
+            return PLANNED
+        return CRASH if seen.report else UNCLEAR
     return WORN if uptime >= stable_after else CRASH
 
 
@@ -50,4 +61,4 @@ def name_drained(worker: Worker, exit: Exit) -> str:
     """The cause's name for a worker that we were draining, which is never a crash."""
     if worker.killed_at is not None and exit.code == -signal.SIGKILL and worker.drain_cause != "frozen":
         return "killed"
-    return worker.drain_cause if worker.drain_cause in ("frozen", "memory", "age") else "drained"
+    return worker.drain_cause if worker.drain_cause in ("frozen", "memory", "age", "failing") else "drained"

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from queen.supervisor.policy.workers.crew import Crew, Worker
 from queen.supervisor.policy.workers.roster import Roster
+from queen.supervisor.policy.workers.troubles import outlives_lease
 
 MIB = 2**20
 # A worker enforces its own timeout; we step in only when it has clearly failed to.
@@ -16,6 +17,12 @@ STALL_SECONDS = 60
 # Recycling by age is spread over the last part of `max_time`. Multiples of the golden ratio spread evenly.
 AGE_SPREAD = 0.15
 GOLDEN = 0.6180339887
+# A boot may have hung once it has taken this long, and this many times as long as the last. If no worker is
+# ready, another joins it.
+SLOW_BOOT_SECONDS = 15
+SLOW_BOOTS = 3
+# It is killed after this long. Each kill in a row doubles that, so that the slowest real boot gets through.
+HUNG_BOOT_SECONDS = 120
 
 
 def check_crew(crew: Crew, just_read: Iterable[Worker], roster: Roster, grace: int, now: float) -> None:
@@ -25,6 +32,12 @@ def check_crew(crew: Crew, just_read: Iterable[Worker], roster: Roster, grace: i
     for worker in just_read:
         if now - worker.seen.since > 1 and (reason := why_frozen(worker, grace)):
             roster.kill(worker, reason, now)
+        elif not worker.seen.proven:
+            _check_boot(crew, worker, roster, now)
+        elif worker.seen.in_hand and (words := outlives_lease(worker)):
+            roster.record_incident(worker, "job_outlives_lease", words)
+    if crew.staff.hung_boots and crew.seen.ready_workers:
+        roster.record_boot(crew, hung=False)
     if settings.max_time and (crew.graceful or (crew.depth and not crew.depth.may_be_leased)):
         for worker in crew.split()[1]:
             # Workers that started together would otherwise all reach `max_time` together.
@@ -54,10 +67,26 @@ def why_frozen(worker: Worker, grace: int) -> str | None:
     if report.activity == "busy":
         limit = worker.crew.settings.timeout if report.timeout is None else report.timeout
         if limit and stuck > limit + FROZEN_MARGIN_SECONDS:
-            return f"frozen: in one job for {stuck:.0f} s, past its timeout of {limit:g} s"
+            return f"frozen: in {worker.job_name} for {stuck:.0f} s, past its timeout of {limit:g} s"
     elif report.activity == "stopping" and stuck > grace:
         return f"frozen: exiting for {stuck:.0f} s, past shutdown_grace ({grace} s)"
     return None
+
+
+def needs_a_stand_in(crew: Crew, now: float) -> bool:
+    """Whether jobs wait for workers whose boots may all have hung."""
+    if not (crew.reporting and crew.staff.running and crew.has_backlog):
+        return False
+    oldest = next(iter(crew.staff.running.values()))
+    slow = now - oldest.started_at >= max(SLOW_BOOT_SECONDS, SLOW_BOOTS * crew.version.program.boot_seconds)
+    return slow and not any(worker.seen.proven for worker in crew.staff.running.values())
+
+
+def _check_boot(crew: Crew, worker: Worker, roster: Roster, now: float) -> None:
+    bound = max(HUNG_BOOT_SECONDS * 2**crew.staff.hung_boots, SLOW_BOOTS * crew.version.program.boot_seconds)
+    if worker.seen.report and (age := worker.seen.read_at - worker.started_at) > bound:
+        roster.kill(worker, f"frozen: still starting after {age:.0f} s", now)
+        roster.record_boot(crew, hung=True)
 
 
 def _shows_recovery(crew: Crew, worker: Worker, now: float) -> bool:
@@ -69,7 +98,7 @@ def _shows_recovery(crew: Crew, worker: Worker, now: float) -> bool:
 def _stalled(crew: Crew, now: float) -> tuple[Worker, ...]:
     """Those that have left a free job lying for a minute. Unknown depth never counts as a free job."""
     before = now - STALL_SECONDS - (crew.settings.sleep + crew.settings.rest)
-    if crew.claimable_since > before:
+    if crew.claimable_since > before or crew.version.brake.engaged:
         return ()
     return tuple(
         worker

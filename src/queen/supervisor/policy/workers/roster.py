@@ -5,12 +5,14 @@ from collections.abc import Iterable
 
 from queen.supervisor.policy.actions import Drain, Emit, Kill, Start, about
 from queen.supervisor.policy.observations import Exit
-from queen.supervisor.policy.observed.reports import ObservedWorker
+from queen.supervisor.policy.observed.worker import ObservedWorker
 from queen.supervisor.policy.words import count
 from queen.supervisor.policy.workers import exits
-from queen.supervisor.policy.workers.crew import Crew, DrainCause, Worker
+from queen.supervisor.policy.workers.crew import Crew, DrainCause, Orphan, Worker
 
 KILL_AGAIN_SECONDS = 1
+# While the brake lets only a trickle through, workers start no closer together than this.
+TRICKLE_SECONDS = 1
 
 
 class Roster:
@@ -31,6 +33,8 @@ class Roster:
         staff.cooling = [until for until in staff.cooling if until > now]
         missing -= len(staff.cooling)
         staff.clean_vacancies = max(0, min(staff.clean_vacancies, missing))
+        if crew.version.brake.is_stopped(now):
+            missing = min(missing, now - staff.grew_at >= TRICKLE_SECONDS)
         for _ in range(missing):
             if not (staff.clean_vacancies or circuit.admits(now)):
                 break
@@ -78,7 +82,7 @@ class Roster:
             worker.cutoff, worker.crew.staff.clean_vacancies = min(worker.cutoff, now + grace), 0
 
     def recycle(self, worker: Worker, cause: DrainCause, reason: str, now: float) -> None:
-        routine = cause == "age"
+        routine = cause in ("age", "failing")
         self._emit(
             worker.note("info" if routine else "warn", "recycle", f"recycling worker: {reason}", cause=cause)
         )
@@ -125,11 +129,16 @@ class Roster:
 
     def record_exit(self, crew: Crew, worker: Worker, what: str, cause: exits.Cause, now: float) -> None:
         """Apply a running worker's end to the restart circuit, and to how soon its place is filled."""
-        staff, circuit, message = crew.staff, crew.version.circuit, f"worker {what} {cause.words}"
+        words = cause.words.replace("{job}", worker.job_name)
+        staff, circuit, message = crew.staff, crew.version.circuit, f"worker {what} {words}"
         self.count_exit(worker, cause.name)
+        if cause.in_job:
+            staff.last_incident = f"a worker {what} {words}"
         match cause.effect:
             case "crash":
                 if circuit.heeds(worker.id):
+                    if worker.seen.jobs:
+                        circuit.reset()
                     circuit.crashed(crew.settings, now)
                 staff.last_incident = f"a worker {what}"
                 setting = "restart_backoff_max" if circuit.open else "restart_backoff"
@@ -145,6 +154,26 @@ class Roster:
                     circuit.reset()
         worker.crew.version.circuit.released(worker.id)
         self._emit(worker.note(cause.level, "exit", message, cause=cause.name))
+
+    def record_orphan(self, worker: Worker, now: float) -> None:
+        staff, began = worker.crew.staff, worker.seen.since if worker.seen.in_hand else now
+        staff.orphans = {id: orphan for id, orphan in staff.orphans.items() if orphan.until > now}
+        # queen-worker, and Laravel with `lease_renewal`, have renewed the lease since the job began.
+        renewed = worker.crew.settings.lease_renewal or not worker.crew.version.launch.laravel
+        until = (now if renewed else began) + worker.crew.settings.retry_after
+        staff.orphans[worker.id] = Orphan(max(1, worker.seen.in_hand), now, until)
+
+    def record_hand_back(self, crew: Crew, worker: int) -> None:
+        crew.staff.orphans.pop(worker, None)
+
+    def record_incident(self, worker: Worker, event: str, words: str) -> None:
+        """One that lasts, or comes again and again, is logged once."""
+        if not (worker.crew.staff.last_incident or "").endswith(words.partition(") ")[2] or words):
+            self._emit(worker.note("warn", event, words))
+        worker.crew.staff.last_incident = words
+
+    def record_boot(self, crew: Crew, *, hung: bool) -> None:
+        crew.staff.hung_boots = crew.staff.hung_boots + 1 if hung else 0
 
     def record_recovery(self, crew: Crew) -> None:
         crew.version.circuit.reset()
@@ -162,12 +191,16 @@ class Roster:
             self._emit(about(crew.id, "info", "consuming", "no free job is left waiting any more"))
 
     def _start(self, crew: Crew, now: float) -> Worker:
-        worker = Worker(next(self._ids), crew, ObservedWorker(crew.version.program), now)
+        version = crew.version
+        one_job = version.brake.engaged and not version.program.detailed
+        worker = Worker(next(self._ids), crew, ObservedWorker(version.program), now, one_job)
         crew.staff.running[worker.id] = self.workers[worker.id] = worker
         crew.staff.versions[crew.version] += 1
         crew.staff.starts += 1
+        crew.staff.grew_at = now
         self.used += crew.version.cost
-        self._emit(Start(worker.id, crew.version.launch, crew.id))
+        launch = version.launch.for_one_job() if one_job else version.launch
+        self._emit(Start(worker.id, launch, crew.id, version.key, crew.pace_of(version)))
         return worker
 
     def _set_aside(self, worker: Worker, cause: DrainCause, now: float) -> None:

@@ -17,7 +17,7 @@ from attrs import define
 from queen.supervisor.config.model import Pool
 from queen.supervisor.policy.observations import Depth, QueueId, Share
 from queen.supervisor.policy.observed.queue import ObservedQueue
-from queen.supervisor.policy.observed.reports import UNKNOWN_BOOT_SECONDS
+from queen.supervisor.policy.observed.worker import UNKNOWN_BOOT_SECONDS
 from queen.supervisor.policy.sizing.size import Demand, SizedCrew
 from queen.supervisor.policy.sizing.strategy import Claim, Round, Strategy, by_priority
 from queen.supervisor.policy.timing import TICK
@@ -125,7 +125,10 @@ class Wait(Strategy):
 
         usable = depth.partitions
         if waiting and depth.holding is not None:
-            needed = min(needed, max(busy, depth.holding))
+            # A partition whose lease is kept for a retry, or by a dead worker, has no use for another.
+            blocked = crew.seen.backing_off + crew.orphaned_leases(now) if alone else 0
+            open_partitions = max(1, depth.holding - blocked)
+            needed = min(needed, max(busy, open_partitions))
             if depth.pending >= DEEP_PARTITION * depth.holding:
                 usable = depth.holding
         wanted = max(steady, needed) if usable is None else min(max(steady, needed), usable)

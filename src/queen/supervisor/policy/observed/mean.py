@@ -1,4 +1,4 @@
-"""The mean time of recent jobs."""
+"""The mean of a time over recent jobs: how long they ran, or how long they waited."""
 
 from attrs import frozen
 
@@ -7,13 +7,13 @@ REMEMBERED_JOBS = 20
 
 
 @frozen
-class Runtime:
+class RecentMean:
     jobs: float = 0
     seconds: float = 0
 
-    def plus(self, jobs: int, seconds: float) -> "Runtime":
+    def plus(self, jobs: int, seconds: float) -> "RecentMean":
         kept = (1 - 1 / REMEMBERED_JOBS) ** jobs
-        return Runtime(self.jobs * kept + jobs, self.seconds * kept + seconds)
+        return RecentMean(self.jobs * kept + jobs, self.seconds * kept + seconds)
 
     @property
     def mean(self) -> float | None:

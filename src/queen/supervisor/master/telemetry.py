@@ -1,0 +1,56 @@
+"""Scans workers' telemetry for runtimes and failures, in short slices."""
+
+import math
+import time
+from collections.abc import Iterator
+
+from twisted.internet.interfaces import IReactorTime
+from twisted.internet.task import Cooperator
+
+from queen.supervisor.master.interfaces import ITelemetry
+from queen.supervisor.master.loops import Trouble
+from queen.supervisor.master.tree import Part
+from queen.supervisor.policy.launch import uses_telemetry
+from queen.supervisor.state.telemetry import TelemetryFiles
+
+# In place of `poll_interval`, while a fault could burn through a backlog unseen.
+URGENT_SECONDS = 0.5
+
+
+class TelemetryScans(Part):
+    def __init__(self, clock: IReactorTime, policy: ITelemetry, files: TelemetryFiles) -> None:
+        self._clock, self._policy, self._files = clock, policy, files
+        self._cooperator = Cooperator(scheduler=lambda work: clock.callLater(0, work))
+        self._trouble = Trouble("telemetry", "telemetry can be read again")
+        self._scanning, self._began_at = False, -math.inf
+
+    def stopService(self) -> None:
+        self._files.remove_departed()
+
+    def on_tick(self) -> None:
+        config, age = self._policy.config, self._clock.seconds() - self._began_at
+        if (
+            self._scanning
+            or age < URGENT_SECONDS
+            or (age < config.poll_interval and not self._policy.lacks_outcomes())
+        ):
+            return
+        self._began_at = self._clock.seconds()
+        if any(map(uses_telemetry, config.pools.values())):
+            self._scanning = True
+            self._cooperator.cooperate(self._scan())
+        else:
+            self._files.remove_departed()
+
+    def _scan(self) -> Iterator[None]:
+        try:
+            yield from self._files.scan(self._policy.config.telemetry_ttl, time.time())
+            for name, pool in self._policy.config.pools.items():
+                if uses_telemetry(pool):
+                    self._policy.telemetry_read(name, self._files.readings(pool))
+                    yield
+            self._trouble.clear()
+        except OSError as error:
+            self._trouble.report(f"cannot read telemetry ({error.strerror}); the last runtimes are used")
+        finally:
+            self._scanning = False

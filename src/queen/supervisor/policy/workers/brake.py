@@ -1,0 +1,204 @@
+"""Holds a crew back while most of its different jobs fail, so that a shared fault spends few of their tries.
+
+*Engaging.* Each failed first try adds one to a score, and each success takes a little off. Chance keeps the
+score low on a queue with some bad jobs; a fault that all jobs share takes it to the top within a few of them.
+Workers slow themselves after the same run of failures, since jobs can fail faster than the master looks.
+
+*Holding.* Tries may run at GAIN times the rate that the recent successes account for, plus a trickle. With no
+successes that is the trickle alone. After a mend it grows as TCP's slow start does. Against a service that
+admits so many requests a second, it settles a little above that rate.
+
+*The usual share.* Some queues have many bad jobs of their own, and going slower does not help those. The
+share that succeeds while the pace is still slow is taken as the usual one, and the pace answers only to a
+fall from it.
+
+*Lifting.* By itself once jobs have gone as usual for a while, or after `max_brake_seconds` of failure.
+"""
+
+import math
+from typing import Literal
+
+from attrs import define, field
+
+from queen.supervisor.policy.observations import Pace
+from queen.supervisor.policy.observed.outcomes import Tally
+from queen.supervisor.policy.observed.worker import ObservedProgram
+
+GAIN = 1.8
+TRICKLE_PER_SECOND = 1
+# The rates are averaged over this long.
+RATE_SECONDS = 0.7
+# A retry counts for this much of a first try, so that retries decide only when nothing else is tried.
+RETRY_WEIGHT = 0.1
+# How seldom chance may give a run of failures that is taken for a fault, even if a quarter more jobs are bad.
+CHANCE = 1e-4
+LOWEST_USUAL_SHARE = 0.25
+# The usual share is judged on at least this many jobs.
+SAMPLE_JOBS = 10
+# Jobs go as usual at this part of the usual share. It lifts after so long, and so many successes, of that.
+SOUND = 0.8
+SOUND_SECONDS = 8
+SOUND_JOBS = 3
+# Time counts towards `max_brake_seconds` while less than this share succeeds.
+FAILING = 0.3
+# With no success for this long, one worker is enough.
+STOPPED_SECONDS = 3
+# Telemetry cannot tell a bad job's retries from a fault, so there only a near total failure counts.
+TELEMETRY_SUCCESS_WEIGHT = 5
+
+Change = Literal["engaged", "mended", "expired"]
+
+
+@define
+class _Holding:
+    """What is known since the brake engaged."""
+
+    since: float
+    succeeded_at: float
+    # Per second: all tries, and weighted tries and successes. `load` is the mean of the jobs in hand.
+    tries: float = 0
+    counted: float = 0
+    good: float = 0
+    load: float = 0
+    share: float = 0
+    most_at_once: float = 1
+    failing_seconds: float = 0
+    sound_since: float = math.inf
+    sound_jobs: int = 0
+    # First tries since jobs began to succeed again, and the best share that they have shown.
+    sample: Tally = field(factory=Tally)
+    best_share: float = 0
+
+
+@define(eq=False)
+class Brake:
+    _holding: _Holding | None = None
+    lifted_at: float = -math.inf
+    _usual: float = 1
+    _score: float = 0
+    # It was ended while jobs still failed, and stays off until they have succeeded.
+    _excused: bool = False
+    # Where the last update left off.
+    _tally: Tally = field(factory=Tally)
+    _job_seconds: float = 0
+    _updated_at: float = -math.inf
+
+    @property
+    def engaged(self) -> bool:
+        return self._holding is not None
+
+    @property
+    def is_alert(self) -> bool:
+        """Whether the next few outcomes may change it."""
+        return self.engaged or (self._score > 1 and not self._excused)
+
+    @property
+    def patience(self) -> int:
+        """How many different jobs may fail in a row by chance."""
+        return math.ceil(math.log(CHANCE) / math.log(1 - 0.75 * self._usual))
+
+    @property
+    def tries_per_second(self) -> float:
+        held = self._holding
+        return math.inf if held is None else TRICKLE_PER_SECOND + self._gain(held) * held.tries
+
+    def is_armed(self, max_seconds: int) -> bool:
+        return max_seconds > 0 and not self._excused
+
+    def is_stopped(self, now: float) -> bool:
+        """Whether it is down to the trickle."""
+        held = self._holding
+        return held is not None and held.share < FAILING and now - held.succeeded_at >= STOPPED_SECONDS
+
+    def jobs_at_once(self) -> int | None:
+        return None if self._holding is None else math.ceil(self._holding.most_at_once)
+
+    def seconds(self, max_seconds: int, now: float) -> tuple[float, float]:
+        """How long it has held, and how much longer it will if jobs go on failing."""
+        assert self._holding is not None
+        return now - self._holding.since, max(0, max_seconds - self._holding.failing_seconds)
+
+    def pace(self, workers: int, max_seconds: int) -> Pace:
+        gap = float(f"{max(1, workers) / self.tries_per_second:.2g}")
+        return Pace(gap, self.patience, 1 / TRICKLE_PER_SECOND if self.is_armed(max_seconds) else 0)
+
+    def update(
+        self, program: ObservedProgram, capacity: int, max_seconds: int, *, has_backlog: bool, now: float
+    ) -> Change | None:
+        if now <= self._updated_at:
+            return None
+        new, worked = program.tally.since(self._tally), program.job_seconds - self._job_seconds
+        seconds = now - self._updated_at
+        self._tally, self._job_seconds, self._updated_at = program.tally, program.job_seconds, now
+        if (held := self._holding) is None:
+            return self._watch(new, program, capacity, max_seconds, now) if any(new) else None
+        self._follow(held, new, worked, seconds, now)
+        sound = now - held.sound_since >= SOUND_SECONDS and (held.sound_jobs >= SOUND_JOBS or not has_backlog)
+        # A program that obeys no pace has no speed between the trickle and full.
+        if sound or (new.succeeded and not program.detailed):
+            self._holding, self._score, self.lifted_at = None, 0, now
+            return "mended"
+        if held.failing_seconds >= max_seconds:
+            self.release(now)
+            return "expired"
+        return None
+
+    def release(self, now: float) -> None:
+        if self._holding:
+            self._holding, self._excused, self.lifted_at = None, True, now
+
+    def _watch(
+        self, new: Tally, program: ObservedProgram, capacity: int, max_seconds: int, now: float
+    ) -> Change | None:
+        if (program.recent.failing_share or 0) < 0.05:
+            self._usual = 1
+        # The score rises just where the pace would be cut.
+        weight = GAIN / self._usual - 1 if program.detailed else TELEMETRY_SUCCESS_WEIGHT
+        top = self.patience + 2
+        self._score = min(top, max(0, self._score + new.first_failed - weight * new.succeeded))
+        self._excused = self._excused and self._score > 0
+        if self._score < top or not self.is_armed(max_seconds):
+            return None
+        at_once = capacity if program.detailed else 1
+        self._holding = _Holding(now, now if program.detailed else -math.inf, most_at_once=max(1, at_once))
+        return "engaged"
+
+    def _follow(self, held: _Holding, new: Tally, worked: float, seconds: float, now: float) -> None:
+        good = new.first_succeeded + RETRY_WEIGHT * (new.succeeded - new.first_succeeded)
+        bad = new.first_failed + RETRY_WEIGHT * new.retries_failed
+        fresh = -math.expm1(-seconds / RATE_SECONDS)
+        held.tries += ((new.succeeded + new.failed) / seconds - held.tries) * fresh
+        held.counted += ((good + bad) / seconds - held.counted) * fresh
+        held.good += (good / seconds - held.good) * fresh
+        held.load += (worked / seconds - held.load) * fresh
+        if good + bad:
+            held.share = held.good / held.counted
+        if new.succeeded:
+            held.succeeded_at = now
+        self._learn_usual(held, new, now)
+
+        if held.share < SOUND * self._usual:
+            held.sound_since, held.sound_jobs = math.inf, 0
+        else:
+            held.sound_since, held.sound_jobs = min(held.sound_since, now), held.sound_jobs + new.succeeded
+        held.failing_seconds += seconds * (held.share < FAILING)
+        if self.is_stopped(now):
+            held.most_at_once = 1
+        else:
+            held.most_at_once = max(held.most_at_once, 1 + self._gain(held) * held.load)
+
+    def _learn_usual(self, held: _Holding, new: Tally, now: float) -> None:
+        if not (new.succeeded or any(held.sample)):
+            return
+        held.sample = held.sample.plus(new)
+        succeeded, failed = held.sample.first_succeeded, held.sample.first_failed
+        if succeeded + failed < SAMPLE_JOBS:
+            return
+        if succeeded < LOWEST_USUAL_SHARE * (succeeded + failed):
+            # It was a false dawn.
+            held.sample, held.best_share, self._usual = Tally(), 0, 1
+        else:
+            self._usual = held.best_share = max(held.best_share, succeeded / (succeeded + failed))
+
+    def _gain(self, held: _Holding) -> float:
+        return GAIN * min(1, held.share / self._usual)

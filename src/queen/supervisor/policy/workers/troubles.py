@@ -1,0 +1,66 @@
+"""What is wrong with a crew's jobs, in an operator's words. Each of these fails the capacity check."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from queen.supervisor.policy.words import count
+from queen.supervisor.policy.workers.crew import Crew, Worker
+
+
+class Trouble(NamedTuple):
+    code: str
+    text: str
+
+
+def troubles(crew: Crew, now: float) -> Iterator[Trouble]:
+    settings, brake, recent = crew.settings, crew.version.brake, crew.version.program.recent
+    if brake.engaged:
+        yield Trouble("jobs_failing", f"jobs are failing, and {braked(crew, now)}{last_error(crew)}")
+    elif recent.is_failing(now):
+        yield Trouble("jobs_failing", f"{recent.failing_share:.0%} of recent jobs failed{last_error(crew)}")
+    if words := orphaned(crew, now):
+        yield Trouble("dead_worker_lease", words)
+    if crew.seen.oldest_job_seconds > settings.retry_after / 2:
+        for worker in crew.staff.running.values():
+            if now - worker.seen.since > settings.retry_after / 2 and (words := outlives_lease(worker)):
+                yield Trouble("job_outlives_lease", words)
+                break
+
+
+def braked(crew: Crew, now: float) -> str:
+    brake = crew.version.brake
+    _, left = brake.seconds(crew.settings.max_brake_seconds, now)
+    pace = f"{brake.tries_per_second:.0f} a second"
+    ending = (
+        f"when they succeed, on queen-ctl continue {crew.id.pool}, on a deploy, or in {left:.0f} s of failure"
+    )
+    return f"the brake holds their tries to about {pace}; it lifts {ending}"
+
+
+def last_error(crew: Crew) -> str:
+    failure = crew.seen.failing_jobs.last
+    return f"; last error, in {failure.name}: {failure.error}" if failure else ""
+
+
+def orphaned(crew: Crew, now: float) -> str | None:
+    if not (leases := crew.orphaned_leases(now)):
+        return None
+    left = max(orphan.until for orphan in crew.staff.orphans.values()) - now
+    return (
+        f"waiting for the lease of a dead worker on {count(leases, 'partition')}, "
+        f"for up to {left:.0f} s more (retry_after = {crew.settings.retry_after})"
+    )
+
+
+def outlives_lease(worker: Worker) -> str | None:
+    """Laravel renews no lease unless told to, so the broker gives a long job to a second worker."""
+    settings, report = worker.crew.settings, worker.seen.report
+    if not (worker.seen.in_hand and report and worker.crew.version.launch.laravel) or settings.lease_renewal:
+        return None
+    if report.timeout is None or 0 < report.timeout < settings.retry_after:
+        return None
+    limit = f"may run for {report.timeout:g} s" if report.timeout else "has no timeout"
+    return (
+        f"{worker.job_name} {limit}, but its lease ends after retry_after = {settings.retry_after} s, "
+        "and then it runs a second time; raise retry_after or turn on lease_renewal"
+    )
