@@ -44,12 +44,12 @@ class Process:
 class Jobs:
     """`outcome(job, process)` says how a try ends.
 
-    A retry goes to the back, or with `in_place` to the front.
+    A retry goes to the back, or after `backoff` to the front.
     """
 
-    def __init__(self, pool, outcome, *, runtime=0.05, boot=0.2, in_place=False, provider=True, seed=0):
+    def __init__(self, pool, outcome, *, runtime=0.05, boot=0.2, backoff=None, provider=True, seed=0):
         self.pool, self.outcome, self.runtime, self.boot = pool, outcome, runtime, boot
-        self.in_place, self.provider, self.chance = in_place, provider, random.Random(seed)
+        self.backoff, self.provider, self.chance = backoff, provider, random.Random(seed)
         self.now, self.policy = 0.0, Supervision(configured(pool, poll_interval=3), 0)
         self.waiting, self.processes, self.paces = deque(), {}, {}
         self.done_at, self.dead, self.starts, self.notes, self.rolls = [], 0, 0, [], []
@@ -57,8 +57,9 @@ class Jobs:
             [],
             itertools.count(),
             itertools.count(),
-            Counter(),
+            {},
         )
+        self._delayed = 0
         self._after(0, self._tick)
 
     def push(self, count):
@@ -76,7 +77,7 @@ class Jobs:
         return self
 
     def finish(self, most_seconds=3000):
-        return self.run(most_seconds, until=lambda: not self.waiting and not self._leased)
+        return self.run(most_seconds, until=lambda: not (self.waiting or self._delayed or self._leased))
 
     def tell(self, command, *arguments, **keywords):
         getattr(self.policy, command)(*arguments, self.now, **keywords)
@@ -107,8 +108,8 @@ class Jobs:
     def _tick(self):
         if not self.provider:
             reading, self._unscanned = (
-                Telemetry(self.runtime, *map(self._unscanned.__getitem__, "tf")),
-                Counter(),
+                Telemetry(self.runtime, self._unscanned),
+                {},
             )
             self.policy.telemetry_read(self.pool.name, {self.pool.queues[0]: reading}, self.now)
         self._perform(self.policy.tick(self.now))
@@ -179,8 +180,11 @@ class Jobs:
         self.dead += last
         if not failed:
             self.done_at.append(self.now)
+        elif not last and self.backoff is None:
+            self.waiting.append(job)
         elif not last:
-            (self.waiting.appendleft if self.in_place else self.waiting.append)(job)
+            self._delayed += 1
+            self._after(self.backoff[job.tries - 1] * self.chance.uniform(1, 1.3), self._bring_back, job)
         if outcome == KILLS:
             self._exit(process, -11)
             return
@@ -189,7 +193,8 @@ class Jobs:
         process.totals.update(
             {name: int(n) for name, n in {**counts, "retries_failed": again and failed}.items()}
         )
-        self._unscanned.update(t=1, f=int(failed))
+        finished, failures = self._unscanned.get(process.id, (0, 0))
+        self._unscanned[process.id] = finished + 1, failures + failed
         process.streak = process.streak + (not again) if failed else 0
         process.job, process.jobs, process.worked = (
             None,
@@ -201,6 +206,10 @@ class Jobs:
             self._exit(process, 0)
         else:
             self._take(process)
+
+    def _bring_back(self, job):
+        self._delayed -= 1
+        self.waiting.appendleft(job)
 
     def _exit(self, process, code):
         if not process.gone:

@@ -1,41 +1,24 @@
-"""Reports, exit markers and telemetry."""
+"""Exit markers and telemetry."""
 
 import json
 import os
 import time
 
 from hypothesis import given
-from hypothesis import strategies as st
 
 from queen.supervisor.config.model import Pool
-from queen.supervisor.policy.observations import Report
+from queen.supervisor.policy.observations import Telemetry
 from queen.supervisor.state import telemetry
 from queen.supervisor.state.telemetry import TelemetryFiles, parse_telemetry, runtimes
-from queen.supervisor.state.worker_files import WorkerFiles, parse_report
+from queen.supervisor.state.worker_files import WorkerFiles
 from tests.state.case import StateCase, example
 from tests.support.values import damaged
 
 TELEMETRY = example("telemetry")
 POOL = Pool(name="jobs", queues=("high",))
-WORDS = st.sampled_from([b"busy", b"idle", b"1", b"-1", b"2.5", b"nan", b"1e999", b"\xff", b"\n"])
 
 
-class ReportTests(StateCase):
-    def test_a_shorter_line_over_a_longer_one(self):
-        self.assertEqual(parse_report(b"busy 8.5 17 15.25 300\n00\n"), Report("busy", 8.5, 17, 15.25, 300))
-
-    @given(st.lists(WORDS, max_size=6).map(b" ".join) | st.binary())
-    def test_any_line_is_ignored_or_sane(self, content):
-        if report := parse_report(content):
-            self.assertTrue(0 <= report.since + report.jobs + report.worked + (report.timeout or 0) < 1e16)
-
-    def test_a_torn_write_is_no_report(self):
-        files = WorkerFiles(self.directory, "ab" * 16)
-        self.write(files.report_path(1), b"busy 1 0 0\n")
-        self.assertEqual(files.read_report(1), Report("busy", 1))
-        self.write(files.report_path(1), b"")
-        self.assertIsNone(files.read_report(1))
-
+class MarkerTests(StateCase):
     def test_a_marker_is_read_once_and_an_old_master_s_never(self):
         files = WorkerFiles(self.directory, "ab" * 16)
         self.write("exits/7", b"timeout")
@@ -63,6 +46,18 @@ class TelemetryTests(StateCase):
         self.write("telemetry/1.json", TELEMETRY)
         files.worker_left(1)
         self.assertEqual([self.scan(files), self.scan(files)], [{"high": 1.9875}, {}])
+
+    def test_each_try_is_counted_once_and_an_earlier_master_s_never(self):
+        def counted(name, samples, failures):
+            entry = {"samples": samples, "runtime_ewma_seconds": 1, "failures": failures}
+            self.write(f"telemetry/{name}.json", TELEMETRY | {"queues": {"high": entry}})
+            self.scan(files)
+            return files.readings(POOL)["high"]
+
+        files = TelemetryFiles(self.directory)
+        self.assertEqual(counted(1, 50, 50), Telemetry(1, {}))
+        self.assertEqual(counted(2, 10, 3), Telemetry(1, {2: (10, 3)}))
+        self.assertEqual(counted(2, 30, 4), Telemetry(1, {2: (20, 1)}))
 
     def test_only_the_newest_files_are_kept(self):
         self.patch(telemetry, "MOST_FILES", 2)

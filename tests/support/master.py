@@ -149,7 +149,7 @@ class Master:
     def reports(self):
         """The state that each reporting worker is in at this moment."""
         states = []
-        for path in self.state.glob("reports/*"):
+        for path in self.state.glob("reports/*.report"):
             with contextlib.suppress(OSError):
                 states.append(path.read_text().partition(" ")[0])
         return states

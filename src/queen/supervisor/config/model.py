@@ -67,6 +67,9 @@ class Pool:
     env: Mapping[str, str] = field(factory=dict, repr=False)
     # Absolute, with symlinks unresolved. None means the top-level `cwd`.
     cwd: str | None = None
+    # The name of the directory that a release link pointed to, when the paths above were resolved through
+    # one.
+    release: str | None = None
     output: Literal["inherit", "tagged"] = "inherit"
     # Already combined with the top-level key.
     prefork: bool = False

@@ -1,6 +1,7 @@
 """What the policy is told about the world."""
 
 import signal
+from collections.abc import Mapping
 from typing import Annotated, Literal, NamedTuple
 
 from attrs import frozen
@@ -121,8 +122,8 @@ class Telemetry(NamedTuple):
     """What upstream's telemetry says of one queue: its runtime, and the tries since the last reading."""
 
     runtime: float | None
-    finished: int = 0
-    failed: int = 0
+    # By pid: those that finished, and those of them that failed.
+    tries: Mapping[int, tuple[int, int]] = {}
 
 
 @frozen

@@ -128,12 +128,15 @@ class Supervision:
     def telemetry_read(self, pool: str, readings: Mapping[str, Telemetry], now: float) -> None:
         for crew in self.layout.pools[pool].crews if pool in self.layout.pools else ():
             for queue in crew.queues:
-                runtime, finished, failed = readings.get(queue.id.name, Telemetry(None))
+                runtime, tries = readings.get(queue.id.name, Telemetry(None))
                 queue.record_telemetry(runtime)
-                if finished and not crew.version.program.detailed:
-                    new = Tally.of_telemetry(finished, failed, crew.settings.tries)
-                    crew.seen.record_outcomes(queue.id.name, new, now)
-                    crew.version.program.record_outcomes(new, now)
+                for pid, (finished, failed) in tries.items():
+                    worker = self._roster.by_pid.get(pid)
+                    if worker and not worker.seen.details and not worker.seen.program.detailed:
+                        new = Tally.of_telemetry(finished, failed, crew.settings.tries)
+                        crew.seen.record_outcomes(queue.id.name, new, now)
+                        worker.seen.record_outcomes(new, now)
+                if tries:
                     self._passes.update_brake(crew, now)
 
     def memory_read(self, id: int, resident_bytes: int, now: float) -> None:

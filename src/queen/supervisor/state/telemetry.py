@@ -68,8 +68,8 @@ class TelemetryFiles:
         self._departed: set[str] = set()
         # By file, its totals as last counted. They outlast the file, which an idle worker's age removes.
         self._counted: dict[str, TelemetryFile] | None = None
-        # By pool and queue, the tries and the failed tries that the last scan found new.
-        self._new: dict[tuple[str, str], tuple[int, int]] = {}
+        # By pool and queue, then pid, the tries and the failed tries that the last scan found new.
+        self._new: dict[tuple[str, str], dict[int, tuple[int, int]]] = {}
 
     @property
     def files(self) -> list[TelemetryFile]:
@@ -79,7 +79,7 @@ class TelemetryFiles:
     def readings(self, pool: Pool) -> dict[str, Telemetry]:
         seconds = runtimes(self.files, pool)
         return {
-            queue: Telemetry(seconds.get(queue), *self._new.get((pool.name, queue), ()))
+            queue: Telemetry(seconds.get(queue), self._new.get((pool.name, queue), {}))
             for queue in pool.queues
         }
 
@@ -126,12 +126,12 @@ class TelemetryFiles:
         counted, self._new = files if self._counted is None else self._counted, {}
         for name, file in files.items():
             before = counted.get(name)
-            for queue, now in file.queues.items() if file is not before else ():
+            pid = name.removesuffix(".json")
+            for queue, now in file.queues.items() if file is not before and pid.isdecimal() else ():
                 then = (before and before.queues.get(queue)) or QueueTelemetry(0, 0)
-                tries, failed = self._new.get((file.supervisor, queue), (0, 0))
-                more = min(max(0, now.samples - then.samples), MOST_NEW)
-                failed += min(max(0, now.failures - then.failures), more)
-                self._new[file.supervisor, queue] = tries + more, failed
+                if (more := min(now.samples - then.samples, MOST_NEW)) > 0:
+                    failed = min(max(0, now.failures - then.failures), more)
+                    self._new.setdefault((file.supervisor, queue), {})[int(pid)] = more, failed
         kept = [item for item in (counted | files).items() if item[0] not in departed]
         self._counted = dict(kept[-MOST_ENTRIES:])
 

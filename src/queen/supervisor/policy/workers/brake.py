@@ -24,23 +24,26 @@ from queen.supervisor.policy.observations import Pace
 from queen.supervisor.policy.observed.outcomes import Tally
 from queen.supervisor.policy.observed.worker import ObservedProgram
 
-GAIN = 1.8
+# The score rises while less than this part of the usual share succeeds.
+ENGAGING = 0.42
+GAIN = 1.7
 TRICKLE_PER_SECOND = 1
-# The rates are averaged over this long.
+# Recent means this long, and for the share that succeeds also at least this many jobs.
 RATE_SECONDS = 0.7
+SHARE_JOBS = 15
 # A retry counts for this much of a first try, so that retries decide only when nothing else is tried.
 RETRY_WEIGHT = 0.1
 # How seldom chance may give a run of failures that is taken for a fault, even if a quarter more jobs are bad.
 CHANCE = 1e-4
 LOWEST_USUAL_SHARE = 0.25
 # The usual share is judged on at least this many jobs.
-SAMPLE_JOBS = 10
-# Jobs go as usual at this part of the usual share. It lifts after so long, and so many successes, of that.
-SOUND = 0.8
+SAMPLE_JOBS = 6
+# It lifts once the pace has had room to grow by this factor for so long, and for so many successes.
+SOUND_GAIN = 1.25
 SOUND_SECONDS = 8
 SOUND_JOBS = 3
 # Time counts towards `max_brake_seconds` while less than this share succeeds.
-FAILING = 0.3
+FAILING = 0.45
 # With no success for this long, one worker is enough.
 STOPPED_SECONDS = 3
 # Telemetry cannot tell a bad job's retries from a fault, so there only a near total failure counts.
@@ -55,19 +58,24 @@ class _Holding:
 
     since: float
     succeeded_at: float
-    # Per second: all tries, and weighted tries and successes. `load` is the mean of the jobs in hand.
+    # Recent tries a second, and jobs in hand.
     tries: float = 0
+    load: float = 0
+    # Recent tries and successes, with retries at their lesser weight.
     counted: float = 0
     good: float = 0
-    load: float = 0
-    share: float = 0
+    failed_in_a_row: float = math.inf
     most_at_once: float = 1
     failing_seconds: float = 0
     sound_since: float = math.inf
     sound_jobs: int = 0
-    # First tries since jobs began to succeed again, and the best share that they have shown.
+    # The tries since jobs began to succeed again, and the best share that they have shown.
     sample: Tally = field(factory=Tally)
     best_share: float = 0
+
+    @property
+    def share(self) -> float:
+        return self.good / self.counted if self.counted else 0
 
 
 @define(eq=False)
@@ -76,6 +84,8 @@ class Brake:
     lifted_at: float = -math.inf
     _usual: float = 1
     _score: float = 0
+    # The share that succeeded before the score began to rise.
+    _lately: float = 1
     # It was ended while jobs still failed, and stays off until they have succeeded.
     _excused: bool = False
     # Where the last update left off.
@@ -95,7 +105,7 @@ class Brake:
     @property
     def patience(self) -> int:
         """How many different jobs may fail in a row by chance."""
-        return math.ceil(math.log(CHANCE) / math.log(1 - 0.75 * self._usual))
+        return math.ceil(math.log(CHANCE) / math.log(1 - 0.75 * max(self._lately, LOWEST_USUAL_SHARE)))
 
     @property
     def tries_per_second(self) -> float:
@@ -108,7 +118,11 @@ class Brake:
     def is_stopped(self, now: float) -> bool:
         """Whether it is down to the trickle."""
         held = self._holding
-        return held is not None and held.share < FAILING and now - held.succeeded_at >= STOPPED_SECONDS
+        return (
+            held is not None
+            and now - held.succeeded_at >= STOPPED_SECONDS
+            and held.failed_in_a_row >= self.patience
+        )
 
     def jobs_at_once(self) -> int | None:
         return None if self._holding is None else math.ceil(self._holding.most_at_once)
@@ -136,7 +150,7 @@ class Brake:
         sound = now - held.sound_since >= SOUND_SECONDS and (held.sound_jobs >= SOUND_JOBS or not has_backlog)
         # A program that obeys no pace has no speed between the trickle and full.
         if sound or (new.succeeded and not program.detailed):
-            self._holding, self._score, self.lifted_at = None, 0, now
+            self._holding, self._score, self._lately, self.lifted_at = None, 0, self._usual, now
             return "mended"
         if held.failing_seconds >= max_seconds:
             self.release(now)
@@ -152,11 +166,11 @@ class Brake:
     ) -> Change | None:
         if (program.recent.failing_share or 0) < 0.05:
             self._usual = 1
-        # The score rises just where the pace would be cut.
-        weight = GAIN / self._usual - 1 if program.detailed else TELEMETRY_SUCCESS_WEIGHT
+        weight = 1 / (ENGAGING * self._usual) - 1 if program.detailed else TELEMETRY_SUCCESS_WEIGHT
         top = self.patience + 2
         self._score = min(top, max(0, self._score + new.first_failed - weight * new.succeeded))
-        self._excused = self._excused and self._score > 0
+        if not self._score:
+            self._excused, self._lately = False, 1 - (program.recent.failing_share or 0)
         if self._score < top or not self.is_armed(max_seconds):
             return None
         at_once = capacity if program.detailed else 1
@@ -164,20 +178,24 @@ class Brake:
         return "engaged"
 
     def _follow(self, held: _Holding, new: Tally, worked: float, seconds: float, now: float) -> None:
-        good = new.first_succeeded + RETRY_WEIGHT * (new.succeeded - new.first_succeeded)
-        bad = new.first_failed + RETRY_WEIGHT * new.retries_failed
         fresh = -math.expm1(-seconds / RATE_SECONDS)
         held.tries += ((new.succeeded + new.failed) / seconds - held.tries) * fresh
-        held.counted += ((good + bad) / seconds - held.counted) * fresh
-        held.good += (good / seconds - held.good) * fresh
         held.load += (worked / seconds - held.load) * fresh
-        if good + bad:
-            held.share = held.good / held.counted
+        if new.succeeded and held.failed_in_a_row >= self.patience:
+            # The fault may be over, and its failures would only slow the start.
+            held.good, held.counted, held.sample, held.best_share = 0, 0, Tally(), 0
         if new.succeeded:
-            held.succeeded_at = now
-        self._learn_usual(held, new, now)
+            held.succeeded_at, held.failed_in_a_row = now, 0
+        else:
+            held.failed_in_a_row += new.failed
+        good = new.first_succeeded + RETRY_WEIGHT * (new.succeeded - new.first_succeeded)
+        if counted := good + new.first_failed + RETRY_WEIGHT * new.retries_failed:
+            kept = max(1 - fresh, (1 - 1 / SHARE_JOBS) ** counted)
+            held.good, held.counted = held.good * kept + good, held.counted * kept + counted
+            held.sample = held.sample.plus(new)
+            self._learn_usual(held)
 
-        if held.share < SOUND * self._usual:
+        if self._gain(held) < SOUND_GAIN:
             held.sound_since, held.sound_jobs = math.inf, 0
         else:
             held.sound_since, held.sound_jobs = min(held.sound_since, now), held.sound_jobs + new.succeeded
@@ -187,18 +205,21 @@ class Brake:
         else:
             held.most_at_once = max(held.most_at_once, 1 + self._gain(held) * held.load)
 
-    def _learn_usual(self, held: _Holding, new: Tally, now: float) -> None:
-        if not (new.succeeded or any(held.sample)):
+    def _learn_usual(self, held: _Holding) -> None:
+        sample = held.sample
+        jobs = sample.first_succeeded + sample.first_failed
+        if jobs < SAMPLE_JOBS or (share := sample.first_succeeded / jobs) < LOWEST_USUAL_SHARE:
             return
-        held.sample = held.sample.plus(new)
-        succeeded, failed = held.sample.first_succeeded, held.sample.first_failed
-        if succeeded + failed < SAMPLE_JOBS:
-            return
-        if succeeded < LOWEST_USUAL_SHARE * (succeeded + failed):
-            # It was a false dawn.
-            held.sample, held.best_share, self._usual = Tally(), 0, 1
+        # The best that it has been so far, less what chance may have added.
+        held.best_share = max(
+            held.best_share, share - math.sqrt(share * (1 - share) / jobs), LOWEST_USUAL_SHARE
+        )
+        if sample.retries < SAMPLE_JOBS:
+            self._usual = held.best_share
         else:
-            self._usual = held.best_share = max(held.best_share, succeeded / (succeeded + failed))
+            # A job that is bad itself fails its retries too.
+            own_faults = sample.retries - sample.retries_failed < sample.retries * share / 4
+            self._usual = share if own_faults else 1
 
     def _gain(self, held: _Holding) -> float:
         return GAIN * min(1, held.share / self._usual)

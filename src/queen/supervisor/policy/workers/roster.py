@@ -1,6 +1,7 @@
 """Who is running and who is leaving: every change to that, and the slots it takes, goes through here."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterable
 
 from queen.supervisor.policy.actions import Drain, Emit, Kill, Start, about
@@ -11,6 +12,7 @@ from queen.supervisor.policy.workers import exits
 from queen.supervisor.policy.workers.crew import Crew, DrainCause, Orphan, Worker
 
 KILL_AGAIN_SECONDS = 1
+REMEMBERED_GONE = 64
 # While the brake lets only a trickle through, workers start no closer together than this.
 TRICKLE_SECONDS = 1
 
@@ -21,6 +23,9 @@ class Roster:
         self.leaving: dict[int, Worker] = {}
         # Those that have exited while their process group may still have members.
         self.lingering: dict[int, Worker] = {}
+        # With the last few that have gone, whose telemetry is read late.
+        self.by_pid: dict[int, Worker] = {}
+        self._gone: deque[Worker] = deque()
         # Slots of `process_limit`: workers, their helpers, and helpers that have outlived their worker.
         self.used = 0
         self._emit, self._ids = emit, itertools.count(1)
@@ -52,6 +57,7 @@ class Roster:
 
     def record_start(self, worker: Worker, pid: int, now: float) -> None:
         worker.pid, worker.started_at = pid, now
+        self.by_pid[pid] = worker
 
     def withdraw(self, worker: Worker, now: float) -> None:
         """A start that was never attempted."""
@@ -115,6 +121,11 @@ class Roster:
             del worker.crew.staff.draining[worker.id], self.leaving[worker.id]
         self.lingering[worker.id] = self.workers.pop(worker.id)
         self.used -= 1
+        self._gone.append(worker)
+        if len(self._gone) > REMEMBERED_GONE:
+            oldest = self._gone.popleft()
+            if oldest.pid and self.by_pid.get(oldest.pid) is oldest:
+                del self.by_pid[oldest.pid]
 
     def release_helper(self, worker: int) -> None:
         self.used -= self.lingering.pop(worker).crew.version.cost - 1

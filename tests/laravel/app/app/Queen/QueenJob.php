@@ -23,6 +23,11 @@ class QueenJob extends Job implements JobContract
         return $this->uuid() ?? $this->message['transactionId'];
     }
 
+    public function getQueenMessage(): array
+    {
+        return $this->message;
+    }
+
     public function getRawBody(): string
     {
         return $this->body;
