@@ -30,6 +30,9 @@ def printed(document):
 class ConfigCase(Case):
     def setUp(self):
         self.home = self.folder()
+        self.programs = self.folder()
+        for name in "work", "php", "node":
+            (self.programs / name).touch(0o700)
 
     def write(self, name, content, mode=0o600):
         path = self.home / name
@@ -49,7 +52,9 @@ class ConfigCase(Case):
         return Source("export", self.write("artisan", script), str(self.home), sys.executable)
 
     def loaded(self, text, export=None, **environ):
-        return resolve(self.toml_source(text), environ, export and printed(export))
+        return resolve(
+            self.toml_source(text), {"PATH": str(self.programs), **environ}, export and printed(export)
+        )
 
     def toml(self, text, export=None, **environ):
         return self.loaded(text, export, **environ).config

@@ -9,9 +9,7 @@ from tests.config.case import LARAVEL_POOL, POOL, SECRET, ConfigCase, example
 class Document(ConfigCase):
     def test_an_export_is_printed_as_it_came(self):
         for name in ("typical", "full"):
-            expected = example(name)
-            expected.pop("lease_service", None)
-            self.assertEqual(to_document(self.json(example(name)), redact=False), expected)
+            self.assertEqual(to_document(self.json(example(name)), redact=False), example(name))
 
     def test_json_round_trips(self):
         config = self.json(example("minimal"))

@@ -1,6 +1,7 @@
 """Resolved documents are read by upstream's rules."""
 
 from queen.supervisor.config.budget import upstream_budget
+from queen.supervisor.config.document import to_document
 from queen.supervisor.config.load import resolve
 from queen.supervisor.config.model import Connection, Pool, Stripes
 from tests.config.case import SECRET, ConfigCase, example, printed
@@ -89,9 +90,18 @@ class Reading(ConfigCase):
         (warning,) = resolve(self.export_source(), {}, printed(document)).warnings
         self.assertIn("hologram", warning)
 
-    def test_an_unknown_pool_key_stops_an_export(self):
-        exported = printed(example("minimal", {"hologram": 1}))
-        self.assertFault("supervisors.default.hologram", resolve, self.export_source(), {}, exported)
+    def test_an_unknown_pool_key_holds_back_that_pool_of_an_export(self):
+        for key in "hologram", "concurrency":
+            document = example("full", {key: SECRET})
+            config, (warning,) = self.loaded("[laravel]", document)
+            held, *others = [pool.held_back for pool in config.pools.values()]
+            self.assertRegex(held, rf"\({key}\); upgrade")
+            self.assertEqual((others, warning), ([None, None], f"supervisors.jobs is held back: {held}"))
+            self.assertEqual(resolve(self.export_source(), {}, printed(document)).config, config)
+
+    def test_a_pool_that_is_held_back_cannot_be_run_from_the_printed_document(self):
+        config, _ = resolve(self.export_source(), {}, printed(example("minimal", {"hologram": 1})))
+        self.assertFault(["held_back", "upgrade"], self.json, to_document(config, redact=False))
 
 
 class Rules(ConfigCase):

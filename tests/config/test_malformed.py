@@ -48,6 +48,7 @@ def as_toml(value):
 
 
 ODD = ["\ud800", "\0", "", "..", "~\0", "http://[", "http://a:b", "http://xn--", "http://é..", "wait", "off"]
+ODD += ["${", "${A}", "${A:-}", "${A:-\0}", "$${A}", "$PATH"]
 SCALARS = st.one_of(
     st.sampled_from([None, True, False, 2**64, 10**400, *ODD]),
     st.integers(-1, 100),

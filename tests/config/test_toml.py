@@ -32,7 +32,7 @@ class Defaults(ConfigCase):
         self.assertFields(self.pool('strategy = "size"'), balance_max_shift=1, scale_down_delay=10)
 
     def test_the_consumer_group_is_never_guessed(self):
-        self.assertFault("consumer_group is missing", self.toml, '[supervisors.jobs]\ncommand = ["x"]')
+        self.assertFault("consumer_group is missing", self.toml, '[supervisors.jobs]\ncommand = ["work"]')
 
     def test_paths_start_at_the_file(self):
         config = self.toml(f'state_directory = "a/../s/"\nphp_binary = "bin/php"\n{POOL}cwd = "./app"')
@@ -209,6 +209,35 @@ class OwnKeys(ConfigCase):
         self.assertFault("http.listen is missing", self.toml, POOL + "[http]")
         self.assertFault(["http.listen = 80", "HOST:PORT"], self.toml, POOL + "[http]\nlisten = 80")
 
+    def test_a_token_for_reading_must_be_another_one(self):
+        self.write("token", SECRET)
+        text = POOL + '[http]\nlisten = "[::1]:0"\ntoken_file = "token"\nread_token_file = "read"'
+        self.assertFault(["read_token_file", "No such file"], self.toml, text)
+        self.write("read", SECRET)
+        self.assertFault("a token of its own", self.toml, text)
+        path = self.write("read", "abc")
+        self.assertEqual(to_document(self.toml(text), redact=True)["http"]["read_token_file"], path)
+
+    def test_a_webhook_is_a_secret(self):
+        url = f"https://me:{SECRET}@hooks.test/services/{SECRET}?key={SECRET}"
+        self.write("hook", f"\ufeff{url}\r\n")
+        for keys in f"url = '{url}'", "url_file = 'hook'":
+            config = self.toml(f"{POOL}[notify]\n{keys}")
+            self.assertEqual(config.notify.url, url)
+            self.assertNotIn(SECRET, f"{to_document(config, redact=True)} {config!r}")
+        self.write("bad", SECRET)
+        for keys, fault in [
+            ("", "notify.url is missing"),
+            (f"url = 'ftp://hooks.test/{SECRET}'", "must be an http or https URL"),
+            ("url_file = 'bad'", "must hold an http or https URL"),
+            (f"url = '{url}'\nurl_file = 'hook'", "keep one"),
+        ]:
+            self.assertFault(fault, self.toml, f"{POOL}[notify]\n{keys}")
+
+    def test_nice(self):
+        self.assertEqual([self.pool(keys).nice for keys in ("", "nice = 0", "nice = -5")], [None, 0, -5])
+        self.assertFault("from -20 to 19", self.pool, "nice = 20")
+
     def test_the_sections_default_all_but_the_status_key(self):
         config = self.toml(POOL + '[coordination]\n[event_driven]\n[remote_status]\nkey = "shop"')
         queen = config.connections["queen"]
@@ -238,7 +267,8 @@ class Warnings(ConfigCase):
         self.write("artisan", "")
         for text, words in [
             (LARAVEL_POOL + "sleep = 60", "sleep = 60 is not less than timeout"),
-            (LARAVEL_POOL + "command = ['x']\nprefork = true", "fork-server protocol"),
+            (LARAVEL_POOL + "command = ['work']\nprefork = true", "fork-server protocol"),
+            (POOL + "queues = ['tenant-*']", "there are no wildcards"),
             (POOL + "[connections.main]", 'set connection = "main"'),
         ]:
             (warning,) = self.loaded(text).warnings

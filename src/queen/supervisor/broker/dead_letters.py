@@ -126,7 +126,7 @@ class DeadLetters:
 
 
 def _is_laravels(pool: Pool) -> bool:
-    return pool.command is None
+    return pool.command is None and not pool.handlers
 
 
 def _parse(shape: Any, answer: Answer) -> Any:

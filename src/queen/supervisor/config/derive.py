@@ -10,7 +10,7 @@ from typing import TypeVar
 from attrs import evolve
 
 from queen.supervisor.config.budget import own_budget
-from queen.supervisor.config.keys import DAY, MOST_PROCESSES, POOL, TOP, YEAR
+from queen.supervisor.config.keys import DAY, HANDLER_POLL_SECONDS, MOST_PROCESSES, POOL, TOP, YEAR
 from queen.supervisor.config.model import Config, Coordination, Pool, RemoteStatus
 from queen.supervisor.config.rules import queue_maxima, queue_minima, reserved_slots
 from queen.supervisor.config.syntax import Values
@@ -87,9 +87,13 @@ def _sized(pool: Pool, written: Values, exported: bool) -> Pool:
     )
 
 
+def _poll(pool: Pool) -> int:
+    return HANDLER_POLL_SECONDS if pool.handlers else 0
+
+
 def _timed(pool: Pool, written: Values, top: Values, exported: bool) -> Pool:
     if not exported:
-        ceiling = min(written.get("retry_after", YEAR), top.get("shutdown_grace", YEAR))
+        ceiling = min(written.get("retry_after", YEAR), top.get("shutdown_grace", YEAR) - _poll(pool))
         pool = _unless_written(pool, written, timeout=max(1, min(pool.timeout, ceiling - 1)))
     stands = exported and pool.retry_after > pool.timeout
     lease = pool.retry_after if stands else max(pool.retry_after, pool.timeout + _LEASE_MARGIN)
@@ -105,7 +109,7 @@ def _timed(pool: Pool, written: Values, top: Values, exported: bool) -> Pool:
 def derive_top(config: Config, top: Values, export: Config | None) -> Config:
     budget = own_budget(config)
     slots = reserved_slots(config.pools.values())
-    timeout = max((pool.timeout for pool in config.pools.values()), default=0)
+    timeout = max((pool.timeout + _poll(pool) for pool in config.pools.values()), default=0)
     remote = top.get("remote_status") or {}
 
     grace = min(timeout + _GRACE_MARGIN, YEAR)

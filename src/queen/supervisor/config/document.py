@@ -72,8 +72,11 @@ def _document(config: Config, redact: bool) -> Values:
         if section:
             document[name] = asdict(section) | {"connection": _connection(section.connection, redact)}
     if http := config.http:
-        server = {"listen": format_listen(http.host, http.port), "token_file": http.token_file}
+        server = asdict(http) | {"listen": format_listen(http.host, http.port)}
         document["http"] = _worth_printing(server, keys.HTTP)
+    if notify := config.notify:
+        hook = asdict(notify) | ({"url": REDACTED} if redact else {})
+        document["notify"] = _worth_printing(hook, keys.NOTIFY)
     return document
 
 
@@ -117,4 +120,7 @@ def _pool(pool: Pool, prefork: bool, redact: bool) -> Values:
     document = _worth_printing(values, keys.POOL)
     if pool.strategy == "wait":
         document["target_wait_seconds"] = pool.target_wait_seconds
+    if pool.held_back:
+        # No engine knows this key, so none will run the pool without the one that we dropped.
+        document["held_back"] = pool.held_back
     return document

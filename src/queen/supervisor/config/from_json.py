@@ -6,20 +6,24 @@ from queen.supervisor.config import keys, kinds
 from queen.supervisor.config.faults import Faults, KeyPath, dotted
 from queen.supervisor.config.model import Config, Connection, Coordination, Pool, RemoteStatus, Stripes
 from queen.supervisor.config.paths import absolute
-from queen.supervisor.config.reader import Reader
+from queen.supervisor.config.reader import UPGRADE, Reader
 from queen.supervisor.config.source import Source
 from queen.supervisor.config.syntax import Values
+
+_NEWER = "Laravel exported a key that this version does not know"
 
 
 def config_from_json(document: Values, source: Source, faults: Faults) -> Config:
     """Defaults stand in for what `faults` is told of, so that the remaining rules can still be checked."""
+    held_back: dict[str, str] = {}
     if source.kind == "export":
-        document = _without_newer_keys(document, faults)
+        document, held_back = _without_newer_keys(document, faults)
     reader = Reader(faults, toml=False)
     top = keys.TOP.defaults(toml=False) | reader.table(document, keys.TOP)
 
     pools = {
-        name: _pool(name, pool, top["prefork"]) for name, pool in sorted(top.get("supervisors", {}).items())
+        name: _pool(name, pool, top["prefork"], held_back.get(name))
+        for name, pool in sorted(top.get("supervisors", {}).items())
     }
     connections = {
         name: _connection(connection, ("connections", name), reader)
@@ -45,20 +49,37 @@ def config_from_json(document: Values, source: Source, faults: Faults) -> Config
     return config
 
 
-def _without_newer_keys(document: Values, faults: Faults) -> Values:
-    """A newer Laravel package may export a feature that we lack. That must not stop the master."""
-    known = {name for name, key in keys.TOP.keys.items() if not key.toml_only}
-    faults.warnings += [
-        f"{dotted((name,))}: Laravel exported a key that this version does not know; it is ignored"
-        for name in document
-        if name not in known
-    ]
-    return {name: value for name, value in document.items() if name in known}
+def _without_newer_keys(document: Values, faults: Faults) -> tuple[Values, dict[str, str]]:
+    """A newer Laravel package may export a feature that we lack. That must not stop the master.
+
+    A pool's key may change what its workers have to run, so that pool is held back, with a reason.
+    """
+    document, newer = _split(document, keys.TOP)
+    faults.warnings += [f"{name}: {_NEWER}; it is ignored" for name in newer]
+    held_back = {}
+    if isinstance(document.get("supervisors"), dict):
+        pools = document["supervisors"] = dict(document["supervisors"])
+        for name, pool in pools.items():
+            pools[name], newer = _split(pool, keys.POOL) if isinstance(pool, dict) else (pool, [])
+            if newer:
+                held_back[name] = f"{_NEWER} ({', '.join(newer[:5])}); {UPGRADE} to run this pool"
+                faults.warnings.append(f"{dotted(('supervisors', name))} is held back: {held_back[name]}")
+    return document, held_back
 
 
-def _pool(name: str, written: Values, prefork: bool) -> Pool:
+def _split(written: Values, table: keys.Table) -> tuple[Values, list[str]]:
+    """What JSON may have, and the names of the rest."""
+    known = {
+        name: value
+        for name, value in written.items()
+        if name in table.keys and not table.keys[name].toml_only
+    }
+    return known, [dotted((name,)) for name in written if name not in known]
+
+
+def _pool(name: str, written: Values, prefork: bool, held_back: str | None) -> Pool:
     values: Values = keys.POOL.defaults(toml=False) | written
-    return Pool(name=name, **values | {"prefork": prefork and values["prefork"]})
+    return Pool(name=name, held_back=held_back, **values | {"prefork": prefork and values["prefork"]})
 
 
 def _connection(written: Values, path: KeyPath, reader: Reader) -> Connection:

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from attrs import asdict, evolve, frozen
@@ -10,13 +11,14 @@ from attrs import asdict, evolve, frozen
 from queen.supervisor.config import keys, kinds
 from queen.supervisor.config.derive import UNSET, derive_pools, derive_top
 from queen.supervisor.config.faults import ConfigError, KeyPath, choices, dotted, shown
-from queen.supervisor.config.files import read_token
+from queen.supervisor.config.files import TOKEN_BYTES, read_token, read_trusted
 from queen.supervisor.config.locate import toml_state_directory
 from queen.supervisor.config.model import (
     Config,
     Connection,
     Coordination,
     Http,
+    Notify,
     Pool,
     QueueLimits,
     RemoteStatus,
@@ -55,6 +57,8 @@ class TomlFile:
             coordination=self._coordination(connections),
             remote_status=self._remote_status(connections),
             http=self._http(),
+            notify=self._notify(),
+            secret_parts=frozenset(self.reader.secrets),
         )
         return derive_top(config, self.top, self.export)
 
@@ -101,11 +105,20 @@ class TomlFile:
             )
         if "command" in written:
             values |= {"strategy": "wait", "memory": None, "prefork": False}
+        if written.get("handlers"):
+            values["queues"] = tuple(written["handlers"])
+        elif "queues" in written and (handlers := values.get("handlers")):
+            values["handlers"] = {queue: handlers[queue] for queue in written["queues"] if queue in handlers}
         if "prefork" in self.top:
             values["prefork"] = self.top["prefork"] and name not in self.unforked
         values |= written
         if values.get("strategy") == "wait":
             values |= {key: None for key in _PACE if key not in written}
+        if "command" in written:
+            values["command"] = (os.path.expanduser(written["command"][0]), *written["command"][1:])
+        for variable, value in written.get("env", {}).items():
+            if re.search(r"(^|:)~/", value):
+                self._warn(name, "env", f"has a ~ in {variable}, which is taken as written; write ${{HOME}}")
         if "backoff" in written:
             values |= {"backoffs": written["backoff"], "backoff": math.ceil(written["backoff"][0])}
         if "cwd" in written:
@@ -166,7 +179,7 @@ class TomlFile:
                     f"{dotted(path)}: has both bearer_token and bearer_token_file; keep one"
                 )
             file = self._path(written["bearer_token_file"])
-            token = self._token(file, (*path, "bearer_token_file"))
+            token = self._secret_in(file, (*path, "bearer_token_file"))
             return evolve(connection, bearer_token=token, bearer_token_file=file)
         # A token would take the place of the Authorization header that the file asks for.
         if "bearer_token" in written or "authorization" in overridden:
@@ -196,9 +209,9 @@ class TomlFile:
             return None
         return self.reader.checked(value, kind, (name,))
 
-    def _token(self, file: str, path: KeyPath) -> str | None:
+    def _secret_in(self, file: str, path: KeyPath, read: Callable[[str], str] = read_token) -> str | None:
         try:
-            return read_token(file)
+            return read(file)
         except ConfigError as error:
             for fault in error.faults:
                 self.reader.faults.add(f"{dotted(path)} = {shown(file)}: {fault}")
@@ -251,12 +264,35 @@ class TomlFile:
     def _http(self) -> Http | None:
         if (section := self.top.get("http")) is None:
             return None
-        token_file = None
-        if "token_file" in section:
-            token_file = self._path(section["token_file"])
-            self._token(token_file, ("http", "token_file"))
+        files = {key: self._path(section[key]) for key in ("token_file", "read_token_file") if key in section}
+        tokens = [token for key, file in files.items() if (token := self._secret_in(file, ("http", key)))]
+        if len(set(tokens)) < len(tokens):
+            self.reader.faults.add(
+                "http.read_token_file holds the same token as token_file, so it would allow everything; "
+                "give it a token of its own"
+            )
         if "listen" not in section:
             self.reader.missing(("http", "listen"), 'give an address, as in listen = "127.0.0.1:9100"')
             return None
         host, port = section["listen"]
-        return Http(host=host, port=port, token_file=token_file)
+        return Http(host=host, port=port, **files)
+
+    def _notify(self) -> Notify | None:
+        if (section := self.top.get("notify")) is None:
+            return None
+        if "url_file" not in section:
+            if "url" not in section and not self.reader.faults.doubts(("notify", "url_file")):
+                self.reader.missing(("notify", "url"), "give the webhook as url, or a url_file that holds it")
+            return Notify(url=section.get("url", ""))
+        if "url" in section:
+            self.reader.faults.add("notify: has both url and url_file; keep one")
+        file = self._path(section["url_file"])
+        return Notify(url=self._secret_in(file, ("notify", "url_file"), _read_webhook) or "", url_file=file)
+
+
+def _read_webhook(file: str) -> str:
+    text = read_trusted(file, TOKEN_BYTES).decode("utf-8-sig", "surrogateescape")
+    try:
+        return kinds.WEBHOOK.read(text.strip(), toml=True)
+    except ValueError:
+        raise ConfigError(file, [f"the file must hold {kinds.WEBHOOK.wants}, and nothing else"]) from None

@@ -16,6 +16,8 @@ DAY = 86_400
 YEAR = 365 * DAY
 MOST_PROCESSES = 4096
 MOST_LANES = 256
+# `queen:consume` heeds SIGTERM only after its long poll.
+HANDLER_POLL_SECONDS = 10
 DEFAULT_CONNECTION = "queen"
 DEFAULT_URL = "http://localhost:6632"
 
@@ -125,9 +127,11 @@ POOL = _table(
     graceful=Key(_FLAG, toml_only=True),
     max_drain_seconds=Key(_DURATION, toml_only=True),
     command=Key(kinds.Command(), toml_only=True),
+    handlers=Key(Named(kinds.QUEUE, kinds.PHP_CLASS)),
     env=Key(Named(kinds.VARIABLE_NAME, kinds.VARIABLE_VALUE), toml_only=True),
     cwd=Key(kinds.PATH, toml_only=True),
     output=Key(Choice("inherit", "tagged"), toml_only=True),
+    nice=Key(Whole(-20, 19), toml_only=True),
     prefork=Key(_FLAG, absent=True, derived=True),
     concurrency=Key(Whole(1, 1000), toml_only=True),
     sleep=Key(_COUNT, required=True),
@@ -170,7 +174,15 @@ REMOTE_STATUS = Table(
     switch=True,
 )
 
-HTTP = Table({"listen": Key(kinds.Listen(), toml_only=True), "token_file": Key(kinds.PATH, toml_only=True)})
+HTTP = Table(
+    {
+        "listen": Key(kinds.Listen(), toml_only=True),
+        "token_file": Key(kinds.PATH, toml_only=True),
+        "read_token_file": Key(kinds.PATH, toml_only=True),
+    }
+)
+
+NOTIFY = Table({"url": Key(kinds.WEBHOOK, toml_only=True), "url_file": Key(kinds.PATH, toml_only=True)})
 
 LARAVEL = Table(
     {
@@ -196,7 +208,7 @@ TOP = _table(
     telemetry_ttl=Key(_DURATION, required=True),
     client_version=Key(kinds.ANY_TEXT, nullable=True, sparse=True),
     prefork=Key(_FLAG, default=False),
-    lease_service=Key(_FLAG, default=True),
+    lease_service=Key(_FLAG, sparse=True),
     log_format=Key(Choice("text", "json"), toml_only=True),
     queen=Key(CONNECTION, required=True),
     connections=Key(Named(kinds.NAME, CONNECTION)),
@@ -206,6 +218,7 @@ TOP = _table(
     coordination=Key(COORDINATION, nullable=True),
     remote_status=Key(REMOTE_STATUS, nullable=True),
     http=Key(HTTP, toml_only=True),
+    notify=Key(NOTIFY, toml_only=True),
     laravel=Key(LARAVEL, toml_only=True),
 )
 

@@ -9,7 +9,7 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from queen.supervisor.access import is_endpoint, is_header_name, is_header_value, is_token
+from queen.supervisor.access import is_endpoint, is_header_name, is_header_value, is_token, without_login
 from queen.supervisor.config.faults import closest, shown
 from queen.supervisor.config.listen import parse_listen
 
@@ -190,6 +190,15 @@ QUEUE = Text(
 ENDPOINT = Text(
     'an http or https URL with no user, password, query or fragment, such as "http://localhost:6632"',
     is_endpoint,
+)
+WEBHOOK = Text(
+    "an http or https URL",
+    lambda url: is_token(url) and is_endpoint(without_login(url.partition("?")[0])),
+    secret=True,
+)
+PHP_CLASS = Text(
+    "a PHP class with no leading backslash, such as 'App\\Handlers\\Orders'",
+    re.compile(r"(?!\d)\w+(\\(?!\d)\w+)*").fullmatch,
 )
 _ARGUMENT = Text("a string", digits=True)
 

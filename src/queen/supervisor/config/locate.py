@@ -4,6 +4,7 @@ An operator must be able to reach a running master after a bad edit, and probes 
 seconds, so this reads as little and imports as little as it can.
 """
 
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,6 +16,7 @@ from queen.supervisor.config.files import read_private, read_trusted
 from queen.supervisor.config.paths import program, written_path
 from queen.supervisor.config.source import Source
 from queen.supervisor.config.syntax import Values, parse_json, parse_toml
+from queen.supervisor.config.variables import expand
 
 _KEY = "state_directory"
 _BYPASS = "to reach a running master all the same, pass --state-directory DIR"
@@ -24,12 +26,19 @@ def _is_path(value: object) -> TypeGuard[str]:
     return isinstance(value, str) and value.strip() != "" and not re.search(r"[\x00\ud800-\udfff]", value)
 
 
-def overlaid_export(top: Values, source: Source) -> Source | None:
-    """The export that a TOML file starts from; None if it has no usable `[laravel]`."""
+def _expanded(value: object, environ: Mapping[str, str]) -> object:
+    return expand(value, environ) if isinstance(value, str) else value
+
+
+def overlaid_export(top: Values, source: Source, environ: Mapping[str, str] = os.environ) -> Source | None:
+    """The export that a TOML file, as written, starts from; None if it has no usable `[laravel]`."""
     section = {} if top.get("laravel") is True else top.get("laravel")
     if not isinstance(section, dict):
         return None
-    php, artisan = section.get("php", "php"), section.get("artisan", "artisan")
+    try:
+        php, artisan = (_expanded(section.get(key, key), environ) for key in ("php", "artisan"))
+    except ValueError:
+        return None
     if not (_is_path(php) and _is_path(artisan)):
         return None
     here = source.directory
@@ -52,12 +61,20 @@ def find_state_directory(source: Source, environ: Mapping[str, str]) -> str:
 def _find(source: Source, environ: Mapping[str, str]) -> str:
     if source.kind == "toml":
         top = _salvage_toml(read_trusted(source.path), source)
-        if _KEY in top and not _is_path(top[_KEY]):
-            raise ConfigError(source, [f"{_KEY} = {shown(top[_KEY])}: must be a path"])
+        if _KEY in top:
+            written = top[_KEY]
+            try:
+                top[_KEY] = _expanded(written, environ)
+                if not _is_path(top[_KEY]):
+                    raise ValueError("must be a path")
+            except ValueError as error:
+                raise ConfigError(source, [f"{_KEY} = {shown(written)}: {error}"]) from None
         if _KEY in top or top.get("laravel", False) is False:
             return toml_state_directory(top, source, environ)
-        if (export := overlaid_export(top, source)) is None:
-            raise ConfigError(source, ["laravel: must be a table whose php and artisan are paths"])
+        if (export := overlaid_export(top, source, environ)) is None:
+            raise ConfigError(
+                source, ["laravel: must be a table whose php and artisan are paths, with their variables set"]
+            )
         return _find(export, environ)
 
     if source.kind == "json":

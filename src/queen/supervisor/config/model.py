@@ -64,6 +64,10 @@ class Pool:
 
     # None means Laravel's `queue:work`.
     command: tuple[str, ...] | None = None
+    # A PHP class for each queue, which `queen:consume` runs in place of `queue:work`.
+    handlers: Mapping[str, str] | None = None
+    # Why no worker of this pool may start: Laravel exported a key that this version does not know.
+    held_back: str | None = None
     env: Mapping[str, str] = field(factory=dict, repr=False)
     # Absolute, with symlinks unresolved. None means the top-level `cwd`.
     cwd: str | None = None
@@ -71,6 +75,8 @@ class Pool:
     # one.
     release: str | None = None
     output: Literal["inherit", "tagged"] = "inherit"
+    # None leaves the workers with the master's priority.
+    nice: int | None = None
     # Already combined with the top-level key.
     prefork: bool = False
     # Jobs that one worker runs at once.
@@ -126,6 +132,14 @@ class Http:
     host: str
     port: int
     token_file: str | None = None
+    read_token_file: str | None = None
+
+
+@frozen(kw_only=True)
+class Notify:
+    # With a file, this is what the file held when the configuration was read.
+    url: str = field(repr=False)
+    url_file: str | None = None
 
 
 @frozen(kw_only=True)
@@ -144,6 +158,8 @@ class Config:
     process_limit: int = 256
     telemetry_ttl: int = 300
     client_version: str | None = None
+    # Only passed on, to an engine of upstream's that reads the printed document.
+    lease_service: bool = True
 
     # Holds every connection that a pool names.
     connections: Mapping[str, Connection]
@@ -155,4 +171,7 @@ class Config:
     coordination: Coordination | None = None
     remote_status: RemoteStatus | None = None
     http: Http | None = None
+    notify: Notify | None = None
     log_format: Literal["text", "json"] = "text"
+    # What `${NAME}` put into secret values. A job's error may quote such a part alone.
+    secret_parts: frozenset[str] = field(default=frozenset(), repr=False, eq=False)

@@ -1,15 +1,19 @@
 """Checks a parsed document against the key tables, one key at a time."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
-from attrs import frozen
+from attrs import field, frozen
 
 from queen.supervisor.config import keys
 from queen.supervisor.config.faults import Faults, KeyPath, closest, dotted, shown
 from queen.supervisor.config.keys import Key, Named, Table
-from queen.supervisor.config.kinds import Kind
+from queen.supervisor.config.kinds import Command, Flag, Kind
 from queen.supervisor.config.syntax import Values
+from queen.supervisor.config.variables import expand, other_spelling, values_used
+
+UPGRADE = "upgrade queen-supervisor"
 
 _REFUSED = object()
 
@@ -25,6 +29,7 @@ _SYNONYMS = {
     "directory": "cwd",
     "numprocs": "processes",
     "cmd": "command",
+    "webhook": "url",
     "php": "php_binary",
     "php_binary": "php",
     "port": "listen",
@@ -46,6 +51,10 @@ class Reader:
 
     faults: Faults
     toml: bool
+    # What `${NAME}` is taken from. With None, strings are taken as written.
+    environ: Mapping[str, str] | None = None
+    # What variables have put into secret values.
+    secrets: set[str] = field(factory=set)
 
     def table(self, written: Values, table: Table, path: KeyPath = ()) -> Values:
         values: Values = {}
@@ -66,21 +75,48 @@ class Reader:
     def value(self, value: object, kind: Kind | Table | Named, path: KeyPath) -> object:
         if not isinstance(kind, Kind):
             return self._nested(value, kind, path)
+        if self.environ is None:
+            return self._read(value, value, kind, path)
+        items = value if isinstance(value, list) else [value]
+        texts = [] if isinstance(kind, Command) else [item for item in items if isinstance(item, str)]
         try:
-            return kind.read(value, self.toml)
+            expanded = _expanded(value, kind, self.environ)
         except ValueError as error:
-            told = "" if kind.secret else f" = {shown(value)}"
-            self.faults.refuse(path, f"{dotted(path)}{told}: {error}")
-            return _REFUSED
+            return self._refuse(value, kind, path, str(error))
+        if kind.secret:
+            self.secrets.update(secret for text in texts for secret in values_used(text, self.environ))
+        hint = next(filter(None, (other_spelling(text, self.environ) for text in texts)), None)
+        if hint:
+            self.faults.warnings.append(f"{dotted(path)} is taken as written: {hint}")
+        return self._read(
+            value, expanded, kind, path, hint or ("it is empty" if expanded == "" != value else None)
+        )
 
     def checked(self, value: object, kind: Kind, path: KeyPath) -> Any:
-        """One value that did not come from a table, or None if it was refused."""
-        read = self.value(value, kind, path)
+        """One value that did not come from a table, or None if it was refused. It is not expanded."""
+        hint = (
+            other_spelling(str(value), self.environ) if self.environ is not None and not kind.secret else None
+        )
+        read = self._read(value, value, kind, path, hint)
         return None if read is _REFUSED else read
 
     def missing(self, path: KeyPath, mend: str) -> None:
         if not self.faults.doubts(path):
             self.faults.refuse(path, f"{dotted(path)} is missing: {mend}")
+
+    def _read(
+        self, written: object, value: object, kind: Kind, path: KeyPath, hint: str | None = None
+    ) -> object:
+        try:
+            return kind.read(value, self.toml)
+        except ValueError as error:
+            return self._refuse(written, kind, path, f"{error}; {hint}" if hint else str(error))
+
+    def _refuse(self, written: object, kind: Kind, path: KeyPath, complaint: str) -> object:
+        """Shows what was written, and never what a variable put in its place."""
+        told = "" if kind.secret else f" = {shown(written)}"
+        self.faults.refuse(path, f"{dotted(path)}{told}: {complaint}")
+        return _REFUSED
 
     def _kind(self, key: Key) -> Kind | Table | Named:
         return key.in_toml if self.toml and key.in_toml else key.kind
@@ -133,9 +169,24 @@ class Reader:
                 f"remove it, or if the dot is part of a name, write {dotted((path[0], f'{path[1]}.{name}'))}"
             )
         else:
-            mend = "remove it"
+            mend = "remove it" if self.toml else f"if a newer Laravel package wrote it, {UPGRADE}"
         # The value is left out: the key may be a misspelt bearer_token.
         self.faults.add(f"{dotted((*path, name))}: unknown key; {mend}")
+
+
+def _expanded(value: object, kind: Kind, environ: Mapping[str, str]) -> object:
+    if isinstance(value, list):
+        # A command's arguments are left alone: they may be a shell's script.
+        count = 1 if isinstance(kind, Command) else len(value)
+        return [expand(item, environ) if isinstance(item, str) else item for item in value[:count]] + value[
+            count:
+        ]
+    if not isinstance(value, str) or isinstance(kind, Command):
+        return value
+    text = expand(value, environ)
+    if isinstance(kind, Flag) and text != value:  # A variable cannot be written without quotes.
+        return {"true": True, "false": False}.get(text.lower(), text)
+    return text
 
 
 def _wants(kind: Kind | Table | Named) -> str:

@@ -1,11 +1,11 @@
 """The rules that span several keys, the same for every source and for `queen-ctl scale`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from attrs import frozen
 
 from queen.supervisor.config.faults import Faults, KeyPath, choices, dotted, shown
-from queen.supervisor.config.keys import MOST_LANES, MOST_PROCESSES
+from queen.supervisor.config.keys import DEFAULT_CONNECTION, HANDLER_POLL_SECONDS, MOST_LANES, MOST_PROCESSES
 from queen.supervisor.config.model import Config, Pool, QueueLimits
 
 _BUDGET_INPUTS = "poll_interval http_timeout max_processes balance"
@@ -56,7 +56,12 @@ def cautions(config: Config) -> Iterator[str]:
     """What is allowed, and probably not what was meant."""
     for pool in config.pools.values():
         at = dotted(("supervisors", pool.name))
-        if pool.command is None and pool.sleep >= pool.timeout:
+        if patterns := [queue for queue in pool.queues if "*" in queue]:
+            yield (
+                f"{at}.queues has {shown(patterns[0])}, which is one queue of that very name: there are no "
+                "wildcards. List each queue, and give tenants partitions of one queue"
+            )
+        if pool.command is None and not pool.handlers and pool.sleep >= pool.timeout:
             yield (
                 f"{at}.sleep = {pool.sleep} is not less than timeout ({pool.timeout}): Laravel's timeout "
                 "also covers an idle worker's sleep, so idle workers will kill themselves; lower sleep"
@@ -75,6 +80,8 @@ def _breaches(config: Config, budget: int | None) -> Iterator[_Breach]:
         yield from _times(pool, config)
         if pool.command is None:
             yield from _laravel(pool)
+        if pool.handlers is not None:
+            yield from _handlers(pool, pool.handlers, config)
         if pool.connection not in config.connections:
             yield _Breach(
                 ("supervisors", pool.name, "connection"),
@@ -191,6 +198,31 @@ def _laravel(pool: Pool) -> Iterator[_Breach]:
     if pool.backoffs not in (None, (pool.backoff,)):
         complaint = "must be one whole number in a Laravel pool; put a list on the job, as $backoff"
         yield _Breach(("supervisors", pool.name, "backoff"), pool.backoffs, complaint, "command")
+
+
+def _handlers(pool: Pool, handlers: Mapping[str, str], config: Config) -> Iterator[_Breach]:
+    path = ("supervisors", pool.name, "handlers")
+    if pool.command:
+        yield _Breach(path, None, "cannot be combined with a command; keep one")
+    if odd := sorted(set(handlers) ^ set(pool.queues)):
+        complaint = f"must name a class for each of queues, and for no other; check {shown(odd)}"
+        yield _Breach(path, None, complaint, " ".join(["queues", *odd]))
+    if any(queue.startswith("-") for queue in handlers):
+        yield _Breach(
+            path, None, "has a queue that begins with a dash, which artisan would take for an option"
+        )
+    if pool.balance == "off":
+        yield _breach(
+            pool, "balance", 'a worker with a handler serves one queue; write "auto" or "simple"', ""
+        )
+    if pool.connection != DEFAULT_CONNECTION:
+        yield _breach(pool, "connection", f"must be {shown(DEFAULT_CONNECTION)} in a pool with handlers", "")
+    if pool.timeout < config.shutdown_grace <= (needed := pool.timeout + HANDLER_POLL_SECONDS):
+        complaint = (
+            f"must exceed {needed}, the timeout of {dotted(path[:2])} and its handlers' poll of "
+            f"{HANDLER_POLL_SECONDS} s; raise it to at least {needed + 1}, or lower timeout"
+        )
+        yield _Breach(("shutdown_grace",), config.shutdown_grace, complaint, "timeout")
 
 
 def _times(pool: Pool, config: Config) -> Iterator[_Breach]:

@@ -16,6 +16,8 @@ class Source(NamedTuple):
     # Where relative paths start: a TOML file's directory, or else where the command was given.
     directory: str
     php: str = "php"
+    # False where no worker is to start from it, as in a simulation. Its programs may then be missing.
+    runs_here: bool = True
 
     def __str__(self) -> str:
         return printable(f"the export of {self.path}" if self.kind == "export" else self.path)

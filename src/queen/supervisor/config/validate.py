@@ -12,6 +12,7 @@ from queen.supervisor.config.from_json import config_from_json
 from queen.supervisor.config.from_toml import TomlFile
 from queen.supervisor.config.locate import overlaid_export
 from queen.supervisor.config.model import Config
+from queen.supervisor.config.programs import check_programs
 from queen.supervisor.config.reader import Reader
 from queen.supervisor.config.source import Source
 from queen.supervisor.config.syntax import Values, parse_json, parse_toml
@@ -25,6 +26,8 @@ def validate(
     if source.kind == "toml":
         config = _from_toml(source, environ, exported, faults)
         budget = own_budget(config)
+        if source.runs_here:
+            check_programs(config, environ, faults)
     else:
         if source.kind == "json":
             document = parse_json(read_private(source.path), source)
@@ -56,12 +59,12 @@ def _from_toml(
     source: Source, environ: Mapping[str, str], exported: ExportResult | ConfigError | None, faults: Faults
 ) -> Config:
     document = parse_toml(read_trusted(source.path), source)
-    reader = Reader(faults, toml=True)
+    reader = Reader(faults, toml=True, environ=environ)
     top = reader.table(document, keys.TOP)
     if any(path[0] == "laravel" for path in faults.doubted):
         # Without the export, most of what the file leaves out would be reported as missing.
         raise faults.error()
-    if (laravel := overlaid_export(top, source)) is None:
+    if (laravel := overlaid_export(document, source, environ)) is None:
         return TomlFile(top, reader, source, environ).config()
 
     export_faults = Faults(laravel)
