@@ -3,9 +3,8 @@
 import json
 import re
 
-from queen.supervisor.config import keys
-from queen.supervisor.config.kinds import Kind
-from tests.config.case import ConfigCase, example
+from queen.supervisor.config import keys, kinds
+from tests.config.case import POOL, ConfigCase
 from tests.support.programs import ROOT
 
 REFERENCE = ROOT / "docs" / "configuration.md"
@@ -16,57 +15,73 @@ HEADINGS = {
     "`[supervisors.NAME]`": keys.POOL,
     "`[supervisors.NAME.limits.QUEUE]`": keys.LIMITS,
     "`[http]`": keys.HTTP,
+    "`[notify]`": keys.NOTIFY,
     "`[laravel]`": keys.LARAVEL,
-    "`[event_driven]`": keys.EVENT_DRIVEN,
     "`[event_driven.stripes.CONNECTION]`": keys.STRIPES,
     "`[coordination]`": keys.COORDINATION,
     "`[remote_status]`": keys.REMOTE_STATUS,
 }
+WORDS = {
+    kinds.Flag: "flag",
+    kinds.Number: "decimal",
+    kinds.Delays: "decimal or list",
+    kinds.Listen: "`HOST:PORT`",
+    kinds.Text: "text",
+    keys.Named: "table",
+}
 
 
-def values_cell(key):
-    kind = key.in_toml or key.kind
-    return kind.wants if isinstance(kind, Kind) else "a table"
+def kind_of(key):
+    return key.in_toml or key.kind
 
 
-def default_start(key):
-    return "" if key.default is None else f"`{json.dumps(key.default)}`"
+def has_a_section(key):
+    return isinstance(getattr(kind_of(key), "values", kind_of(key)), keys.Table)
 
 
-def json_cell(key):
-    if key.absent is not None:
-        return f"`{json.dumps(key.absent)}` if absent"
-    return "no" if key.toml_only else "required" if key.required else "optional"
+def values_cell(kind):
+    match kind:
+        case kinds.Whole(least=least, most=kinds.LARGEST):
+            return f"{least}+"
+        case kinds.Whole(least=least, most=most):
+            return str(least) if least == most else f"{least}\N{EN DASH}{most}"
+        case kinds.Choice(words=words):
+            return ", ".join(f"`{word}`" for word in words)
+        case kinds.PATH | kinds.NAME:
+            return "path" if kind is kinds.PATH else "name"
+    return WORDS.get(type(kind), "list")
 
 
 def rows_under(heading):
     section = REFERENCE.read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    rows = re.findall(r"(?m)^\| `(\w+)` \| (.*) \|$", section)
-    return {name: cells.split(" | ") for name, cells in rows}
+    rows = re.findall(r"(?m)^\| `(\w+)`(†?) \| (.*) \|$", section)
+    return {name: (bool(mark), *cells.split(" | ")) for name, mark, cells in rows}
 
 
 class Reference(ConfigCase):
     def test_every_key_has_its_row(self):
         for heading, table in HEADINGS.items():
             rows = rows_under(heading)
-            self.assertEqual(sorted(rows), sorted(table.keys), heading)
-            for name, key in table.keys.items():
-                values, default, in_json, _meaning = rows[name]
-                self.assertEqual((name, values, in_json), (name, values_cell(key), json_cell(key)))
-                self.assertTrue(default.startswith(default_start(key)), f"{name}: {default}")
+            plain = {name: key for name, key in table.keys.items() if not has_a_section(key)}
+            self.assertEqual(sorted(rows), sorted(plain), heading)
+            for name, key in plain.items():
+                toml_only, values, default, _meaning = rows[name]
+                self.assertEqual((name, toml_only, values), (name, key.toml_only, values_cell(kind_of(key))))
+                if key.default is not None:
+                    self.assertTrue(default.startswith(f"`{json.dumps(key.default)}`"), f"{name}: {default}")
+                if key.absent is not None:
+                    self.assertIn(f"in JSON `{json.dumps(key.absent)}`", default)
 
-    def test_every_table_has_its_heading(self):
+    def test_every_table_with_plain_keys_has_its_heading(self):
         tables = [value for value in vars(keys).values() if isinstance(value, keys.Table)]
+        tables = [table for table in tables if not all(map(has_a_section, table.keys.values()))]
         self.assertEqual(sorted(map(id, tables)), sorted(map(id, HEADINGS.values())))
 
     def test_the_examples_load(self):
         self.write("queen-token", "abc")
         examples = re.findall(r"(?s)```toml\n(.*?)```", REFERENCE.read_text())
-        self.assertEqual([self.loaded(text, example("typical")).warnings for text in examples], [()])
+        self.assertEqual([self.loaded(text).warnings for text in examples], [()])
 
     def test_the_refusal_is_real(self):
-        error = self.refusal(
-            self.toml,
-            "[supervisors.jobs]\nconsumer_group = 'a'\nmax_proceses = 4\ntimeout = 90\nretry_after = 60",
-        )
+        error = self.refusal(self.toml, POOL + "max_proceses = 4")
         self.assertIn(str(error).replace(str(self.home), "/srv/shop"), REFERENCE.read_text())
