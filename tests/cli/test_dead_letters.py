@@ -69,6 +69,11 @@ class FailedTests(DeadLetterCase):
         self.assertRefused("queue:failed", "failed", "web")
         self.assertRefused("queue:retry", "retry", "web", "--all", "--force")
 
+    def test_the_workers_program_need_not_be_on_this_host(self):
+        self.configure(jobs=pool(["absent"]))
+        self.assertEqual(self.ctl("failed").stdout, "no dead letters\n")
+        self.assertRefused("not in PATH", "config")
+
     def test_a_broker_that_does_not_answer_is_no_empty_list(self):
         self.broker.set_conditions(memory_percent=85)
         self.assertRefused("HTTP 503", "failed")
@@ -115,7 +120,10 @@ class RetryTests(DeadLetterCase):
         self.bury([1])
         with Master(self.here) as master:
             master.until_started()
+            # Only the master still knows the broker.
+            (self.here / "queen.toml").write_text('state_directory = "state"')
             self.assertIn("boom", self.ctl("failed").stdout)
+            self.assertRefused("has no dead letter x", "retry", "jobs", "x")
             self.assertEqual(self.ctl("retry", "jobs", "--all").stdout, "1 job queued again\n")
 
     def test_the_file_that_lies_here_is_not_taken_for_another_masters(self):

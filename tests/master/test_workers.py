@@ -29,6 +29,8 @@ class WorkerTests(MasterCase):
         master.do("status", "--check-capacity")
 
     def test_a_missing_program_is_named_and_tried_again(self):
+        (self.here / "worker").write_text("#!/no/such/interpreter\n")
+        (self.here / "worker").chmod(0o700)
         master = self.start({"jobs": fixed(["./worker"], 3)})
         master.until_logged("could not be started (./worker: No such file or directory)")
         (self.here / "draft").write_text("#!/bin/sh\nexec sleep 3600\n")

@@ -36,7 +36,7 @@ def from_here(config: "Config", work: "Callable[[IReactor, Config], Coroutine[An
     from twisted.internet.defer import Deferred
     from twisted.python import failure
 
-    reactor = cast(IReactor, installed)
+    reactor = cast("IReactor", installed)
     outcomes: list[Any] = []
     running = Deferred.fromCoroutine(work(reactor, config)).addBoth(outcomes.append)
     running.addBoth(lambda _: reactor.callWhenRunning(reactor.stop))

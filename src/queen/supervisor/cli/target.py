@@ -37,9 +37,9 @@ def configuration(arguments: Arguments) -> "Config":
     from queen.supervisor.config.source import choose_source
 
     try:
-        config, warnings = load(
-            choose_source(arguments.config, arguments.php, arguments.artisan, os.environ), os.environ
-        )
+        source = choose_source(arguments.config, arguments.php, arguments.artisan, os.environ)
+        # Only `config` vouches that workers can start. The others may run on a laptop.
+        config, warnings = load(source._replace(runs_here=arguments.command == "config"), os.environ)
     except ConfigError as error:
         raise Failure(error) from None
     for warning in warnings:

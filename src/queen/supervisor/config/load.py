@@ -29,7 +29,7 @@ def export_command(source: Source, environ: Mapping[str, str]) -> ExportCommand 
     """The export that `source` needs, if any. Raises ConfigError if a TOML file cannot be parsed."""
     export = source if source.kind == "export" else None
     if source.kind == "toml":
-        export = overlaid_export(parse_toml(read_trusted(source.path), source), source)
+        export = overlaid_export(parse_toml(read_trusted(source.path), source), source, environ)
     return None if export is None else command_for(export, environ)
 
 

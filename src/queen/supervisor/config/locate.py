@@ -4,7 +4,6 @@ An operator must be able to reach a running master after a bad edit, and probes 
 seconds, so this reads as little and imports as little as it can.
 """
 
-import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -30,7 +29,7 @@ def _expanded(value: object, environ: Mapping[str, str]) -> object:
     return expand(value, environ) if isinstance(value, str) else value
 
 
-def overlaid_export(top: Values, source: Source, environ: Mapping[str, str] = os.environ) -> Source | None:
+def overlaid_export(top: Values, source: Source, environ: Mapping[str, str]) -> Source | None:
     """The export that a TOML file, as written, starts from; None if it has no usable `[laravel]`."""
     section = {} if top.get("laravel") is True else top.get("laravel")
     if not isinstance(section, dict):

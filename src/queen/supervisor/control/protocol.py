@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
+import msgspec
 from twisted.protocols import amp
 
 from queen.supervisor.control.interface import Controls
@@ -26,6 +27,8 @@ class Request(NamedTuple):
     force: bool | None
     minimum: int | None
     maximum: int | None
+    most: int | None
+    ids: str | None  # a JSON list, or null for all
 
 
 class Command(amp.Command):
@@ -37,6 +40,8 @@ class Command(amp.Command):
         (b"force", amp.Boolean(optional=True)),
         (b"minimum", amp.Integer(optional=True)),
         (b"maximum", amp.Integer(optional=True)),
+        (b"most", amp.Integer(optional=True)),
+        (b"ids", amp.Unicode(optional=True)),
     ]
     response: ClassVar[Any] = [(b"message", LongText())]
 
@@ -49,6 +54,14 @@ def _scale(controls: Controls, request: Request) -> object:
     return controls.scale(request.pool, None if bounds == (None, None) else bounds)
 
 
+def _retry(controls: Controls, request: Request) -> object:
+    try:
+        ids = msgspec.json.decode(request.ids or "", type=list[str] | None)
+    except msgspec.DecodeError:
+        raise Refused("malformed arguments") from None
+    return controls.retry(request.pool or "", ids, bool(request.force))
+
+
 # An answer may be deferred. One that is not text is sent as JSON.
 COMMANDS: dict[bytes, Callable[[Controls, Request], object]] = {
     b"Status": lambda controls, _: controls.status(),
@@ -59,4 +72,6 @@ COMMANDS: dict[bytes, Callable[[Controls, Request], object]] = {
     b"Reload": lambda controls, request: controls.reload(bool(request.force)),
     b"Restart": lambda controls, request: controls.restart(request.pool, bool(request.force)),
     b"Scale": _scale,
+    b"Failed": lambda controls, request: controls.failed(request.pool, request.most or 1),
+    b"Retry": _retry,
 }

@@ -2,11 +2,14 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import NoReturn
 
 from twisted.internet.defer import Deferred, DeferredLock
 from twisted.internet.error import ReactorNotRunning
 from twisted.logger import Logger
+from twisted.python.failure import Failure
 
+from queen.supervisor.broker.dead_letters import DeadLetterError, DeadLetters
 from queen.supervisor.config.faults import ConfigError
 from queen.supervisor.master.deploys import Bounds, Deploys
 from queen.supervisor.master.fleet import RemoteStatus
@@ -18,6 +21,11 @@ from queen.supervisor.reactor import IReactor
 from queen.supervisor.state.documents import Document
 
 log = Logger()
+
+
+def _as_refusal(failure: Failure) -> NoReturn:
+    failure.trap(DeadLetterError)
+    raise Refused(str(failure.value))
 
 
 class Commands(Part):
@@ -46,6 +54,14 @@ class Commands(Part):
 
     def fleet(self) -> Deferred[list[Document]]:
         return Deferred.fromCoroutine(self._remote.instances())
+
+    def failed(self, pool: str | None, most: int) -> Deferred[Document]:
+        listing = DeadLetters(self._reactor, self._policy.config).listing(pool, most)
+        return Deferred.fromCoroutine(listing).addErrback(_as_refusal)
+
+    def retry(self, pool: str, ids: list[str] | None, force: bool) -> Deferred[str]:
+        retrying = DeadLetters(self._reactor, self._policy.config).retry(pool, ids, force)
+        return Deferred.fromCoroutine(retrying).addErrback(_as_refusal)
 
     def pause(self, pool: str | None = None) -> str:
         self._refuse_when_terminating()

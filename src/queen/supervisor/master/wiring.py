@@ -119,4 +119,4 @@ class _Serving(Part):
 
 def _at_address(configured: Http | None, host: str, port: int) -> Http:
     """`--http` overrides the address alone."""
-    return Http(host=host, port=port, token_file=configured.token_file if configured else None)
+    return evolve(configured, host=host, port=port) if configured else Http(host=host, port=port)
