@@ -76,6 +76,13 @@ class WorkerCase(Case):
     def report(self):
         return self.read("report").partition("\n")[0].split()
 
+    def outcomes(self):
+        """The report's second line; empty if the read caught a write half done."""
+        try:
+            return json.loads(self.read("report").split("\n")[1])
+        except (IndexError, ValueError):
+            return {}
+
     def depth(self):
         return self.broker.depth(self.queue, GROUP)
 

@@ -6,6 +6,7 @@ import logging
 import multiprocessing
 import os
 import random
+import signal
 import sys
 import time
 from pathlib import Path
@@ -39,6 +40,8 @@ def plain(job):
     if "until" in job:
         wait_for(job["until"])
     ballast.append(b"x" * job.get("mib", 0) * 2**20)
+    if job.get("kill"):
+        os.kill(os.getpid(), signal.SIGKILL)
     if "exit" in job:
         sys.exit(job["exit"])
     if "raise" in job:
@@ -48,6 +51,8 @@ def plain(job):
 
 async def awaiting(job):
     await asyncio.sleep(job.get("sleep", 0))
+    if "leave_blocked_until" in job:
+        asyncio.get_running_loop().call_soon(wait_for, job["leave_blocked_until"])
     if job.get("in_task"):
         await asyncio.gather(awaiting({**job, "in_task": False}))
     else:

@@ -1,6 +1,9 @@
 import contextlib
 import io
 import sys
+from pathlib import Path
+
+import httptools
 
 from queen.supervisor.worker import settings
 from queen.supervisor.worker.application import load_function
@@ -32,6 +35,16 @@ class SettingsTests(Case):
         self.assertEqual((chosen.bearer_token, chosen.bearer_token_file), ("secret", None))
         self.assertNotIn("secret", repr(chosen))
 
+    def test_only_the_list_or_the_flag_can_turn_the_growing_backoff_off(self):
+        for flags, variables, delays in [
+            ([], {"QUEEN_WORKER_BACKOFF": "0"}, None),
+            ([], {"QUEEN_WORKER_BACKOFF": "7"}, (7,)),
+            ([], {"QUEEN_WORKER_BACKOFF": "0", "QUEEN_WORKER_BACKOFFS": "0"}, (0,)),
+            ([], {"QUEEN_WORKER_BACKOFF": "1", "QUEEN_WORKER_BACKOFFS": "0.5,60"}, (0.5, 60)),
+            (["--backoff=0"], {}, (0,)),
+        ]:
+            self.assertEqual(settings.parse(["a:b", *flags], {**REQUIRED, **variables}).backoff, delays)
+
     def test_what_is_missing_is_named(self):
         self.assertIn("--queue is required, unless QUEEN_QUEUE", self.usage_error(["a:b"], {}))
         self.assertIn("--consumer-group is required", self.usage_error(["a:b", "--queue=q"], {}))
@@ -48,6 +61,8 @@ class SettingsTests(Case):
             ("QUEEN_QUEUE", ","),
             ("QUEEN_WORKER_TIMEOUT", "nan"),
             ("QUEEN_WORKER_TRIES", "-1"),
+            ("QUEEN_WORKER_BACKOFFS", "1,,2"),
+            ("QUEEN_WORKER_CONCURRENCY", "0"),
             ("QUEEN_WORKER_RETRY_AFTER", "0"),
         ]:
             message = self.usage_error(["a:b"], {**REQUIRED, name: value})
@@ -80,12 +95,13 @@ class CommandTests(WorkerCase):
         self.assertIn('broken.py", line 1', self.read("log"))
         self.assertIn("an_absent_dependency", self.read("log"))
 
-    def test_without_the_sdk_help_works_and_a_run_names_the_extra(self):
+    def test_the_sdk_is_not_needed(self):
+        (self.home / "httptools").symlink_to(Path(httptools.__file__).parent)
+        self.push("one")
         # With -S no installed package is visible.
         command = [sys.executable, "-S", "-m", "queen.supervisor.worker"]
         variables = {**self.variables(), "PYTHONPATH": str(ROOT / "src")}
         self.assert_exits(self.spawn([*command, "--help"], variables), 0)
         self.assertIn("--max-jobs", self.read("log"))
-        self.assert_exits(self.spawn([*command, "jobs:plain"], variables), 1)
-        self.assertIn("queen-supervisor[worker]", self.read("log"))
-        self.assertNotIn("Traceback", self.read("log"))
+        self.assert_exits(self.spawn([*command, "builtins:print", "--max-jobs=1"], variables), 0)
+        self.assertIn("{'name': 'one'}", self.read("log"))

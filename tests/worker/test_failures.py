@@ -15,7 +15,7 @@ class FailureTests(WorkerCase):
     def test_tries_outlast_the_brokers_retry_limit_and_then_free_the_partition(self):
         self.push("bad", partition="only", **{"raise": "no stock"})
         self.push("good", partition="only")
-        self.assert_exits(self.start("--tries=6", "--max-jobs=7"), 0)
+        self.assert_exits(self.start("--tries=6", "--backoff=0", "--max-jobs=7"), 0)
         error = "ValueError: no stock"
         self.assertEqual(self.tap.verdicts, [("retry", error)] * 5 + [("dlq", error), ("completed", None)])
         self.assertEqual(self.depth()["pending"], 0)
@@ -81,13 +81,16 @@ class FailureTests(WorkerCase):
         self.assert_killed_by_timeout("jobs:awaiting")
 
     def test_a_timeout_in_a_thread_of_the_loop_ends_the_process(self):
-        self.assert_killed_by_timeout("jobs:threaded", "in _await")
+        self.assert_killed_by_timeout("jobs:threaded")
 
-    def assert_killed_by_timeout(self, target, where="in wait_for"):
+    def assert_killed_by_timeout(self, target):
         self.push("stuck", until="never")
         worker = self.start("--timeout=0.2", target=target)
         self.assert_exits(worker, -signal.SIGKILL)
         self.assertEqual(self.read(f"exits/{worker.pid}"), "timeout")
         self.assertEqual(self.tap.verdicts, [("retry", "timed out after 0.2 s (timeout)")])
         self.assertEqual(self.report()[0], "stopping")
-        self.assertIn(where, self.read("log"))
+        outcomes = self.outcomes()
+        self.assertEqual((outcomes["failed"], len(outcomes["jobs"])), (1, 1))
+        self.assertEqual(outcomes["failures"][0]["error"], "JobTimeout: timed out after 0.2 s (timeout)")
+        self.assertIn("in wait_for", self.read("log"))

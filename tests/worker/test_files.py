@@ -4,7 +4,7 @@ import os
 
 from queen.supervisor.state.telemetry import MOST_SAMPLES
 from queen.supervisor.worker import settings
-from queen.supervisor.worker.files import PopFailures, Telemetry, leave_exit_marker
+from queen.supervisor.worker.files import LeasesFile, PopFailures, Telemetry, leave_exit_marker
 from queen.supervisor.worker.report import Report
 from tests.support.case import Case
 from tests.support.programs import EXAMPLES
@@ -14,7 +14,8 @@ class FileTests(Case):
     def setUp(self):
         self.home = self.folder()
         flags = [f"--exits-dir={self.home}", f"--telemetry-dir={self.home}/telemetry"]
-        self.settings = settings.parse(["a:b", "--queue=q", "--group=g", *flags], {})
+        variables = {"QUEEN_SUPERVISOR_REPORT_FILE": str(self.home / "report")}
+        self.settings = settings.parse(["a:b", "--queue=q", "--group=g", *flags], variables)
         self.telemetry = self.home / "telemetry" / f"{os.getpid()}.json"
         self.pop_failures = self.home / f"{os.getpid()}.pop-failures"
 
@@ -25,13 +26,14 @@ class FileTests(Case):
         Telemetry(self.settings).record("q", 1, False, now=0)
         PopFailures(self.settings).record("down", now=0)
         leave_exit_marker(self.settings, "memory")
-        Report(str(self.home / "report")).idle()
+        Report(self.settings).enter("idle")
+        LeasesFile(self.settings).add('"leaseId":"a"')
 
     def test_modes_are_exact_whatever_the_umask(self):
         self.addCleanup(os.umask, os.umask(0o277))
         self.write_everything()
         modes = sorted(path.stat().st_mode & 0o7777 for path in self.home.rglob("*"))
-        self.assertEqual(modes, [0o600] * 4 + [0o700])
+        self.assertEqual(modes, [0o600] * 5 + [0o700])
 
     def test_a_full_disk_leaves_no_temporary_files(self):
         def full(*arguments):
@@ -40,7 +42,9 @@ class FileTests(Case):
         self.patch(os, "replace", full)
         self.patch(os, "pwrite", full)
         self.write_everything()
-        self.assertEqual(sorted(path.name for path in self.home.rglob("*")), ["report", "telemetry"])
+        self.assertEqual(
+            sorted(path.name for path in self.home.rglob("*")), ["report", "report.leases", "telemetry"]
+        )
 
     def test_telemetry_has_upstreams_keys_and_smoothing(self):
         telemetry = Telemetry(self.settings)

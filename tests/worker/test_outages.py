@@ -43,8 +43,8 @@ class OutageTests(WorkerCase):
     def test_an_acknowledgement_waits_for_the_broker_after_sigterm(self):
         worker = self.finish_a_job_in_an_outage()
         self.wait_for_log("cannot acknowledge")
-        state, _, _, _, timeout = self.report()
-        self.assertEqual((state, timeout), ("busy", "0"))
+        # The job's own timeout gives way to a bound on the acknowledgement.
+        self.wait(lambda: self.report()[0] == "busy" and 90 < float(self.report()[4]) < 200, "the new bound")
         self.gateway.restore()
         self.assert_exits(worker, 0)
         self.assertEqual(self.depth()["pending"], 0)

@@ -1,1 +1,16 @@
-"""queen-worker: runs one Python function on the jobs of a queue."""
+"""queen-worker: runs one Python function on the jobs of a queue. An application imports only these names."""
+
+from queen.supervisor.worker.hooks import around_job, on_exit, on_failure, on_start
+from queen.supervisor.worker.job import GiveUp, Job, JobTimeout, Retry, current_job
+
+__all__ = [
+    "GiveUp",
+    "Job",
+    "JobTimeout",
+    "Retry",
+    "around_job",
+    "current_job",
+    "on_exit",
+    "on_failure",
+    "on_start",
+]

@@ -1,186 +1,244 @@
-"""Pop, acknowledge and extend, on whichever endpoint answers."""
+"""Calls to the broker, on whichever endpoint answers. Any thread may make them."""
 
+import json
+import time
+from collections import deque
 from collections.abc import Callable
-from functools import lru_cache
-from pathlib import Path
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlsplit
 
-import httpx
-
-from queen.supervisor import access
-from queen.supervisor.worker import sdk
-from queen.supervisor.worker.rules import Verdict
+from queen.supervisor import __version__, access
+from queen.supervisor.worker import wire
+from queen.supervisor.worker.http import Connection, Silence
+from queen.supervisor.worker.rules import ANSWER_SECONDS, LONGEST_ANSWER_SECONDS, Verdict, patience
 from queen.supervisor.worker.settings import Settings
+from queen.supervisor.worker.wire import Delivery
 
-ANSWER_SECONDS = 5.0
-SHORTEST_ANSWER_SECONDS = 1.0
+# How long after sending a pop a worker that is leaving still listens for its answer.
+LAST_CALL_SECONDS = 10
 _MALFORMED = (400, 413)
 
 T = TypeVar("T")
 
 
-class Job(NamedTuple):
-    queue: str
-    payload: object
-    transaction_id: str
-    partition_id: str
-    lease_id: str
-    attempt: int | None
-
-    def __str__(self) -> str:
-        return f"job {self.transaction_id} of {self.queue}"
-
-
 class BrokerError(Exception):
     """A call failed. The message holds no secret; `permanent` means that asking again cannot help."""
 
-    def __init__(self, message: str, permanent: bool = False, retry_after: float | None = None) -> None:
+    def __init__(
+        self, message: str, permanent: bool = False, retry_after: float = 0, code: object = None
+    ) -> None:
         super().__init__(message)
-        self.permanent = permanent
-        self.retry_after = retry_after
+        self.permanent, self.retry_after, self.code = permanent, retry_after, code
+
+
+class _Rejected(Exception):
+    def __init__(self, connection: Connection, body: bytes) -> None:
+        self.status = connection.status
+        self.words, self.code = wire.error_in(body)
+        delay = connection.header(b"retry-after")
+        self.retry_after = float(delay) if delay.isdigit() else 0
+
+
+class _OpenPop(NamedTuple):
+    connection: Connection
+    queue: str
+    sent_at: float
+
+
+class _Endpoint:
+    def __init__(self, url: str) -> None:
+        self.name = access.without_login(url)
+        self._url, self._ascii = url, access.in_ascii(self.name)
+        self._prefix = quote(urlsplit(self._ascii).path, safe="/%:@!$&'()*+,;=").encode()
+        self._headers = b""
+        self._idle: list[Connection] = []
+        # To hang up on a pop could lose a lease that the broker is granting, and with it a try of the job.
+        self.unanswered: deque[_OpenPop] = deque()
+
+    def use(self, token: str | None, settings: Settings) -> None:
+        headers = {
+            b"host": urlsplit(self._ascii).netloc.encode(),
+            b"user-agent": f"queen-worker/{__version__}".encode(),
+            **access.request_headers(self._url, token, settings.headers),
+            b"content-type": b"application/json",
+        }
+        for name in (b"content-length", b"transfer-encoding", b"accept-encoding"):
+            headers.pop(name, None)
+        self._headers = b"".join(b"%b: %b\r\n" % header for header in headers.items())
+
+    def send(self, path: bytes, body: bytes | None, seconds: float) -> Connection:
+        if body is None:
+            request = b"GET %b%b HTTP/1.1\r\n%b\r\n" % (self._prefix, path, self._headers)
+        else:
+            parts = self._prefix, path, self._headers, len(body), body
+            request = b"POST %b%b HTTP/1.1\r\n%bcontent-length: %d\r\n\r\n%b" % parts
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = Connection(self._ascii)
+        try:
+            connection.send(request, seconds)
+        except OSError:
+            connection.close()
+            raise
+        return connection
+
+    def receive(self, connection: Connection, seconds: float, keep_listening: bool = False) -> bytes:
+        try:
+            body = connection.receive(seconds)
+        except OSError as error:
+            if not (keep_listening and isinstance(error, Silence)):
+                connection.close()
+            self.close()  # The idle connections lead to the same place.
+            raise
+        rejected = None if connection.status < 300 else _Rejected(connection, body)
+        self._idle.append(connection)
+        if rejected:
+            raise rejected
+        return body
+
+    def take_unanswered(self) -> _OpenPop | None:
+        with suppress(IndexError):
+            while time.monotonic() - (pop := self.unanswered.popleft()).sent_at > LONGEST_ANSWER_SECONDS:
+                if pop.connection.has_news():
+                    break
+                pop.connection.close()
+            return pop
+        return None
+
+    def close(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
 
 
 class Broker:
-    """Belongs to one event loop, and so to one thread."""
-
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._endpoints = self._order = [_Endpoint(url) for url in settings.urls]
         self._token, self._token_problem = settings.bearer_token, ""
         self._read_token()
-        self._answered_last = settings.urls[0]
-        self._clients: dict[str, Any] = {}
-        # A silent endpoint must leave time, within a short lease, to reach the next one.
-        self._patience = min(ANSWER_SECONDS, max(SHORTEST_ANSWER_SECONDS, settings.retry_after / 4))
 
-    async def pop(self, queue: str, wait: float, stopping: Callable[[], bool]) -> Job | None:
-        path = _pop_path(queue, self._settings.consumer_group, self._settings.retry_after, wait)
-        return await self._call(path, None, wait + ANSWER_SECONDS, lambda body: _job(queue, body), stopping)
+    def pop(self, queue: str, wait: float, stopping: Callable[[], bool]) -> Delivery | None:
+        """An endpoint that has yet to answer an earlier pop is listened to, and not asked again."""
+        for endpoint in self._endpoints:
+            if endpoint.unanswered and (delivery := self._collect(endpoint, listen_for=0)):
+                return delivery
+        return self._call(self._pop, queue, wait, stopping=stopping)
 
-    async def acknowledge(self, job: Job, verdict: Verdict) -> str | None:
+    def last_call(self) -> Delivery | None:
+        """Before leaving: a job that is still on its way."""
+        for endpoint in self._endpoints:
+            if delivery := self._collect(endpoint, LAST_CALL_SECONDS):
+                return delivery
+        return None
+
+    def acknowledge(self, delivery: Delivery, verdict: Verdict, failures: int) -> str | None:
         """None if the broker took the verdict, else why not."""
-        body = {
-            "transactionId": job.transaction_id,
-            "partitionId": job.partition_id,
-            "leaseId": job.lease_id,
-            "consumerGroup": self._settings.consumer_group,
-            "status": verdict.status,
-            "error": verdict.error,
-        }
-        return await self._call("/api/v1/ack", body, self._patience, _refusal)
+        body = wire.acknowledgement(delivery, self._settings.consumer_group, verdict)
+        refusal: str | None = self._call(self._post, b"/api/v1/ack", body, failures, wire.refusal_in)
+        return refusal and self.without_secrets(refusal)
 
-    async def extend(self, job: Job, seconds: int) -> bool:
+    def extend(self, delivery: Delivery, seconds: int, failures: int) -> bool:
         """False if the lease is gone."""
-        path = f"/api/v1/lease/{quote(job.lease_id, safe='')}/extend"
-        return await self._call(path, {"seconds": seconds}, self._patience, _refusal) is None
+        body = b'{"seconds":%d}' % seconds
+        return self._call(self._post, wire.extend_path(delivery), body, failures, wire.refusal_in) is None
 
-    async def close(self) -> None:
-        while self._clients:
-            await self._clients.popitem()[1].close()
+    def key_value(self, **operation: object) -> Any:
+        body = json.dumps({"operations": [operation]}).encode()
+        return self._call(self._post, b"/api/v1/kv", body, 0, lambda answer: json.loads(answer)["results"][0])
 
-    async def _call(
-        self,
-        path: str,
-        body: object,
-        seconds: float,
-        read: Callable[[Any], T],
-        stopping: Callable[[], bool] = lambda: False,
-    ) -> T:
+    def without_secrets(self, text: str) -> str:
+        return access.without_secrets(text, self._token, self._settings.headers, self._settings.urls)
+
+    def close(self) -> None:
+        for endpoint in self._endpoints:
+            endpoint.close()
+
+    def _call(self, ask: Callable[..., T], *arguments: object, stopping: Callable[[], bool] = bool) -> T:
         """Try each endpoint once, starting with the one that answered last."""
-        failures = []
-        for url in access.failover_order(self._settings.urls, self._answered_last):
+        failures: list[BrokerError] = []
+        for endpoint in self._order:
+            token = self._token
             try:
-                result, self._answered_last = read(await self._request(url, path, body, seconds)), url
+                try:
+                    result = ask(endpoint, *arguments)
+                except _Rejected as rejected:
+                    if rejected.status not in access.UNAUTHORISED or self._read_token() == token:
+                        raise
+                    result = ask(endpoint, *arguments)
+            except Exception as error:  # An answer may have any shape.
+                failures.append(self._describe(endpoint, error))
+                if stopping():
+                    break
+            else:
+                if failures:
+                    self._order = access.failover_order(self._endpoints, endpoint)
                 return result
-            except Exception as error:  # The SDK passes on whatever its transport or the JSON parser raises.
-                failures.append(self._describe(url, error))
-            if stopping():
-                break
         raise BrokerError(
             "; ".join(map(str, failures)),
             permanent=all(failure.permanent for failure in failures),
-            retry_after=max(failure.retry_after or 0 for failure in failures),
+            retry_after=max(failure.retry_after for failure in failures),
+            code=failures[0].code,
         )
 
-    async def _request(self, url: str, path: str, body: object, seconds: float) -> Any:
+    def _post(
+        self, endpoint: _Endpoint, path: bytes, body: bytes, failures: int, read: Callable[[bytes], T]
+    ) -> T:
+        seconds = patience(self._settings.retry_after, failures)
+        return read(endpoint.receive(endpoint.send(path, body, seconds), seconds))
+
+    def _pop(self, endpoint: _Endpoint, queue: str, wait: float) -> Delivery | None:
+        seconds = wait + ANSWER_SECONDS
+        if not (endpoint.unanswered and (pop := endpoint.take_unanswered())):
+            path = wire.pop_path(queue, self._settings.consumer_group, self._settings.retry_after, wait)
+            pop = _OpenPop(endpoint.send(path, None, seconds), queue, time.monotonic())
+        return self._hear(endpoint, pop, seconds)
+
+    def _hear(self, endpoint: _Endpoint, pop: _OpenPop, seconds: float) -> Delivery | None:
         try:
-            return await self._send(url, path, body, seconds)
-        except httpx.HTTPStatusError as error:
-            if (error.response.status_code, str(error)) == (404, "Queue not found"):
+            body = endpoint.receive(pop.connection, seconds, keep_listening=True)
+        except Silence:
+            endpoint.unanswered.append(pop)
+            raise
+        except _Rejected as rejected:
+            if (rejected.status, rejected.words) == (404, "Queue not found"):
                 return None
-            if error.response.status_code not in access.UNAUTHORISED or not self._read_token():
-                raise
-        await self.close()  # The clients hold the old token.
-        return await self._send(url, path, body, seconds)
+            raise
+        delivery = wire.delivery_in(body, pop.queue)
+        late = time.monotonic() - pop.sent_at > ANSWER_SECONDS
+        return delivery._replace(late=True) if delivery and late else delivery
 
-    async def _send(self, url: str, path: str, body: object, seconds: float) -> Any:
-        if url not in self._clients:
-            headers = access.request_headers(url, self._token, self._settings.headers)
-            self._clients[url] = sdk.client(access.without_login(url), headers)
-        client, milliseconds = self._clients[url], round(seconds * 1000)
-        mark = sdk.in_own_request.set(True)
-        try:
-            return await (client.post(path, body, milliseconds) if body else client.get(path, milliseconds))
-        finally:
-            sdk.in_own_request.reset(mark)
-
-    def _read_token(self) -> bool:
-        """Whether there is a token file, and it holds a new token."""
-        path, before = self._settings.bearer_token_file, self._token
-        try:
-            if path:
-                self._token, self._token_problem = access.token_in(Path(path).read_bytes()), ""
-        except (OSError, ValueError) as error:
-            self._token_problem = f" (cannot read the token file {path}: {error})"
-        return self._token != before
-
-    def _describe(self, url: str, error: Exception) -> BrokerError:
-        endpoint, settings = access.without_login(url), self._settings
-        words = access.without_secrets(str(error), self._token, settings.headers, settings.urls)[:200]
-        if not isinstance(error, httpx.HTTPStatusError):
-            return BrokerError(f"{endpoint}: {type(error).__name__} {words}".rstrip())
-        status, retry_after = error.response.status_code, error.response.headers.get("retry-after", "")
-        refused = status in access.UNAUTHORISED
-        return BrokerError(
-            f"{endpoint} answered {status}: {words}{self._token_problem if refused else ''}",
-            permanent=status in _MALFORMED or (refused and not settings.bearer_token_file),
-            retry_after=float(retry_after) if retry_after.isdecimal() else None,
-        )
-
-
-@lru_cache
-def _pop_path(queue: str, group: str, lease_seconds: int, wait: float) -> str:
-    query = {
-        "batch": 1,
-        "partitions": 1,
-        "wait": "true" if wait else "false",
-        "timeout": round((wait or ANSWER_SECONDS) * 1000),
-        "consumerGroup": group,
-        "subscriptionMode": "all",  # The default skips what was pushed before the group's first pop.
-        "leaseSeconds": lease_seconds,
-    }
-    return f"/api/v1/pop/queue/{quote(queue, safe='')}?{urlencode(query)}"
-
-
-def _job(queue: str, answer: Any) -> Job | None:
-    if answer and answer.get("success") is False:
-        raise ValueError(answer.get("error"))
-    if not answer or not answer.get("messages"):
+    def _collect(self, endpoint: _Endpoint, listen_for: float) -> Delivery | None:
+        """A job from a pop that was left open, each of which gets `listen_for` seconds from its start."""
+        for _ in range(len(endpoint.unanswered)):
+            if pop := endpoint.take_unanswered():
+                seconds = max(0.001, pop.sent_at + listen_for - time.monotonic())
+                with suppress(Exception):  # Its failure has been reported already.
+                    if delivery := self._hear(endpoint, pop, seconds):
+                        return delivery
         return None
-    message = answer["messages"][0]
-    attempt = message.get("deliveryAttempt")
-    return Job(
-        queue=queue,
-        payload=message.get("data"),
-        transaction_id=message["transactionId"],
-        partition_id=message["partitionId"],
-        lease_id=message.get("leaseId") or answer["leaseId"],
-        attempt=attempt if isinstance(attempt, int) else None,
-    )
 
+    def _read_token(self) -> str | None:
+        if path := self._settings.bearer_token_file:
+            try:
+                with open(path, "rb") as file:
+                    self._token, self._token_problem = access.token_in(file.read()), ""
+            except (OSError, ValueError) as error:
+                self._token_problem = f" (cannot read the token file {path}: {error})"
+        for endpoint in self._endpoints:
+            endpoint.use(self._token, self._settings)
+        return self._token
 
-def _refusal(answer: Any) -> str | None:
-    result = answer[0] if isinstance(answer, list) and answer else answer
-    if not isinstance(result, dict) or "success" not in result:
-        raise ValueError("the answer is not a broker's")
-    return None if result["success"] else str(result.get("error") or "refused")
+    def _describe(self, endpoint: _Endpoint, error: Exception) -> BrokerError:
+        words = self.without_secrets(error.words if isinstance(error, _Rejected) else str(error))[:200]
+        if not isinstance(error, _Rejected):
+            return BrokerError(f"{endpoint.name}: {type(error).__name__} {words}".rstrip())
+        refused = error.status in access.UNAUTHORISED
+        return BrokerError(
+            f"{endpoint.name} answered {error.status}: {words}{self._token_problem if refused else ''}",
+            permanent=error.status in _MALFORMED or (refused and not self._settings.bearer_token_file),
+            retry_after=error.retry_after,
+            code=error.code,
+        )

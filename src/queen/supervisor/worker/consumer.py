@@ -1,127 +1,206 @@
-"""A worker's life: take a job, run it, give the verdict, and go on until a limit or a signal."""
+"""A worker's life: take a job, run it, give the verdict, and go on until a limit or a signal.
 
+Each of `concurrency` slots is a thread that does that with blocking calls. It runs a plain function
+itself, and gives an async one to the event loop, so a blocked loop never holds up a verdict. With one
+slot and a plain function, the slot is the main thread.
+"""
+
+import itertools
 import resource
+import threading
 import time
+import traceback
+from collections.abc import Callable
 
-from queen.supervisor.worker import rules
+from queen.supervisor.worker import hooks, offspring, rules
 from queen.supervisor.worker.application import JobFunction
-from queen.supervisor.worker.broker import Broker, Job
-from queen.supervisor.worker.files import Telemetry, leave_exit_marker
+from queen.supervisor.worker.failures import Failures
+from queen.supervisor.worker.files import MasterLife, leave_exit_marker
 from queen.supervisor.worker.intake import Intake
-from queen.supervisor.worker.keeper import Keeper, Run
-from queen.supervisor.worker.lease import Lease
-from queen.supervisor.worker.log import log
-from queen.supervisor.worker.report import Report
-from queen.supervisor.worker.rules import Verdict
+from queen.supervisor.worker.keeper import LONGEST_STAY, TOLERATED_DELAY
+from queen.supervisor.worker.lease import RENEWALS_PER_LEASE, Lease
+from queen.supervisor.worker.log import Fatal, discard_unread_output, log
+from queen.supervisor.worker.loop import Loop, start_thread
+from queen.supervisor.worker.overrun import BLOCKED_SECONDS, Overrun
+from queen.supervisor.worker.parts import Parts
+from queen.supervisor.worker.report import SUCCESS, Outcome
+from queen.supervisor.worker.rules import COMPLETED, Verdict
+from queen.supervisor.worker.run import Run
 from queen.supervisor.worker.runner import Runner
-from queen.supervisor.worker.settings import Settings
-from queen.supervisor.worker.stop import Stop
 
 MEMORY_EXIT_STATUS = 12
 MIB = 1024 * 1024
+LONGEST_PATROL = 1.0
+SHORTEST_PATROL = 0.02
 
 
 class Consumer:
-    def __init__(self, settings: Settings, function: JobFunction, report: Report, stop: Stop) -> None:
-        self._settings = settings
-        self._report = report
-        self._stop = stop
-        self._runner = Runner(function, settings.timeout)
-        self._broker = Broker(settings)
-        self._intake = Intake(settings, self._broker, stop, self._runner.loop)
-        self._keeper = Keeper(settings, on_overrun=self._record_overrun, on_kill=report.stopping)
-        self._telemetry = Telemetry(settings)
+    def __init__(self, parts: Parts, function: JobFunction) -> None:
+        self._parts, self._settings = parts, parts.settings
+        self._loop = Loop(self._settings.concurrency)
+        self._runner = Runner(function, self._settings.timeout, self._loop)
+        self._failures = Failures(parts, self._runner)
+        self._overrun = Overrun(parts, self._loop, self._failures)
+        self._intake = Intake(parts, can_run=lambda: self._loop.blocked_for < BLOCKED_SECONDS)
+        self._master = MasterLife(self._settings.master_file)
+        self._tickets = itertools.count(1)
+        self._slots: list[threading.Thread] = []
+        self._adding = threading.Lock()
         self._exit_status = 0
+        self._fault: BaseException | None = None
 
     def run(self) -> int:
         """Consume, and return the exit status."""
-        self._stop.listen()
-        self._keeper.start()
-        self._report.idle()
-        try:
-            return self._consume()
-        finally:
-            self._close()
-
-    def _consume(self) -> int:
-        job = self._runner.complete(self._intake.next_job())
-        while job:
-            lease = Lease(job, self._settings.retry_after)
-            verdict = self._refuse(job) or self._run(lease)
-            job = self._runner.complete(self._move_on(lease, verdict))
+        self._start()
+        if self._settings.concurrency == 1:
+            self._serve(until=lambda: self._runner.needs_loop)
+        if self._settings.concurrency > 1 or self._runner.needs_loop:
+            self._loop.serve_during(self._serve_and_wind_down)
+        else:
+            self._wind_down()
+        while self._overrun.is_ending:
+            time.sleep(1)
+        self._close()
+        if self._fault:
+            raise self._fault
         return self._exit_status
 
-    async def _move_on(self, lease: Lease, verdict: Verdict) -> Job | None:
-        """All that lies between two jobs, in one run of the loop, since starting it takes time."""
-        if self._settings.backoff and verdict.status in ("retry", "failed"):
-            self._keeper.back_off(lease, verdict)
-        else:
-            await lease.settle(self._broker, verdict)
-        if self._outgrew_memory():
-            leave_exit_marker(self._settings, "memory")
-            self._exit_status = MEMORY_EXIT_STATUS
-            return None
-        if self._report.jobs == self._settings.max_jobs:
-            return None
-        self._report.idle()
-        await self._intake.pause(self._settings.rest)
-        return await self._intake.next_job()
+    def _start(self) -> None:
+        for hook in hooks.at_start:
+            try:
+                self._runner.call_hook(hook)
+            except (Exception, SystemExit):
+                raise Fatal(f"an on_start hook failed:\n{traceback.format_exc().rstrip()}") from None
+        self._check_master(time.monotonic())
+        self._parts.report.enter("idle")
+        start_thread(self._patrol)
 
-    def _refuse(self, job: Job) -> Verdict | None:
-        if verdict := rules.verdict_before_running(job.attempt, self._settings.tries):
-            log(f"{job} is dead-lettered without running: {verdict.error}")
-            self._report.count_job(0)
-            self._report.busy(timeout=0)
-        return verdict
+    def _serve_and_wind_down(self) -> None:
+        self._serve()
+        for slot in self._slots:  # Each is listed by the one before it.
+            slot.join()
+        self._wind_down()
 
-    def _run(self, lease: Lease) -> Verdict:
-        job, tries = lease.job, self._settings.tries
-        self._report.busy(self._settings.timeout)
-        run = self._keeper.begin(lease)
-        failure = self._runner.call(run)
-        self._keeper.end(run)
-        self._stop.listen()
-        self._record(run, failed=failure is not None)
-        verdict = rules.verdict_after_running(failure.error if failure else None, job.attempt, tries)
-        if failure:
-            fate = "is dead-lettered" if verdict.status == "dlq" else "will be retried"
-            log(f"{job} failed on try {job.attempt or 1} and {fate}: {failure.details}")
-        return verdict
+    def _serve(self, until: Callable[[], bool] = bool) -> None:
+        """One slot. It starts the next when it first has a job."""
+        company, max_jobs, first = self._parts.company, self._settings.max_jobs, True
+        try:
+            while not (until() or 0 < max_jobs < next(self._tickets)) and (
+                lease := self._intake.next_lease()
+            ):
+                if first:
+                    first = False
+                    self._add_slot()
+                self._handle(lease)
+                company.leave()
+                if self._settings.memory:
+                    self._check_memory()
+                if self._settings.rest and not 0 < max_jobs <= self._parts.report.jobs:
+                    self._intake.pause(self._settings.rest)
+        except BaseException as fault:
+            self._fault = self._fault or fault
+            self._parts.stop.request()
+        finally:
+            company.give_up_claim()
+            company.leave()
 
-    def _record(self, run: Run, failed: bool) -> None:
-        now = time.monotonic()
-        self._report.count_job(now - run.started)
+    def _add_slot(self) -> None:
+        try:
+            with self._adding:
+                if len(self._slots) + 1 < self._settings.concurrency:
+                    self._slots.append(start_thread(self._serve))
+        except RuntimeError as error:
+            log(f"running only {len(self._slots) + 1} jobs at once: {error}")
+
+    def _handle(self, lease: Lease) -> None:
+        parts, job = self._parts, lease.job
+        if refusal := self._refusal(lease):
+            self._failures.log_error("%s is dead-lettered without running: %s", str(job), refusal.error)
+            parts.keeper.settle(lease, refusal)
+            parts.report.count(job, Outcome(dead=True), None)
+            parts.report.refresh(len(parts.keeper.backing_off))
+            return
+        run = Run(lease, self._settings.timeout)
+        parts.report.begin(run)
+        error = self._runner.call(run)
+        run.ending.acquire()  # This never returns if the job was declared stuck: the process is to be killed.
+        runtime = time.monotonic() - run.started
         # The verdict may have to wait out an outage, which the master must not take for a frozen job.
-        self._report.busy(timeout=0)
-        self._telemetry.record(run.lease.job.queue, now - run.started, failed, now)
+        parts.report.allow(run, self._settings.verdict_seconds)
+        if error is None:
+            parts.pace.succeeded()
+            parts.report.count(job, SUCCESS, runtime)
+            parts.keeper.settle(lease, COMPLETED)
+        else:
+            self._fail(lease, error, runtime)
+        parts.report.end(run, len(parts.keeper.backing_off))
 
-    def _record_overrun(self, run: Run) -> None:
-        """On the keeper's thread, while the main thread is stuck in the job."""
-        self._record(run, failed=True)
-        self._telemetry.flush()
-        leave_exit_marker(self._settings, "timeout")
+    def _refusal(self, lease: Lease) -> Verdict | None:
+        if lease.delivery.unreadable:
+            return Verdict("dlq", lease.delivery.unreadable)
+        return rules.verdict_before_running(lease.attempt, self._settings.tries)
 
-    def _outgrew_memory(self) -> bool:
+    def _fail(self, lease: Lease, error: BaseException, runtime: float) -> None:
+        parts, judgement = self._parts, self._failures.judge(lease, error)
+        if judgement.outcome.error is not None:
+            parts.pace.failed(lease.job)
+        parts.report.count(lease.job, judgement.outcome, runtime)
+        self._failures.tell(lease.job, error, judgement)
+        if not judgement.outcome.dead:
+            parts.ledger.note_failure(lease, judgement.delay)
+        parts.keeper.settle(lease, judgement.verdict, judgement.delay)
+
+    def _patrol(self) -> None:
+        """The thread that does what cannot wait for a job to return."""
+        parts, settings = self._parts, self._settings
+        period = min(LONGEST_PATROL, settings.retry_after / RENEWALS_PER_LEASE, settings.timeout or 1)
+        due_at = time.monotonic() + period
+        while True:
+            time.sleep(SHORTEST_PATROL)
+            parts.keeper.changed.wait(due_at - time.monotonic())
+            parts.keeper.changed.clear()
+            now = time.monotonic()
+            due_at = min(now + period, self._overrun.look(now), parts.keeper.tend(now))
+            parts.report.refresh(len(parts.keeper.backing_off))
+            self._check_master(now)
+            discard_unread_output()
+
+    def _check_master(self, now: float) -> None:
+        if not self._master.has_ended and self._master.check(now):
+            log("leaving: the master has gone")
+            self._parts.stop.request()
+
+    def _check_memory(self) -> None:
         # The peak is far cheaper to read. It is in KiB; macOS gives bytes, and so always goes on.
-        if not 0 < self._settings.memory * 1024 <= resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
-            return False
+        limit = self._settings.memory
+        if self._exit_status or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < limit * 1024:
+            return
         import psutil  # Slow to import, and most workers never get here.
 
         try:
             resident = psutil.Process().memory_info().rss / MIB
         except (OSError, psutil.Error):
-            return False
-        if resident < self._settings.memory:
-            return False
-        log(f"leaving: {resident:.0f} MiB are resident, and memory is {self._settings.memory}")
-        return True
+            return
+        if resident >= limit:
+            self._exit_status = MEMORY_EXIT_STATUS
+            self._parts.stop.request()
+            log(f"leaving: {resident:.0f} MiB are resident, and memory is {limit}")
+            leave_exit_marker(self._settings, "memory")
+
+    def _wind_down(self) -> None:
+        self._intake.close()
+        if self._parts.keeper.backing_off:
+            self._parts.report.enter("busy", LONGEST_STAY + TOLERATED_DELAY)
+            self._parts.keeper.see_backoffs_out()
 
     def _close(self) -> None:
-        self._intake.close()
-        if self._keeper.is_backing_off:
-            self._report.busy(timeout=0)
-            self._runner.complete(self._keeper.hand_back(self._broker))
-        self._report.stopping()
-        self._telemetry.flush()
-        self._runner.complete(self._broker.close())
-        self._runner.close()
+        self._parts.report.enter("stopping")
+        for hook in reversed(hooks.at_exit):
+            try:
+                self._runner.call_hook(hook)
+            except (Exception, SystemExit) as error:
+                self._failures.log_error("an on_exit hook failed", error=error)
+        self._parts.broker.close()
+        self._loop.close()
+        if self._master.has_ended:
+            offspring.kill()  # Nobody else is left to.

@@ -1,6 +1,8 @@
-"""The files that a worker leaves for the master and its readers. Failing to write one is never an error."""
+"""The files that a worker shares with the master and its readers. Trouble with one is never an error."""
 
+import fcntl
 import json
+import math
 import os
 import time
 from contextlib import suppress
@@ -15,12 +17,71 @@ TELEMETRY_REFRESH = 1.0
 TELEMETRY_MILESTONES = frozenset({1, *range(10, 101, 10)})
 MOST_TELEMETRY_QUEUES = 256
 NEWEST_RUNTIME_WEIGHT = 0.2
+LEASE_LINE_BYTES = 1024
+MOST_LEASE_LINES = 1024
+MASTER_CHECK_SECONDS = 1.0
 
 
 def leave_exit_marker(settings: Settings, reason: str) -> None:
     if settings.exits_dir:
         path = os.path.join(settings.exits_dir, str(os.getpid()))
         _replace(path, f"{path}.tmp", reason)
+
+
+class MasterLife:
+    """The master holds a lock on a file for as long as it lives."""
+
+    def __init__(self, path: str | None) -> None:
+        self.has_ended = False
+        self._check_at = math.inf
+        if path:
+            with suppress(OSError):
+                self._descriptor, self._check_at = os.open(path, os.O_RDONLY), 0
+
+    def check(self, now: float) -> bool:
+        if now >= self._check_at:
+            self._check_at = now + MASTER_CHECK_SECONDS
+            with suppress(OSError):
+                fcntl.flock(self._descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                self.has_ended = True
+                fcntl.flock(self._descriptor, fcntl.LOCK_UN)  # The next master may want it.
+        return self.has_ended
+
+
+class LeasesFile:
+    """Lists the jobs in hand, each on a line of fixed width, for the master to hand back if we are killed."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._free: list[int] = []
+        self._taken: dict[str, int] = {}
+        if settings.report_file:
+            with suppress(OSError):
+                self._descriptor = open_private(f"{settings.report_file}.leases")
+                lines = min(settings.concurrency, MOST_LEASE_LINES)
+                os.write(self._descriptor, _padded("") * lines)
+                self._free = list(range(lines))
+
+    def add(self, names: str) -> None:
+        try:
+            line = self._taken[names] = self._free.pop()
+        except IndexError:
+            return
+        self._write(line, f"{{{names}}}" if len(names) + 2 < LEASE_LINE_BYTES else "")
+
+    def remove(self, names: str, erase: bool) -> None:
+        """The line of a lease that has ended does no harm, and need not be erased."""
+        if (line := self._taken.pop(names, None)) is not None:
+            if erase:
+                self._write(line, "")
+            self._free.append(line)
+
+    def _write(self, line: int, text: str) -> None:
+        with suppress(OSError):
+            os.pwrite(self._descriptor, _padded(text), line * LEASE_LINE_BYTES)
+
+
+def _padded(text: str) -> bytes:
+    return text.encode().ljust(LEASE_LINE_BYTES - 1) + b"\n"
 
 
 class PopFailures:
@@ -82,7 +143,7 @@ class Telemetry:
     def record(self, queue: str, runtime: float, failed: bool, now: float) -> None:
         if queue not in self._queues and len(self._queues) >= MOST_TELEMETRY_QUEUES:
             return
-        entry = self._queues.setdefault(queue, _Runtimes(runtime))
+        entry = self._queues.get(queue) or self._queues.setdefault(queue, _Runtimes(runtime))
         entry.runtime_ewma_seconds += NEWEST_RUNTIME_WEIGHT * (runtime - entry.runtime_ewma_seconds)
         entry.samples += 1
         entry.failures += failed
@@ -111,11 +172,16 @@ class Telemetry:
         _replace(path, f"{path}.{os.urandom(8).hex()}.tmp", json.dumps(document))
 
 
+def open_private(path: str) -> int:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600)
+    with suppress(OSError):
+        os.fchmod(descriptor, 0o600)  # Readers want this exact mode, whatever the umask.
+    return descriptor
+
+
 def _replace(path: str, temporary: str, text: str) -> None:
     try:
-        descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600)
-        with open(descriptor, "wb") as file:
-            os.fchmod(descriptor, 0o600)  # Readers want this exact mode, whatever the umask.
+        with open(open_private(temporary), "wb") as file:
             file.write(text.encode())
         os.replace(temporary, path)
     except OSError:

@@ -1,147 +1,83 @@
-"""The thread that does what cannot wait for a blocked main thread.
+"""Keeps the worker's leases alive, and ends backoffs, whatever its jobs are doing.
 
-It renews leases, releases failed jobs when their backoff is over, and ends a job that outruns its
-timeout. The main thread only writes down what it holds, and the keeper looks often enough to find each
-entry before anything is due, so a short job costs no thread switch.
+Those who run jobs only write down what they hold. The keeper is called often enough to find each lease
+before anything is due, so a short job costs no thread switch.
 """
 
-import asyncio
-import os
-import signal
-import sys
+import math
 import threading
 import time
-import traceback
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections import deque
+from contextlib import suppress
 
-from queen.supervisor.worker import rules
-from queen.supervisor.worker.broker import Broker
-from queen.supervisor.worker.lease import RENEWALS_PER_LEASE, Lease
-from queen.supervisor.worker.log import log
+from queen.supervisor.worker.files import LeasesFile
+from queen.supervisor.worker.lease import Lease
 from queen.supervisor.worker.rules import Verdict
-from queen.supervisor.worker.settings import Settings
 
-LONGEST_PATROL = 1.0
-SHORTEST_PATROL = 0.05
-# How long a worker that is leaving stays for a backoff to end.
-LONGEST_STAY = 5
-
-
-@dataclass(eq=False)
-class Run:
-    """A job in progress. Whichever thread takes `ending` first gives its verdict."""
-
-    lease: Lease
-    started: float
-    deadline: float
-    ending: threading.Lock = field(default_factory=threading.Lock)
-
-
-@dataclass(eq=False)
-class _Backoff:
-    lease: Lease
-    verdict: Verdict
-    until: float
+MOST_ERRANDS = 32
+# How long a worker that is leaving stays for a backoff to end. It covers the default ones of three tries.
+LONGEST_STAY = 10
+# It does not stay if the lease will end this soon after the backoff.
+TOLERATED_DELAY = 2.5
 
 
 class Keeper:
-    def __init__(
-        self, settings: Settings, on_overrun: Callable[[Run], None], on_kill: Callable[[], None]
-    ) -> None:
-        self._settings = settings
-        self._on_kill = on_kill
-        self._on_overrun = on_overrun
-        self._held: set[Run | _Backoff] = set()
-        soonest = (
-            LONGEST_PATROL,
-            settings.retry_after / RENEWALS_PER_LEASE,
-            settings.timeout,
-            settings.backoff,
-        )
-        self._period = max(SHORTEST_PATROL, min(filter(None, soonest)))
+    def __init__(self, file: LeasesFile) -> None:
+        self._file = file
+        self._in_hand: set[Lease] = set()
+        self.backing_off: set[Lease] = set()
+        # Set when something may be due sooner than `tend` last said.
+        self.changed = threading.Event()
+        self._waiting: deque[Lease] = deque()
+        self._in_care: set[Lease] = set()
+        self._errands: list[threading.Thread] = []
 
-    def start(self) -> None:
-        threading.Thread(target=self._run, name="queen-lease-keeper", daemon=True).start()
+    def hold(self, lease: Lease) -> None:
+        self._in_hand.add(lease)
+        self._file.add(lease.delivery.names)
 
-    def begin(self, lease: Lease) -> Run:
-        now = time.monotonic()
-        run = Run(lease, now, now + (self._settings.timeout or float("inf")))
-        self._held.add(run)
-        return run
+    def settle(self, lease: Lease, verdict: Verdict, delay: float = 0) -> None:
+        self._in_hand.discard(lease)
+        if delay:
+            self._file.remove(lease.delivery.names, erase=True)
+            lease.back_off(verdict, delay)
+            self.backing_off.add(lease)
+            self.changed.set()
+        else:
+            lease.settle(verdict)
+            self._file.remove(lease.delivery.names, erase=False)
 
-    def end(self, run: Run) -> None:
-        """Never returns if the keeper has declared a timeout: the process is about to be killed."""
-        run.ending.acquire()
-        self._held.discard(run)
-
-    def back_off(self, lease: Lease, verdict: Verdict) -> None:
-        """Hold a failed job's lease for `backoff`: an acknowledgement cannot ask for a delay."""
-        self._held.add(_Backoff(lease, verdict, time.monotonic() + self._settings.backoff))
-
-    @property
-    def is_backing_off(self) -> bool:
-        return any(isinstance(entry, _Backoff) for entry in self._held.copy())
-
-    async def hand_back(self, broker: Broker) -> None:
-        """Before the process ends: see short backoffs out, and leave long ones to end with their lease."""
-        backoffs = [entry for entry in self._held.copy() if isinstance(entry, _Backoff)]
-        self._held.difference_update(backoffs)
-        leave_at = time.monotonic() + min(LONGEST_STAY, self._settings.retry_after / 2)
-        for backoff in sorted(backoffs, key=lambda each: each.until):
-            if backoff.until <= leave_at:
-                await asyncio.sleep(backoff.until - time.monotonic())
-                await backoff.lease.settle(broker, backoff.verdict)
+    def tend(self, now: float) -> float:
+        """Start what is due, on other threads since the broker may be slow. Returns when more will be."""
+        soonest = math.inf
+        for lease in (self._in_hand.copy() | self.backing_off.copy()) - self._in_care.copy():
+            if (due_at := lease.due_at) > now:
+                soonest = min(soonest, due_at)
             else:
-                await backoff.lease.leave(broker, backoff.until - time.monotonic())
+                self._in_care.add(lease)
+                self._waiting.append(lease)
+        self._errands = [errand for errand in self._errands if errand.is_alive()]
+        for _ in range(min(len(self._waiting), MOST_ERRANDS - len(self._errands))):
+            errand = threading.Thread(target=self._run_errands, name="queen-leases", daemon=True)
+            try:
+                errand.start()
+                self._errands.append(errand)
+            except RuntimeError:  # The host has no thread to spare.
+                self._run_errands()
+        return soonest
 
-    def _run(self) -> None:
-        time.sleep(self._period)  # Nothing is due sooner, and the first pop should not share the CPU.
-        asyncio.run(self._patrol())
+    def see_backoffs_out(self) -> None:
+        """Before the process ends. Long ones are left to end with their leases."""
+        leave_at = time.monotonic() + LONGEST_STAY
+        for lease in self.backing_off.copy():
+            if lease.release_at <= min(leave_at, lease.ends_at - TOLERATED_DELAY):
+                while lease in self.backing_off and time.monotonic() < leave_at + TOLERATED_DELAY:
+                    time.sleep(0.02)
 
-    async def _patrol(self) -> None:
-        broker = Broker(self._settings)
-        tasks: dict[Run | _Backoff, asyncio.Task[None]] = {}
-        while True:
-            held = self._held.copy()
-            for entry in tasks.keys() - held:
-                tasks.pop(entry).cancel()
-            for entry in held - tasks.keys():
-                tasks[entry] = asyncio.create_task(self._tend(entry, broker))
-            await asyncio.sleep(self._period)
-
-    async def _tend(self, entry: Run | _Backoff, broker: Broker) -> None:
-        renewal = asyncio.create_task(entry.lease.keep_alive(broker))
-        try:
-            if isinstance(entry, Run):
-                await self._enforce_timeout(entry, broker)
-            else:
-                await asyncio.sleep(entry.until - time.monotonic())
-                if entry in self._held:
-                    await entry.lease.settle(broker, entry.verdict)
-                    self._held.discard(entry)
-        finally:
-            renewal.cancel()
-
-    async def _enforce_timeout(self, run: Run, broker: Broker) -> None:
-        while (remaining := run.deadline - time.monotonic()) > 0:
-            await asyncio.sleep(min(remaining, 3600))
-        if not run.ending.acquire(blocking=False):
-            return
-        job, error = run.lease.job, rules.timeout_error(self._settings.timeout)
-        try:
-            self._on_overrun(run)
-            await self.hand_back(broker)
-            await run.lease.settle(
-                broker, rules.verdict_after_running(error, job.attempt, self._settings.tries)
-            )
-            log(f"{job} {error} and cannot be cancelled, so this worker ends. It was at:\n{_main_stack()}")
-            self._on_kill()
-        finally:
-            os.kill(os.getpid(), signal.SIGKILL)
-            os._exit(128 + signal.SIGKILL)  # PID 1 cannot kill itself.
-
-
-def _main_stack() -> str:
-    frame = sys._current_frames().get(threading.main_thread().ident or 0)
-    return "".join(traceback.format_stack(frame, limit=8)).rstrip()
+    def _run_errands(self) -> None:
+        with suppress(IndexError):
+            while lease := self._waiting.popleft():
+                if (lease in self._in_hand or lease in self.backing_off) and not lease.tend():
+                    self.backing_off.discard(lease)
+                self._in_care.discard(lease)
+                self.changed.set()

@@ -1,22 +1,25 @@
 """The `queen-worker` command: a worker, or a fork server whose children are workers."""
 
 import gc
-import io
+import importlib
 import os
 import sys
+from contextlib import suppress
 
-from queen.supervisor.worker import fork_server, settings
+from queen.supervisor.worker import fork_safety, fork_server, http, settings
 from queen.supervisor.worker.application import load_function
-from queen.supervisor.worker.log import Fatal, log
+from queen.supervisor.worker.consumer import Consumer
+from queen.supervisor.worker.log import Fatal, log, protect_output
+from queen.supervisor.worker.parts import Parts
 from queen.supervisor.worker.report import Report
 from queen.supervisor.worker.stop import Stop
+
+_LOADED_ON_FIRST_USE = ("encodings.idna", "psutil")
 
 
 def main() -> int:
     arguments = sys.argv[1:]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A timeout ends in SIGKILL, which would lose what the job had printed.
-        sys.stdout.reconfigure(line_buffering=True)
+    protect_output()
     try:
         if protocol := os.environ.pop("QUEEN_FORK_SERVER", None):
             return _serve_forks(protocol, arguments)
@@ -27,32 +30,28 @@ def main() -> int:
 
 
 def _work(arguments: list[str]) -> int:
-    report = Report(os.environ.get("QUEEN_SUPERVISOR_REPORT_FILE"))
-    report.starting()
     stop = Stop()
     stop.listen()
+    chosen = settings.parse(arguments, os.environ)
+    report = Report(chosen)
+    report.enter("starting")
     try:
-        chosen = settings.parse(arguments, os.environ)
-        _prepare_sdk()
-        from queen.supervisor.worker.consumer import Consumer
-
         function = load_function(chosen.target)
+        stop.listen()  # Native code may have set handlers.
         gc.freeze()  # What is imported stays, and not scanning it makes the exit quick.
-        return Consumer(chosen, function, report, stop).run()
+        return Consumer(Parts(chosen, report, stop), function).run()
     finally:
-        report.stopping()
+        report.enter("stopping")
         stop.ignore()
 
 
 def _serve_forks(protocol: str, arguments: list[str]) -> int:
     server = fork_server.ForkServer(protocol)
     target = settings.parse_target(arguments)
-    _prepare_sdk()
-    from queen.supervisor.worker.warm_up import warm_up
-
-    warm_up()
+    _warm_up()
+    inherited = fork_safety.open_descriptors()
     load_function(target)
-    gc.collect()
+    fork_safety.check(inherited)
     gc.freeze()  # A collection in a child would otherwise copy every page that it scans.
     request = server.serve()
     if request is None:
@@ -62,9 +61,9 @@ def _serve_forks(protocol: str, arguments: list[str]) -> int:
     return _work(own_arguments)
 
 
-def _prepare_sdk() -> None:
-    try:
-        from queen.supervisor.worker import sdk
-    except ImportError as error:
-        raise Fatal(f"the queen-mq SDK is needed ({error}): pip install 'queen-supervisor[worker]'") from None
-    sdk.prepare()
+def _warm_up() -> None:
+    """Pay once for what each worker would load on the way to its first job."""
+    for name in _LOADED_ON_FIRST_USE:
+        importlib.import_module(name)
+    with suppress(OSError):  # Only a worker that needs them should fail for want of certificates.
+        http.tls_context()

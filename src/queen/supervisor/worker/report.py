@@ -1,40 +1,181 @@
-"""Writes the one-line report of docs/reports.md."""
+"""Writes the report of docs/reports.md. That happens twice a job, so its JSON is put together by hand."""
 
 import os
+import threading
 import time
-from contextlib import suppress
+from itertools import islice
+from json.encoder import encode_basestring_ascii as quoted
+from typing import NamedTuple
+
+from queen.supervisor.worker.files import Telemetry, open_private
+from queen.supervisor.worker.job import Job
+from queen.supervisor.worker.run import Run
+from queen.supervisor.worker.settings import Settings
+
+MOST_BYTES = 16384
+MOST_JOBS = 4
+MOST_QUEUES = 64
+LONGEST_NAME = 128
+LONGEST_ERROR = 300
+
+
+class Outcome(NamedTuple):
+    succeeded: bool = False
+    # "Type: message", for a try that failed.
+    error: str | None = None
+    dead: bool = False
+
+
+SUCCESS = Outcome(succeeded=True)
+
+
+class Tally:
+    """Totals since the worker began."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.name = quoted(settings.target[:LONGEST_NAME])
+        self.jobs, self.worked = 0, 0.0
+        self._succeeded = self._failed = self._dead = self._retries = self._retries_failed = self._waits = 0
+        self._waited = 0.0
+        self._several_queues = len(settings.queues) > 1
+        self._queues: dict[str, tuple[int, int, int, float]] = {}
+        self._queue_members: dict[str, str] = {}
+        self._failures = ""
+
+    def add_wait(self, seconds: float) -> None:
+        self._waits += 1
+        self._waited += seconds
+
+    def add(self, job: Job, outcome: Outcome, runtime: float) -> None:
+        failed = outcome.error is not None
+        self.jobs += 1
+        self.worked += runtime
+        self._succeeded += outcome.succeeded
+        self._failed += failed
+        self._dead += outcome.dead
+        if job.attempt > 1:
+            self._retries += outcome.succeeded or failed
+            self._retries_failed += failed
+        if outcome.error is not None:
+            self._failures = (
+                f',"failures":[{{"name":{self.name},"count":{self._failed},{_identity(job)},'
+                f'"error":{quoted(outcome.error[:LONGEST_ERROR])}}}]'
+            )
+        if self._several_queues and (job.queue in self._queues or len(self._queues) < MOST_QUEUES):
+            good, bad, dead, worked = self._queues.get(job.queue, (0, 0, 0, 0.0))
+            totals = good + outcome.succeeded, bad + failed, dead + outcome.dead, worked + runtime
+            self._queues[job.queue] = totals
+            self._queue_members[job.queue] = "{}:[{},{},{},{:.6f}]".format(quoted(job.queue), *totals)
+
+    def members(self) -> tuple[str, str, str]:
+        """Parts of a JSON object, the most needed first."""
+        return (
+            f'"v":1,"succeeded":{self._succeeded},"failed":{self._failed},"dead":{self._dead},'
+            f'"retries":{self._retries},"retries_failed":{self._retries_failed},'
+            f'"waits":{self._waits},"waited":{self._waited:.6f}',
+            self._failures,
+            f',"queues":{{{",".join(self._queue_members.values())}}}' if self._queues else "",
+        )
 
 
 class Report:
-    def __init__(self, path: str | None) -> None:
-        self._path = path
+    """The jobs in hand, and what became of the others. Any thread may call it."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._path = settings.report_file
         self._descriptor: int | None = None
-        self.jobs = 0
-        self._worked = 0.0
+        self._concurrent = settings.concurrency > 1
+        self._tally, self._telemetry = Tally(settings), Telemetry(settings)
+        self._lock = threading.Lock()
+        # Oldest first, each with its entry in the report.
+        self._runs: dict[Run, str] = {}
+        self._sum_of_starts = 0.0
+        self._backing_off = 0
+        # What is said while there is no job in hand.
+        self._state, self._since, self._limit = "starting", time.monotonic(), ""
+        self._stale = False
 
-    def starting(self) -> None:
-        self._write("starting")
+    @property
+    def jobs(self) -> int:
+        return self._tally.jobs
 
-    def idle(self) -> None:
-        self._write("idle")
+    @property
+    def runs(self) -> list[Run]:
+        with self._lock:
+            return list(self._runs)
 
-    def busy(self, timeout: float) -> None:
-        self._write("busy", f" {timeout:.10g}")
+    def enter(self, state: str, limit: float | None = None) -> None:
+        with self._lock:
+            self._state, self._since = state, time.monotonic()
+            self._limit = "" if limit is None else f" {limit:g}"
+            self._write()
+            self._telemetry.flush()
 
-    def stopping(self) -> None:
-        self._write("stopping")
+    def begin(self, run: Run) -> None:
+        job, age = run.job, run.job.age
+        waited = "" if age is None else f',"waited":{age:.3f}'
+        entry = f'"name":{self._tally.name},{_identity(job)},"try":{job.attempt},"since":{run.started:.3f}'
+        with self._lock:
+            if age is not None and job.attempt == 1:
+                self._tally.add_wait(age)
+            self._runs[run] = f"{{{entry}{waited}}}"
+            self._sum_of_starts += run.started
+            self._write()
 
-    def count_job(self, runtime: float) -> None:
-        """Add a finished job to the totals, which go out with the next state."""
-        self.jobs += 1
-        self._worked += runtime
+    def allow(self, run: Run, seconds: float) -> None:
+        """The job's own time is over, and the worker needs at most this much more for it."""
+        run.limit = time.monotonic() - run.started + seconds
+        self._stale = True
 
-    def _write(self, state: str, suffix: str = "") -> None:
+    def count(self, job: Job, outcome: Outcome, runtime: float | None) -> None:
+        """It goes out with the next write. `runtime` is None for a job that did not run."""
+        with self._lock:
+            self._tally.add(job, outcome, runtime or 0)
+            if runtime is not None:
+                self._telemetry.record(job.queue, runtime, outcome.error is not None, time.monotonic())
+            self._stale = True
+
+    def end(self, run: Run, backing_off: int) -> None:
+        with self._lock:
+            del self._runs[run]
+            self._sum_of_starts = self._sum_of_starts - run.started if self._runs else 0
+            self._since, self._backing_off = time.monotonic(), backing_off
+            self._write()
+
+    def refresh(self, backing_off: int) -> None:
+        with self._lock:
+            if self._stale or backing_off != self._backing_off:
+                self._backing_off = backing_off
+                self._write()
+
+    def _write(self) -> None:
+        self._stale = False
         if not self._path:
             return
-        line = f"{state} {time.monotonic():.3f} {self.jobs} {self._worked:.6f}{suffix}\n"
-        with suppress(OSError):
+        state, since, limit, in_hand = self._state, self._since, self._limit, ""
+        totals, failures, queues = self._tally.members()
+        if self._runs:
+            in_hand = f',"jobs":[{",".join(islice(self._runs.values(), MOST_JOBS))}]'
+            if state != "stopping":
+                oldest = next(iter(self._runs))
+                state, since, limit = "busy", oldest.started, f" {oldest.limit:.10g}"
+        if self._concurrent:
+            totals += f',"running":{len(self._runs)}'
+            if self._runs:
+                totals += f',"running_since":{self._sum_of_starts / len(self._runs):.3f}'
+        if self._backing_off:
+            totals += f',"backing_off":{self._backing_off}'
+        text = f"{state} {since:.3f} {self._tally.jobs} {self._tally.worked:.6f}{limit}\n{{{totals}"
+        for optional in (failures, in_hand, queues):
+            if optional and len(text) + len(optional) + 2 <= MOST_BYTES:
+                text += optional
+        try:
             if self._descriptor is None:
-                self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-                os.fchmod(self._descriptor, 0o600)
-            os.pwrite(self._descriptor, line.encode(), 0)
+                self._descriptor = open_private(self._path)
+            os.pwrite(self._descriptor, f"{text}}}\n".encode(), 0)
+        except OSError:
+            pass
+
+
+def _identity(job: Job) -> str:
+    return f'"id":{quoted(job.id[:LONGEST_NAME])},"queue":{quoted(job.queue)}'

@@ -2,13 +2,25 @@
 
 from typing import Literal, NamedTuple
 
+# An endpoint that is silent for this long gives way to the next.
+ANSWER_SECONDS = 5.0
+SHORTEST_ANSWER_SECONDS = 1.0
+LONGEST_ANSWER_SECONDS = 30.0
+IMMEDIATE_POP_DEADLINE = 20.0
+QUICK_GRANT = 0.04
+SLOW_GRANT = 0.2
 SHORTEST_POLL = 0.2
+# The shortest wait for which the broker keeps its whole reserve.
+ROOMY_POLL = 0.7
 LONGEST_POLL = 1.0
 LONGEST_POLL_AMONG_QUEUES = 0.4
 POLL_SHARE_OF_IDLE_TIME = 1 / 30
 FIRST_RETRY_PAUSE = 0.05
 LONGEST_RETRY_PAUSE = 2.0
 LONGEST_RETRY_AFTER = 30.0
+# Three tries then span at least 12 s.
+FIRST_BACKOFF = 4.0
+LONGEST_BACKOFF = 300.0
 
 
 class Verdict(NamedTuple):
@@ -18,6 +30,9 @@ class Verdict(NamedTuple):
     error: str | None = None
 
 
+COMPLETED = Verdict("completed")
+
+
 def verdict_before_running(attempt: int | None, tries: int) -> Verdict | None:
     """Dead-letter a job that used up its tries without a verdict, by killing its workers."""
     if tries and attempt is not None and attempt > tries:
@@ -25,9 +40,7 @@ def verdict_before_running(attempt: int | None, tries: int) -> Verdict | None:
     return None
 
 
-def verdict_after_running(error: str | None, attempt: int | None, tries: int) -> Verdict:
-    if error is None:
-        return Verdict("completed")
+def verdict_after_failing(error: str, attempt: int | None, tries: int) -> Verdict:
     if tries and (attempt or 1) >= tries:
         return Verdict("dlq", error)
     if tries and attempt is None:
@@ -37,21 +50,43 @@ def verdict_after_running(error: str | None, attempt: int | None, tries: int) ->
     return Verdict("retry", error)
 
 
-def polls(queues: tuple[str, ...], idle_for: float | None) -> list[tuple[str, float]]:
+def backoff(delays: tuple[float, ...] | None, attempt: int, chance: float) -> float:
+    """The delay after that try. `chance`, from 0 to 1, parts jobs that failed together."""
+    if delays:
+        return delays[min(attempt, len(delays)) - 1]
+    return min(LONGEST_BACKOFF, FIRST_BACKOFF * 2.0 ** min(attempt - 1, 16)) * (1 + chance / 4)
+
+
+def polls(queues: tuple[str, ...], idle_for: float | None, grant: float | None) -> list[tuple[str, float]]:
     """One round of pops, as (queue, seconds to wait). `idle_for` is None until a round has come up empty.
 
     A pop is never cancelled: the broker may be granting a lease at that moment, and neither it nor a
     proxy has to answer a closed or half-closed connection. So the wait bounds how long a stop takes.
     It is short when the queue has just gone quiet, which is when the scaler stops workers, and grows
     so that those who stay cost the broker little.
+
+    A job that arrives as a wait ends leaves the broker little time to grant its lease. `grant` is how long
+    that last took, if known: only a quick broker gets short waits, and a slow one gets none.
     """
-    first, *others = queues
-    if others and idle_for is None:
+    if idle_for is None or (grant or 0) > SLOW_GRANT:
         return [(queue, 0) for queue in queues]
     # Waiting on several queues at once could lease several jobs, so only the most urgent is waited on.
+    first, *others = queues
+    shortest = SHORTEST_POLL if grant is not None and grant <= QUICK_GRANT else ROOMY_POLL
     longest = LONGEST_POLL_AMONG_QUEUES if others else LONGEST_POLL
-    wait = min(longest, max(SHORTEST_POLL, (idle_for or 0) * POLL_SHARE_OF_IDLE_TIME))
+    wait = min(longest, max(shortest, round(idle_for * POLL_SHARE_OF_IDLE_TIME, 1)))
     return [(first, wait), *((queue, 0) for queue in others)]
+
+
+def pop_deadline(wait: float) -> float:
+    """A pop's `timeout` covers the whole request. The broker reserves 50 ms and a quarter, up to 250 ms."""
+    return min((wait + 0.05) * 4 / 3, wait + 0.3) if wait else IMMEDIATE_POP_DEADLINE
+
+
+def patience(lease: int, failures: int) -> float:
+    """For an answer about a lease. At first it leaves time to reach another endpoint before that ends."""
+    first = min(ANSWER_SECONDS, max(SHORTEST_ANSWER_SECONDS, lease / 4))
+    return min(LONGEST_ANSWER_SECONDS, first * (1 + failures)) if failures else first
 
 
 def retry_pause(failures: int, retry_after: float | None, chance: float) -> float:

@@ -1,101 +1,114 @@
-"""Runs the application's function, and the event loop, on the main thread.
-
-The loop stands still during a plain function, which may therefore use signals, thread-locals and
-`asyncio.run`. Async functions share one loop for the worker's life, so they can keep connections.
-"""
+"""Calls the application: its function, inside its hooks."""
 
 import asyncio
 import inspect
+import os
+import sys
 import time
 import traceback
-from collections.abc import Awaitable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, ExitStack, suppress
+from typing import Any
 
-from queen.supervisor.worker import rules
+from queen.supervisor.worker import hooks, offspring, rules
 from queen.supervisor.worker.application import JobFunction
-from queen.supervisor.worker.keeper import Run
-
-CANCEL_SECONDS = 1.0
-LONGEST_ERROR = 2000
-
-T = TypeVar("T")
-
-
-class Failure(NamedTuple):
-    error: str  # For the broker.
-    details: str  # For the log.
-
-
-class _Threads(ThreadPoolExecutor):
-    """The loop's default executor. Cancelling an `await asyncio.to_thread(...)` does not stop its thread."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.unfinished: set[Future[Any]] = set()
-
-    def submit(self, *arguments: Any, **keywords: Any) -> Future[Any]:
-        future = super().submit(*arguments, **keywords)
-        self.unfinished.add(future)
-        future.add_done_callback(self.unfinished.discard)
-        return future
+from queen.supervisor.worker.job import CURRENT, JobTimeout
+from queen.supervisor.worker.loop import CANCEL_SECONDS, Loop
+from queen.supervisor.worker.run import Run
 
 
 class Runner:
-    def __init__(self, function: JobFunction, timeout: float) -> None:
-        self._function = function
-        self._timeout = timeout
-        self._threads = _Threads()
-        self.loop = asyncio.new_event_loop()
-        self.loop.set_default_executor(self._threads)
+    def __init__(self, function: JobFunction, timeout: float, loop: Loop) -> None:
+        self._function, self._timeout, self._loop = function, timeout, loop
+        self._is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        # A plain function may still return something to await, as a decorated async one does.
+        self.needs_loop = self._is_async
+        self._pid = os.getpid()
 
-    def complete(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        task = self.loop.create_task(coroutine)
-        while not task.done():
-            try:
-                self.loop.run_until_complete(task)
-            except (SystemExit, KeyboardInterrupt):
-                # Raised in any task of the application's, these break out of the loop, perhaps mid-pop.
-                continue
-        return task.result()
-
-    def call(self, run: Run) -> Failure | None:
+    def call(self, run: Run) -> BaseException | None:
+        """Run the job, and return what it raised."""
+        mark = CURRENT.set(run.job)
         try:
-            result = self._function(run.lease.job.payload)
-            if not inspect.isawaitable(result):
-                return None
-            cancel_at = run.deadline
-            run.deadline += CANCEL_SECONDS
-            return self.complete(self._await(result, cancel_at - time.monotonic()))
+            if self._is_async:
+                self._await(run, None)
+            elif hooks.around_any:
+                with ExitStack() as stack:
+                    for hook in hooks.around_any:
+                        stack.enter_context(hook(run.job))
+                    self._call_plain(run)
+            else:
+                self._call_plain(run)
         except BaseException as error:
-            return _failure(error)
+            return error
+        finally:
+            CURRENT.reset(mark)
+        return None
 
-    def close(self) -> None:
-        """Give the tasks that the application left behind a moment to clean up."""
-        if tasks := asyncio.all_tasks(self.loop):
-            for task in tasks:
-                task.cancel()
-            self.complete(asyncio.wait(tasks, timeout=CANCEL_SECONDS))
-        self.loop.close()
+    def call_hook(self, hook: Callable[..., object], *arguments: object) -> None:
+        if inspect.isawaitable(result := hook(*arguments)):
+            errors: list[BaseException] = []
+            self._loop.finish(lambda: _catching(result, errors))
+            if errors:
+                raise errors[0]
 
-    async def _await(self, result: Awaitable[object], seconds: float) -> Failure | None:
-        failure, not_ours = None, self._threads.unfinished.copy()
-        limit = asyncio.timeout(seconds if self._timeout else None)
+    def _call_plain(self, run: Run) -> None:
         try:
-            async with limit:
-                await result
+            result = self._function(run.job.payload)
         except BaseException as error:
-            failure = _failure(error)
-        if limit.expired():
-            # While a thread of the job's runs, so does the job. If that lasts, the keeper ends the process.
-            wait(self._threads.unfinished.copy() - not_ours)
-            reason = rules.timeout_error(self._timeout)
-            return Failure(reason, f"{reason}\n{failure.details}" if failure else reason)
-        return failure
+            self._end_if_forked(error)
+            raise
+        self._end_if_forked(None)
+        if result is not None and inspect.isawaitable(result):
+            self.needs_loop = True
+            self._await(run, result)
+
+    def _await(self, run: Run, result: Awaitable[object] | None) -> None:
+        errors: list[BaseException] = []
+        seconds = run.deadline - time.monotonic() if self._timeout else None
+        run.is_async = True
+        run.deadline += CANCEL_SECONDS
+        if not self._loop.finish(lambda: _catching(self._call_async(run, result), errors), seconds):
+            # While a thread or a program of the job's runs, so does the job. If that lasts, the worker ends.
+            while self._loop.has_thread_of(run.job) or offspring.any_since(run.started):
+                time.sleep(0.1)
+            raise JobTimeout(rules.timeout_error(self._timeout)) from (errors[0] if errors else None)
+        if errors:
+            raise errors.pop()
+
+    async def _call_async(self, run: Run, result: Awaitable[object] | None) -> None:
+        run.task = asyncio.current_task()
+        if not (hooks.around_any or hooks.around_async):
+            return await self._await_function(run, result)
+        async with AsyncExitStack() as stack:
+            for hook in hooks.around_any if result is None else ():
+                stack.enter_context(hook(run.job))
+            for async_hook in hooks.around_async:
+                await stack.enter_async_context(async_hook(run.job))
+            return await self._await_function(run, result)
+
+    async def _await_function(self, run: Run, result: Any) -> None:
+        try:
+            await (self._function(run.job.payload) if result is None else result)  # type: ignore[misc]
+        except BaseException as error:
+            self._end_if_forked(error)
+            raise
+        self._end_if_forked(None)
+
+    def _end_if_forked(self, error: BaseException | None) -> None:
+        """A child of the job's must not go on as a worker, nor run hooks on its parent's connections."""
+        if os.getpid() == self._pid:
+            return
+        code = error.code if isinstance(error, SystemExit) else error
+        with suppress(Exception):
+            if not isinstance(code, int | None):
+                traceback.print_exception(error)
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit((code or 0) & 0xFF if isinstance(code, int | None) else 1)
 
 
-def _failure(error: BaseException) -> Failure:
-    text = "".join(traceback.format_exception_only(error)).strip()[:LONGEST_ERROR]
-    # The text travels as UTF-8 and may be stored where NUL is not allowed.
-    storable = text.encode(errors="backslashreplace").decode().replace("\0", r"\x00")
-    return Failure(storable, "".join(traceback.format_exception(error)).rstrip())
+async def _catching(work: Awaitable[object], errors: list[BaseException]) -> None:
+    try:
+        await work
+    except BaseException as error:
+        errors.append(error)

@@ -7,14 +7,16 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from queen.supervisor import __version__
 from queen.supervisor.access import is_endpoint, is_header_name, is_header_value, without_login
+from queen.supervisor.worker.job import LONGEST_DELAY
+from queen.supervisor.worker.rules import LONGEST_ANSWER_SECONDS
 
 
-# A dataclass, since the SDK has imported that module already and attrs would add to every start.
+# A dataclass, since attrs would add to every start.
 @dataclass(frozen=True)
 class Settings:
     target: str
@@ -27,7 +29,9 @@ class Settings:
     timeout: float
     retry_after: int
     tries: int
-    backoff: float
+    concurrency: int
+    # None for the growing default.
+    backoff: tuple[float, ...] | None
     rest: float
     max_jobs: int
     max_time: float
@@ -36,6 +40,14 @@ class Settings:
     connection: str
     exits_dir: str | None
     telemetry_dir: str | None
+    report_file: str | None
+    pace_file: str | None
+    master_file: str | None
+
+    @cached_property
+    def verdict_seconds(self) -> float:
+        """The longest that giving a verdict takes: a lease, and a last try of each endpoint."""
+        return self.retry_after + len(self.urls) * LONGEST_ANSWER_SECONDS
 
 
 def parse(arguments: Sequence[str], environment: Mapping[str, str]) -> Settings:
@@ -53,6 +65,10 @@ def parse(arguments: Sequence[str], environment: Mapping[str, str]) -> Settings:
             values[option.name] = option.convert(text) if text else None
         except ValueError as error:
             parser.error(f"{source} must be {error}")
+        if source == "QUEEN_WORKER_BACKOFF" and values["backoff"] == (0,):
+            values["backoff"] = None  # A master says this of a pool that sets none.
+    for name in ("report_file", "pace_file", "master_file"):
+        values[name] = environment.get(f"QUEEN_SUPERVISOR_{name.upper()}")
     if given["bearer_token"] and not given["bearer_token_file"]:
         values["bearer_token_file"] = None
     return Settings(**values)
@@ -111,6 +127,13 @@ def _seconds(text: str) -> float:
     return _number(text)
 
 
+def _delays(text: str) -> tuple[float, ...]:
+    delays = tuple(map(_number, text.split(",")))
+    if not all(0 <= delay < math.inf for delay in delays):
+        raise ValueError("numbers of seconds, 0 or more, joined by commas")
+    return tuple(min(delay, LONGEST_DELAY) for delay in delays)
+
+
 def _count(text: str, least: int = 0) -> int:
     if not (_number(text).is_integer() and _number(text) >= least):
         raise ValueError(f"a whole number, {least} or more")
@@ -166,8 +189,10 @@ _OPTIONS = (
             "90", "the lease: how long the job of a killed worker waits"),
     _Option("tries", "--tries", "N", "QUEEN_WORKER_TRIES", _count, "3",
             "deliveries before a job is dead-lettered; 0 for no limit"),
-    _Option("backoff", "--backoff", "SECONDS", "QUEEN_WORKER_BACKOFF", _seconds, "0",
-            "how long a failed job waits for its next try"),
+    _Option("backoff", "--backoff", "SECONDS", "QUEEN_WORKER_BACKOFFS QUEEN_WORKER_BACKOFF", _delays, "",
+            "the delay before each further try, joined by commas; without it 4, 8, 16 and so on"),
+    _Option("concurrency", "--concurrency", "N", "QUEEN_WORKER_CONCURRENCY", partial(_count, least=1), "1",
+            "jobs to run at once: tasks for an async function, threads for a plain one"),
     _Option("rest", "--rest", "SECONDS", "QUEEN_WORKER_REST", _seconds, "0",
             "a pause after each job"),
     _Option("max_jobs", "--max-jobs", "N", "QUEEN_WORKER_MAX_JOBS", _count, "0",
@@ -194,7 +219,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="queen-worker",
         usage="%(prog)s MODULE:FUNCTION [options]",
         description="Call a Python function, plain or async, with the payload of each job of a Queen queue.",
-        epilog="SIGTERM and SIGINT let the job in hand finish, and exit 0.",
+        epilog="SIGTERM and SIGINT let the jobs in hand finish, and exit 0.",
         allow_abbrev=False,
     )
     parser.add_argument(

@@ -1,0 +1,66 @@
+"""Makes sure that forked workers will share nothing that the application's import left open."""
+
+import fcntl
+import gc
+import os
+import socket
+import stat
+import sys
+import threading
+from contextlib import suppress
+
+from queen.supervisor.worker import django_support
+from queen.supervisor.worker.log import Fatal
+
+# For a thread that was told to stop, as a pool's are when it is closed.
+THREAD_SECONDS = 0.2
+
+
+def open_descriptors() -> set[int]:
+    # The listing's own descriptor is among the names, and is closed by now.
+    return {int(name) for name in os.listdir("/dev/fd") if os.path.lexists(f"/dev/fd/{name}")}
+
+
+def check(inherited: set[int]) -> None:
+    """Close what its owner will open again, and refuse to fork over anything else."""
+    django_support.close_connections()
+    _empty_sqlalchemy_pools()
+    gc.collect()
+    threads = [thread for thread in threading.enumerate() if thread is not threading.main_thread()]
+    for thread in threads[:10]:
+        with suppress(RuntimeError):  # One that native code started cannot be joined.
+            thread.join(THREAD_SECONDS)
+    left = [f"the thread {thread.name!r}" for thread in threads if thread.ident in sys._current_frames()]
+    left += filter(None, map(_hazard, sorted(open_descriptors() - inherited)))
+    if left:
+        raise Fatal(
+            f"not forking, since importing the application leaves behind {', '.join(dict.fromkeys(left))}. "
+            "Workers are spawned instead. To fork them, open such things in an on_start hook"
+        )
+
+
+def _empty_sqlalchemy_pools() -> None:
+    if module := sys.modules.get("sqlalchemy.engine"):
+        for engine in gc.get_objects():
+            # An in-memory database would be lost with its connection, and a copy of it does no harm.
+            if issubclass(type(engine), module.Engine) and engine.url.database not in (None, ":memory:"):
+                with suppress(Exception):
+                    engine.dispose()
+
+
+def _hazard(descriptor: int) -> str | None:
+    """Logs and datagrams can be shared: nothing is read back from them."""
+    mode = os.fstat(descriptor).st_mode
+    if stat.S_ISSOCK(mode):
+        with socket.socket(fileno=os.dup(descriptor)) as copy:
+            if copy.type == socket.SOCK_DGRAM:
+                return None
+            with suppress(OSError):
+                if peer := copy.getpeername():
+                    return f"a connection to {':'.join(map(str, peer[:2])) if type(peer) is tuple else peer}"
+        return "a socket, such as an event loop's"
+    if fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY:
+        return None
+    if stat.S_ISREG(mode):
+        return f"the open file {os.path.realpath(f'/dev/fd/{descriptor}')}"
+    return "a pipe" if stat.S_ISFIFO(mode) else None

@@ -1,0 +1,136 @@
+"""Blocking HTTP/1.1: llhttp's parser on a socket. A general client costs several times the rest of a job."""
+
+import os
+import re
+import select
+import socket
+import ssl
+from contextlib import suppress
+from functools import cache
+from urllib.parse import urlsplit
+
+import httptools
+
+LONGEST_ANSWER = 256 << 20
+RECEIVE_BYTES = 16384
+
+
+class Silence(OSError):
+    """The request was sent, and `Connection.receive` may be called again for its answer."""
+
+
+class Connection:
+    """One request at a time, connecting when it must. The `on_` members are the parser's callbacks."""
+
+    def __init__(self, url: str) -> None:
+        self.status = 0
+        self._url = urlsplit(url)
+        self._socket: socket.socket | None = None
+        self._seconds = 0.0
+        self._request = self._head = b""
+        self._received = 0
+        self._body: list[bytes] = []
+        self.on_body = self._body.append
+        self._reused = self._complete = self._keep_alive = False
+
+    def send(self, request: bytes, seconds: float) -> None:
+        self._request, self._head, self._received, self._complete = request, b"", 0, False
+        self._reused = self._socket is not None
+        try:
+            self._open(seconds).sendall(request)
+        except (ConnectionError, ssl.SSLError):
+            if not self._reused:
+                raise
+            self._send_again(seconds)
+
+    def receive(self, seconds: float) -> bytes:
+        """The body. `seconds` bounds each silence. After any error but `Silence`, close the connection."""
+        while not self._complete:
+            try:
+                data = self._open(seconds).recv(RECEIVE_BYTES)
+            except TimeoutError:
+                raise Silence(f"no answer in {seconds:.3g} s") from None
+            except ConnectionError:
+                data = b""
+            if data:
+                self._feed(data)
+            elif self._reused and not self._received:
+                self._send_again(seconds)
+            elif b"\r\n\r\n" in self._head and not self.header(b"content-length|transfer-encoding"):
+                self.on_message_complete()
+                self._keep_alive = False
+            else:
+                raise ConnectionError("the connection closed before the answer was complete")
+        body = b"".join(self._body)
+        self._body.clear()
+        if not self._keep_alive:
+            self.close()
+        return body
+
+    def header(self, name: bytes) -> bytes:
+        """Of the latest answer. Few are ever wanted, so they are not taken from the parser."""
+        found = re.search(rb"(?i)\r\n(?:%b):([^\r]*)" % name, self._head.partition(b"\r\n\r\n")[0])
+        return found[1].strip() if found else b""
+
+    def has_news(self) -> bool:
+        poll = select.poll()
+        if self._socket:
+            poll.register(self._socket, select.POLLIN)
+        return bool(poll.poll(0))
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+        self._socket = None
+        self._body.clear()
+
+    def on_message_complete(self) -> None:
+        self.status, self._keep_alive = self._parser.get_status_code(), self._parser.should_keep_alive()
+        self._complete = self.status >= 200
+
+    def _feed(self, data: bytes) -> None:
+        if self._received < RECEIVE_BYTES:
+            self._head += data
+        self._received += len(data)
+        if self._received > LONGEST_ANSWER:
+            raise ConnectionError(f"an answer of more than {LONGEST_ANSWER >> 20} MiB")
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            raise ConnectionError("not a valid HTTP answer") from None
+
+    def _send_again(self, seconds: float) -> None:
+        """The other end had closed the connection while it was idle."""
+        self.close()
+        self.send(self._request, seconds)
+
+    def _open(self, seconds: float) -> socket.socket:
+        if self._socket is None:
+            self._socket, self._seconds = self._connect(seconds), seconds
+            self._parser = httptools.HttpResponseParser(self)
+        elif seconds != self._seconds:
+            self._socket.settimeout(seconds)
+            self._seconds = seconds
+        return self._socket
+
+    def _connect(self, seconds: float) -> socket.socket:
+        host, secure = self._url.hostname, self._url.scheme == "https"
+        plain = socket.create_connection((host, self._url.port or (443 if secure else 80)), seconds)
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return tls_context().wrap_socket(plain, server_hostname=host) if secure else plain
+
+
+def tls_context() -> ssl.SSLContext:
+    return _load_authorities(os.environ.get("SSL_CERT_FILE") or None, os.environ.get("SSL_CERT_DIR") or None)
+
+
+@cache
+def _load_authorities(file: str | None, directory: str | None) -> ssl.SSLContext:
+    """This takes tens of milliseconds, so every connection shares the result."""
+    context = ssl.create_default_context(cafile=file, capath=directory)
+    if not (file or directory):
+        with suppress(ImportError):
+            import certifi  # What the SDK trusts, for a system that has no authorities of its own.
+
+            context.load_verify_locations(certifi.where())
+    return context

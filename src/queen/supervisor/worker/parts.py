@@ -1,0 +1,21 @@
+"""What the threads of one worker share."""
+
+from queen.supervisor.worker.broker import Broker
+from queen.supervisor.worker.company import Company
+from queen.supervisor.worker.files import LeasesFile
+from queen.supervisor.worker.keeper import Keeper
+from queen.supervisor.worker.ledger import Ledger
+from queen.supervisor.worker.pace import Pace
+from queen.supervisor.worker.report import Report
+from queen.supervisor.worker.settings import Settings
+from queen.supervisor.worker.stop import Stop
+
+
+class Parts:
+    def __init__(self, settings: Settings, report: Report, stop: Stop) -> None:
+        self.settings, self.report, self.stop = settings, report, stop
+        self.broker = Broker(settings)
+        self.company = Company()
+        self.keeper = Keeper(LeasesFile(settings))
+        self.ledger = Ledger(settings, self.broker)
+        self.pace = Pace(settings.pace_file)
