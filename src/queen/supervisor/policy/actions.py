@@ -58,6 +58,8 @@ class ReadReports:
 class RollEnded:
     fault: str | None = None
     rolled_back: bool = False
+    # Of one that succeeded: what its new workers were shown to do.
+    proof: str = ""
 
 
 @frozen

@@ -7,6 +7,7 @@ from attrs import evolve, field, frozen
 
 from queen.supervisor.config.model import Config, Pool
 
+CONSUME_POLL_MILLISECONDS = 10_000
 MAX_JOBS = "QUEEN_WORKER_MAX_JOBS"
 
 
@@ -14,9 +15,13 @@ MAX_JOBS = "QUEEN_WORKER_MAX_JOBS"
 class Launch:
     argv: tuple[str, ...]
     cwd: str
+    release: str | None
     # Changes to the master's environment; None removes a variable.
     env: Mapping[str, str | None] = field(repr=False)
     laravel: bool
+    # Artisan's command, if it is Laravel's.
+    artisan_command: str | None
+    nice: int | None
     telemetry: bool
     tagged: bool
     fork_server: "ForkServerLaunch | None"
@@ -46,7 +51,10 @@ class ForkServerLaunch:
 def launch_of(config: Config, pool: Pool, queues: Sequence[str]) -> Launch:
     served = ",".join(queues)
     if pool.command is None:
-        argv, env = _laravel_argv(config, pool, served), _laravel_env(pool)
+        argv, env = (
+            (_consume_argv if pool.handlers else _laravel_argv)(config, pool, served),
+            _laravel_env(pool),
+        )
         server_argv: tuple[str, ...] = (config.php_binary, config.artisan, "queen:fork-server")
     else:
         argv, env = _substituted(pool.command, served), _command_env(config, pool, served)
@@ -62,8 +70,11 @@ def launch_of(config: Config, pool: Pool, queues: Sequence[str]) -> Launch:
     return Launch(
         argv=argv,
         cwd=cwd,
+        release=pool.release,
         env={**env, **pool.env},
         laravel=pool.command is None,
+        artisan_command=argv[2] if pool.command is None else None,
+        nice=pool.nice,
         telemetry=uses_telemetry(pool),
         tagged=tagged,
         fork_server=server if pool.prefork else None,
@@ -72,7 +83,9 @@ def launch_of(config: Config, pool: Pool, queues: Sequence[str]) -> Launch:
 
 def uses_telemetry(pool: Pool) -> bool:
     """For runtimes, as upstream does; and in any Laravel pool for failures, should it lack the provider."""
-    return pool.command is None or (pool.strategy != "size" and pool.balance != "simple")
+    return (pool.command is None and not pool.handlers) or (
+        pool.strategy != "size" and pool.balance != "simple"
+    )
 
 
 def _substituted(command: tuple[str, ...], queue: str) -> tuple[str, ...]:
@@ -95,6 +108,16 @@ def _laravel_argv(config: Config, pool: Pool, queue: str) -> tuple[str, ...]:
         f"--max-time={pool.max_time}",
         f"--rest={pool.rest}",
         *(["--force"] if pool.force else []),
+        *(["--quiet"] if pool.quiet else []),
+    )
+
+
+def _consume_argv(config: Config, pool: Pool, queue: str) -> tuple[str, ...]:
+    assert pool.handlers is not None
+    return (
+        *(config.php_binary, config.artisan, "queen:consume", queue, pool.handlers.get(queue, "")),
+        *(f"--group={pool.consumer_group}", "--auto-ack", "--subscription-mode=all"),
+        *(f"--lease={pool.retry_after}", f"--timeout={CONSUME_POLL_MILLISECONDS}"),
         *(["--quiet"] if pool.quiet else []),
     )
 

@@ -23,6 +23,9 @@ def work_status(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, running:
         "jobs_in_hand": crew.in_hand if first and crew.reporting else None,
         "reporting": crew.reporting,
         "provider": _provider(crew),
+        "release": crew.version.launch.release,
+        "boot_seconds": round(crew.version.program.boot_seconds, 3) if crew.reporting else None,
+        "job_seconds": round(crew.seen.job_seconds, 3) if first and crew.reporting else None,
         **_outcomes(crew, queue, now),
         "estimated_wait_seconds": _rounded(estimated_wait(pool, crew, queue, now), 3),
         "measured_wait_seconds": _rounded(measured_wait(crew, queue, now), 3),
@@ -44,6 +47,7 @@ def worker_status(worker: Worker, now: float) -> Document:
         "age_seconds": int(now - worker.started_at),
         "resident_bytes": seen.resident_bytes,
         "jobs": seen.report.jobs if seen.report else None,
+        **({"release": release} if (release := worker.crew.version.launch.release) else {}),
         # Thousands of workers must fit in a status, so an idle one has no more keys.
         **({"in_hand": seen.in_hand, "busy_seconds": round(now - seen.since, 1)} if seen.in_hand else {}),
         **({"job": {"name": job.name, "id": job.id, "queue": job.queue, "try": job.attempt}} if job else {}),
@@ -96,7 +100,7 @@ def _brake(crew: Crew, now: float) -> Document | None:
 def _provider(crew: Crew) -> str | None:
     """None for other programs, and until a worker has booted."""
     program = crew.version.program
-    if not (crew.version.launch.laravel and program.booted):
+    if not (crew.version.launch.artisan_command == "queue:work" and program.booted):
         return None
     return "current" if program.detailed else "old" if program.reporting else "missing"
 

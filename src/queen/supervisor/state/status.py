@@ -5,7 +5,7 @@ keys that they do not know, so ours stand beside them.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from attrs import frozen
@@ -83,6 +83,9 @@ def build_status(
             **{key: getattr(config, key) for key in TOP_SETTINGS},
             "supervisors": [_pool_settings(pool) for pool in config.pools.values()],
         },
+        "releases": Counter(
+            r for w in policy.workers.values() if w.pid and (r := w.crew.version.launch.release)
+        ),
         "roll": roll
         and {"workers": roll.total, "remaining": roll.remaining, "unproven": len(roll.unproven())},
     }
