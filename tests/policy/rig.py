@@ -57,7 +57,7 @@ class Rig:
         self.obedient = True
         self.reports, self.alive = {}, []
         self.started, self.drained, self.killed, self.reads = [], [], [], []
-        self.notes, self.rolls = [], []
+        self.notes, self.rolls, self.launches = [], [], []
         self.policy = Supervision(configured(*pools, **top), self.now)
         self._actions = deque()
 
@@ -146,6 +146,7 @@ class Rig:
             case Start():
                 self.policy.started(worker.id, 1000 + worker.id, self.now)
                 self.started.append(worker)
+                self.launches.append(action.launch)
                 self.alive.append(worker)
                 if self.crash is not None:
                     self._exit_soon(worker, self.crash)

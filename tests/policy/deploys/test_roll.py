@@ -4,11 +4,14 @@ import contextlib
 
 from attrs import evolve
 
-from queen.supervisor.policy.actions import RollEnded
 from queen.supervisor.policy.deploys.roll import READY_SECONDS
 from queen.supervisor.policy.words import Refused
 from tests.policy.rig import PolicyCase, backlog, configured, laravel
 from tests.support.readers import check_status
+
+
+def faults(rig):
+    return [roll.fault for roll in rig.rolls]
 
 
 def four(name="jobs", **keys):
@@ -29,14 +32,14 @@ class RollTests(PolicyCase):
         self.assertEqual((len(rig.run(20).started), rig.drained), (5, []))
         rig.new_workers = "idle"
         rig.report(rig.started[-1], "idle")
-        self.assertEqual((set(rig.run(2).drained), rig.size(), rig.rolls), (set(old), 4, [RollEnded()]))
+        self.assertEqual((set(rig.run(2).drained), rig.size(), faults(rig)), (set(old), 4, [None]))
 
     def test_a_worker_that_reports_nothing_proves_itself_by_staying_up(self):
-        rig = self.rig(four(min_processes=0))
+        rig = self.rig(four(min_processes=0, command=("work",)))
         rig.new_workers, rig.depths["default"] = None, backlog(10)
         self.restart(rig.run(5))
         self.assertEqual(rig.run(2.5).drained, [])
-        self.assertEqual((len(rig.run(1).drained), rig.rolls), (1, [RollEnded()]))
+        self.assertEqual((len(rig.run(1).drained), faults(rig)), (1, [None]))
 
     def test_a_crash_stops_the_roll_and_brings_the_old_configuration_back(self):
         rig = self.rig(four())
@@ -68,9 +71,9 @@ class RollTests(PolicyCase):
         rig = self.rig(four(max_jobs=1))
         old, rig.new_workers = rig.workers(), None
         self.restart(rig)
-        for _ in old:
+        for _ in range(len(old) + 1):
             rig.run(1.5).exit(rig.started[-1])
-        self.assertEqual((set(rig.run(1).drained), rig.rolls), (set(old), [RollEnded()]))
+        self.assertEqual((set(rig.run(1).drained), faults(rig)), (set(old), [None]))
 
     def test_a_roll_that_stops_advancing_ends(self):
         rig = self.rig(four(max_jobs=1))
@@ -97,7 +100,7 @@ class RollTests(PolicyCase):
     def test_reordered_queues_under_off_roll_once_a_worker_is_proven(self):
         rig = self.rig(four(balance="off", queues=("a", "b")))
         self.reload(rig, four(balance="off", queues=("b", "a")))
-        self.assertEqual((rig.run(5).sizes(), rig.rolls), ({"b": 4, "a": 0}, [RollEnded()]))
+        self.assertEqual((rig.run(5).sizes(), faults(rig)), ({"b": 4, "a": 0}, [None]))
 
     def test_a_rollback_with_no_free_slot_is_whole(self):
         rig = self.rig(four(), process_limit=4)
@@ -130,15 +133,16 @@ class RollTests(PolicyCase):
             self.reload(rig, four(balance=after, queues=("a", "b")))
             self.assertEqual(rig.run(5).drained, [])
             check_status(rig.status())
+            rig.new_workers = "idle"
             rig.finish(rig.started[4:])
-            self.assertEqual((rig.run(1).drained, rig.size(), rig.rolls), (old, 4, [RollEnded()]))
+            self.assertEqual((rig.run(2).drained, rig.size(), faults(rig)), (old, 4, [None]))
 
     def test_a_reload_touches_only_what_changed(self):
         rig = self.rig(four("kept"), four("changed"), four("removed"))
         kept = rig.workers(pool="kept")
         roll = self.reload(rig, four("kept", scale_down_delay=5), four("changed", tries=9), four("added"))
         rig.run(3)
-        self.assertEqual((roll.total, rig.rolls, rig.workers(pool="kept")), (4, [RollEnded()], kept))
+        self.assertEqual((roll.total, faults(rig), rig.workers(pool="kept")), (4, [None], kept))
         self.assertEqual({worker.crew.id.pool for worker in rig.drained}, {"changed", "removed"})
         self.assertEqual({worker.crew.id.pool for worker in rig.alive}, {"kept", "changed", "added"})
 
@@ -149,7 +153,7 @@ class RollTests(PolicyCase):
         self.restart(rig.run(1))
         for _ in range(400):
             self.assertTrue(len(rig.run().alive) <= 4 and rig.size() >= 3)
-        self.assertEqual((rig.drained[-1], rig.killed, rig.rolls), (busy, [], [RollEnded()]))
+        self.assertEqual((rig.drained[-1], rig.killed, faults(rig)), (busy, [], [None]))
         rig.finish([busy])
         self.assertEqual(rig.size(), 4)
 
@@ -159,14 +163,14 @@ class RollTests(PolicyCase):
         self.assertIn("--force", str(self.assertRaises(Refused, self.restart, rig)))
         self.assertEqual(rig.run(5).workers(), old)
         self.restart(rig, force=True)
-        self.assertEqual((rig.run(2).drained, rig.size(), rig.rolls), (old, 1, [RollEnded()]))
+        self.assertEqual((rig.run(2).drained, rig.size(), faults(rig)), (old, 1, [None]))
 
     def test_it_borrows_a_slot_from_a_larger_queue(self):
         rig = self.rig(four("large"), laravel("small", max_processes=1), process_limit=5)
         self.restart(rig)
         for _ in range(40):
             self.assertTrue(rig.run().workers(pool="small"))
-        self.assertEqual((len(rig.drained), rig.size(), rig.rolls), (5, 5, [RollEnded()]))
+        self.assertEqual((len(rig.drained), rig.size(), faults(rig)), (5, 5, [None]))
 
     def test_one_roll_at_a_time_and_a_pause_takes_it_back(self):
         for pause in (("pause", None), ("pause", "jobs")):

@@ -27,21 +27,31 @@ class DrainTests(PolicyCase):
         self.assertIn("(max_drain_seconds)", rig.log())
         self.assertEqual(rig.crew().staff.forced_kills, 1)
 
-    def test_a_worker_that_reports_nothing_gets_the_grace(self):
-        rig = self.moved_off_a_job(None)
+    def test_a_command_that_reports_nothing_gets_the_grace(self):
+        rig = self.moved_off_a_job(None, command=("work",), graceful=True)
         self.assertEqual(rig.run(70).killed, [])
         self.assertEqual(rig.run(10).killed, rig.drained)
         self.assertIn("(shutdown_grace)", rig.log())
 
     def test_or_max_drain_seconds_once_that_is_set(self):
-        rig = self.moved_off_a_job(None, max_drain_seconds=200)
+        rig = self.moved_off_a_job(None, command=("work",), graceful=True, max_drain_seconds=200)
         self.assertEqual(rig.run(190).killed, [])
         self.assertEqual(rig.run(20).killed, rig.drained)
 
-    def test_pause_and_terminate_cut_every_deadline_to_the_grace(self):
-        for command in (("pause", None), ("terminate",)):
-            rig = self.moved_off_a_job().run(100)
-            rig.tell(*command)
+    def test_laravel_is_waited_for_while_its_queue_has_a_lease_even_with_no_report(self):
+        rig = self.moved_off_a_job(None)
+        self.assertEqual(rig.run(1000).killed, [])
+        rig.depths["default"] = backlog(0)
+        self.assertEqual(rig.run(15).killed, rig.drained[:1])
+
+    def test_a_pause_waits_for_jobs_and_terminate_alone_cuts_every_deadline_to_the_grace(self):
+        for reports in ("idle", None):
+            rig = self.moved_off_a_job(reports).run(100)
+            if reports:
+                rig.occupy(rig.workers("high"), timeout=0)
+            rig.tell("pause", None)
+            self.assertEqual(rig.run(1000).killed, [])
+            rig.tell("terminate")
             self.assertEqual(rig.run(74).killed, [])
             self.assertEqual((len(rig.run(2).killed), rig.alive), (3, []))
 
@@ -110,10 +120,22 @@ class SicknessTests(PolicyCase):
         self.assertIn("300 MiB resident, far past memory (128 MiB)", rig.crew().staff.last_incident)
 
     def test_workers_of_one_age_are_recycled_apart(self):
-        rig = self.rig(laravel(min_processes=10, max_time=1000)).run(1001)
+        rig = self.rig(laravel(command=("work",), min_processes=10, max_time=1000)).run(1001)
         times = sorted(worker.drained_at for worker in rig.drained)
         self.assertEqual((len(times), rig.size()), (10, 10))
         self.assertTrue(min(b - a for a, b in itertools.pairwise(times)) > 2, times)
+
+    def test_laravel_is_never_signalled_for_its_age_and_gets_lifetimes_that_differ(self):
+        rig = self.rig(laravel(min_processes=10, max_time=1000)).run(1100)
+        lifetimes = {int(word[11:]) for each in rig.launches for word in each.argv if "--max-time=" in word}
+        self.assertEqual((rig.drained, len(lifetimes), max(lifetimes)), ([], 10, 1000))
+        self.assertGreaterEqual(min(lifetimes), 850)
+
+    def test_nor_for_its_size_while_it_may_be_in_a_job(self):
+        rig = Rig(laravel(memory=128))
+        rig.new_workers, rig.depths["default"] = None, backlog(0, leased=1)
+        rig.run(5).tell("memory_read", rig.workers()[0].id, 300 * MIB)
+        self.assertEqual(rig.drained, [])
 
     def test_workers_that_leave_free_jobs_lying_are_reported_and_not_restarted(self):
         for reports in ("idle", None):

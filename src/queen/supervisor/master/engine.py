@@ -96,6 +96,9 @@ class Engine(Part):
     def telemetry_read(self, pool: str, readings: Mapping[str, Telemetry]) -> None:
         self._policy.telemetry_read(pool, readings, self._now())
 
+    def maintenance_read(self, pool: str, down: bool) -> None:
+        self._policy.maintenance_read(pool, down)
+
     def handed_back(self, worker: int, queue: QueueId) -> None:
         self._policy.handed_back(worker, queue)
 

@@ -20,6 +20,7 @@ from queen.supervisor.master.fleet import Membership, RemoteStatus
 from queen.supervisor.master.hand_backs import HandBacks
 from queen.supervisor.master.lifecycle import Master
 from queen.supervisor.master.logs import LOGS, Notes
+from queen.supervisor.master.maintenance import Maintenance
 from queen.supervisor.master.memory import Memory
 from queen.supervisor.master.options import Options
 from queen.supervisor.master.publisher import Publisher
@@ -55,7 +56,8 @@ def assemble(
     globalLogPublisher.addObserver(LOGS.remember)  # type: ignore[arg-type]
 
     files, telemetry = WorkerFiles(directory, ownership.instance_id), TelemetryFiles(directory)
-    engine = Engine(reactor, config, identity, Reports(files))
+    reports = Reports(files)
+    engine = Engine(reactor, config, identity, reports)
     # First, because it takes systemd's variables out of `environ`.
     systemd = Systemd(reactor, engine, environ, ownership.pid)
     publisher = Publisher(reactor, engine, directory)
@@ -90,11 +92,12 @@ def assemble(
         publisher,
         TelemetryScans(reactor, engine, telemetry),
         Memory(reactor, engine, ContainerMemory()),
+        Maintenance(reactor, engine),
         engine,
         groups.children,
         groups.watchdog,
         prefork,
-        Workers(reactor, engine, groups, prefork, files, telemetry, publisher, hand_backs),
+        Workers(reactor, engine, groups, prefork, files, reports, telemetry, publisher, hand_backs),
         deploys,
         membership,
         reader,

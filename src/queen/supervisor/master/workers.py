@@ -20,6 +20,7 @@ from queen.supervisor.processes.children import Child
 from queen.supervisor.processes.fork_server import Fork
 from queen.supervisor.processes.groups import Groups
 from queen.supervisor.processes.prefork import Prefork
+from queen.supervisor.state.reports import Reports
 from queen.supervisor.state.telemetry import TelemetryFiles
 from queen.supervisor.state.worker_files import WorkerFiles
 
@@ -32,7 +33,7 @@ class WorkerProcess(ProcessProtocol):
         self.version = start.version
         self.child: Child | None = None
         self.fork: Fork | None = None
-        self.draining = False
+        self.draining = self.gently = False
         self._workers = workers
 
     def makeConnection(self, transport: object) -> None:
@@ -58,20 +59,21 @@ class Workers(Part):
         groups: Groups,
         prefork: Prefork,
         files: WorkerFiles,
+        reports: Reports,
         telemetry: TelemetryFiles,
         publisher: Publisher,
         hand_backs: HandBacks,
     ) -> None:
         self._clock, self._policy, self._groups, self._prefork = clock, policy, groups, prefork
         self._files, self._telemetry, self._changed = files, telemetry, publisher.workers_changed
-        self._hand_backs = hand_backs
+        self._reports, self._hand_backs = reports, hand_backs
         # A version has a pace file while it has workers.
         self._versions: Counter[str] = Counter()
         self._processes: dict[int, WorkerProcess] = {}
         self._all_gone: Deferred[None] | None = None
         # Thousands of starts or signals must not delay a command.
         self._unspawned = Backlog(clock, self._spawn)
-        self._unsignalled = Backlog[Child](clock, lambda child: child.signalProcess(signal.SIGTERM))
+        self._unsignalled = Backlog(clock, self._tell_to_leave)
 
     def stopService(self) -> Deferred[None] | None:
         """Waits for the drain, which the policy has begun."""
@@ -93,7 +95,7 @@ class Workers(Part):
             self._versions[action.version] += 1
             self._start(WorkerProcess(self, action))
         elif process and isinstance(action, Drain):
-            self._drain(process)
+            self._drain(process, action.gently)
         elif process and process.child:
             process.child.kill()
 
@@ -116,7 +118,7 @@ class Workers(Part):
             # for.
             process.child.kill()
         self._policy.exited(process.id, exit)
-        self._files.forget_report(process.id)
+        self._files.forget_report(process.id, asked_to_leave=process.draining)
         if left_telemetry:
             self._telemetry.worker_left(pid)
         self._changed()
@@ -137,13 +139,22 @@ class Workers(Part):
         else:
             self._enqueue(process)
 
-    def _drain(self, process: WorkerProcess) -> None:
-        process.draining = True
+    def _drain(self, process: WorkerProcess, gently: bool) -> None:
+        process.draining, process.gently = True, gently
         if process.child:
-            self._unsignalled.add(process.child)
+            self._unsignalled.add(process)
         elif process.fork is None or self._prefork.cancel(process.fork):
             self._withdraw(process)
         self._changed()
+
+    def _tell_to_leave(self, process: WorkerProcess) -> None:
+        assert process.child is not None
+        # The file comes first: a worker that begins a job after our read then sees it, and awaits the signal.
+        if process.gently and process.child.poll() is None and self._files.ask_to_leave(process.id):
+            report = self._reports.read(process.id)
+            if report and report.activity == "busy" and report.details and report.details.leaves:
+                return
+        process.child.signalProcess(signal.SIGTERM)
 
     def _environment(self, process: WorkerProcess) -> dict[str, str | None]:
         return {

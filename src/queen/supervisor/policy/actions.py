@@ -33,6 +33,8 @@ class Drain:
     """SIGTERM to the worker alone: its lease helper must outlive the job in hand."""
 
     worker: int
+    # Spare its job the signal, if the worker can be asked to leave without one.
+    gently: bool = False
 
 
 @frozen

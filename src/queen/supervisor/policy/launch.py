@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from attrs import evolve, field, frozen
 
 from queen.supervisor.config.model import Config, Pool
 
 CONSUME_POLL_MILLISECONDS = 10_000
-MAX_JOBS = "QUEEN_WORKER_MAX_JOBS"
 
 
 @frozen(kw_only=True)
@@ -31,9 +31,14 @@ class Launch:
         """What a fork server is sent in place of the whole command line."""
         return self.argv[3:] if self.laravel else self.argv[1:]
 
-    def for_one_job(self) -> "Launch":
-        argv = tuple("--max-jobs=1" if word.startswith("--max-jobs=") else word for word in self.argv)
-        return evolve(self, argv=argv) if self.laravel else evolve(self, env={**self.env, MAX_JOBS: "1"})
+    def with_limit(self, key: Literal["max_jobs", "max_time"], value: int) -> "Launch":
+        """For one worker."""
+        if not self.laravel:
+            return evolve(self, env={**self.env, f"QUEEN_WORKER_{key.upper()}": str(value)})
+        flag = f"--{key.replace('_', '-')}="
+        return evolve(
+            self, argv=tuple(f"{flag}{value}" if word.startswith(flag) else word for word in self.argv)
+        )
 
 
 @frozen(kw_only=True)

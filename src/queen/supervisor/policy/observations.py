@@ -8,6 +8,7 @@ from attrs import frozen
 from msgspec import Meta, Struct, field
 
 Activity = Literal["starting", "idle", "busy", "stopping"]
+Held = Literal["maintenance", "paused"]
 
 SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
 
@@ -91,6 +92,8 @@ class Details(Struct, frozen=True, gc=False):
     running: Count = 0
     running_since: Seconds = 0
     backing_off: Count = 0
+    held: Held | None = None
+    leaves: bool = False
     jobs: tuple[JobInHand, ...] = ()
     failures: tuple[Failure, ...] = ()
     queues: dict[str, tuple[Count, Count, Count, Seconds]] = field(default_factory=dict)

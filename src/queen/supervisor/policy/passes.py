@@ -17,7 +17,7 @@ from queen.supervisor.policy.timing import TICK
 from queen.supervisor.policy.workers import drains, health
 from queen.supervisor.policy.workers.braking import Braking
 from queen.supervisor.policy.workers.crew import Crew
-from queen.supervisor.policy.workers.reconcile import reconcile
+from queen.supervisor.policy.workers.reconcile import Order, reconcile
 from queen.supervisor.policy.workers.report_schedule import Interest, ReportSchedule, Request
 from queen.supervisor.policy.workers.roster import Roster
 
@@ -57,13 +57,15 @@ class Passes:
         if running:
             if not self._resize(now):
                 return
-            sizes = self._unsettled(now)
+            orders = self._orders(now)
             # Only fresh reports say which workers are the cheapest to lose.
-            surplus = [crew for crew, size in sizes.items() if len(crew.staff.running) > size]
+            surplus = [crew for crew, order in orders.items() if len(crew.staff.running) > order.size]
             if self._ask(self._report_reads.for_crews(surplus, urgent=True)):
                 return
-            short = reconcile(sizes, self._roster, self._layout.config.process_limit, now)
-        self._deploys.advance(short, paused, now)
+            short = reconcile(orders, self._roster, self._layout.config.process_limit, now)
+        if self._deploys.advance(short, paused, now):
+            self.settle(running=running, paused=paused, now=now)
+            return
         self._awaited = None
         self._report_reads.end_pass()
 
@@ -122,26 +124,27 @@ class Passes:
         for pool in self._deploys.layout.pools.values():
             watched = pool.watched
             for crew in pool.crews:
-                if crew.staff in rolling or crew.outdated or crew.version.brake.is_alert:
+                if crew.staff in rolling or crew.version.brake.is_alert:
                     interests.append((crew, "all"))
                 else:
                     interests.append((crew, pool.strategy.wants_reports(crew, now) if watched else "none"))
         return interests
 
-    def _unsettled(self, now: float) -> dict[Crew, int]:
-        """The size of each crew that has workers to start or to drain, the most urgent first."""
-        sizes = {}
+    def _orders(self, now: float) -> dict[Crew, Order]:
+        """For each crew that may have workers to start or to drain, the most urgent first."""
+        orders, roll = {}, self._deploys.roll
         for crew in self._layout.crews.values():
             size = crew.size.allowed + (crew.size.allowed > 0 and health.needs_a_stand_in(crew, now))
-            if len(crew.staff.running) != size or crew.outdated:
-                sizes[crew] = size
-        return {crew: sizes[crew] for crew in sorted(sizes, key=lambda c: c.urgency(len(c.staff.running)))}
+            if roll and crew.staff in roll.crews:
+                orders[crew] = Order(size, roll.new_workers(crew))
+            elif len(crew.staff.running) != size:
+                orders[crew] = Order(size)
+        return {crew: orders[crew] for crew in sorted(orders, key=lambda c: c.urgency(len(c.staff.running)))}
 
     def _kill_overdue(self, now: float) -> None:
         grace = self._layout.config.shutdown_grace
         for worker in self._roster.leaving.values():
-            longest = self._layout.crew_of(worker).settings.max_drain_seconds
-            if reason := drains.why_overdue(worker, grace, longest, now):
+            if reason := drains.why_overdue(self._layout.crew_of(worker), worker, grace, now):
                 self._roster.kill(worker, reason, now)
 
     def _read_depths(self, now: float) -> set[str]:

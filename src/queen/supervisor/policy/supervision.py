@@ -139,6 +139,12 @@ class Supervision:
                 if tries:
                     self._passes.update_brake(crew, now)
 
+    def maintenance_read(self, pool: str, down: bool) -> None:
+        for crew in self.layout.pools[pool].crews if pool in self.layout.pools else ():
+            if down != crew.seen.maintenance:
+                crew.seen.record_maintenance(down)
+                sizer.record_change(self.layout.pools[pool])
+
     def memory_read(self, id: int, resident_bytes: int, now: float) -> None:
         worker = self.workers[id]
         worker.seen.record_memory(resident_bytes)

@@ -23,6 +23,7 @@ def work_status(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, running:
         "jobs_in_hand": crew.in_hand if first and crew.reporting else None,
         "reporting": crew.reporting,
         "provider": _provider(crew),
+        "held": crew.held,
         "release": crew.version.launch.release,
         "boot_seconds": round(crew.version.program.boot_seconds, 3) if crew.reporting else None,
         "job_seconds": round(crew.seen.job_seconds, 3) if first and crew.reporting else None,
@@ -100,7 +101,8 @@ def _brake(crew: Crew, now: float) -> Document | None:
 def _provider(crew: Crew) -> str | None:
     """None for other programs, and until a worker has booted."""
     program = crew.version.program
-    if not (crew.version.launch.artisan_command == "queue:work" and program.booted):
+    unsure = crew.seen.maintenance and not program.reporting
+    if crew.version.launch.artisan_command != "queue:work" or not program.booted or unsure:
         return None
     return "current" if program.detailed else "old" if program.reporting else "missing"
 

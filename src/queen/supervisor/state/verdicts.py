@@ -6,14 +6,14 @@ SCHEMA = "queen.supervisor.status/v1"
 CLOCK_SKEW_SECONDS = 5
 NOT_CONSUMING_SECONDS = 60
 
+# Our master's own codes. A new master would not mend these three, so they leave it ready.
+JOB_TROUBLES = ("jobs_failing", "dead_worker_lease", "job_outlives_lease")
+TROUBLES = (*JOB_TROUBLES, "pool_held_back")
 CAPACITY_ONLY = (
     "pool_below_desired_capacity",
     "worker_restart_circuit_unhealthy",
     "pool_worker_not_consuming",
-    # Our master's own. A new master would not mend these, and its workers do take jobs.
-    "jobs_failing",
-    "dead_worker_lease",
-    "job_outlives_lease",
+    *JOB_TROUBLES,
 )
 
 
@@ -91,7 +91,7 @@ def troubles_of(lane: Document) -> dict[str, str]:
     """What our master knows to be wrong with a queue's jobs, in words, by issue code."""
     listed = lane.get("troubles")
     found = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
-    return {each["code"]: str(each.get("text")) for each in found if each.get("code") in CAPACITY_ONLY}
+    return {each["code"]: str(each.get("text")) for each in found if each.get("code") in TROUBLES}
 
 
 def pids_of(lane: object) -> list[int]:

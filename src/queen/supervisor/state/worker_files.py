@@ -1,5 +1,6 @@
 """The files through which workers and the master speak; docs/reports.md gives their formats."""
 
+import fcntl
 import itertools
 import os
 from contextlib import suppress
@@ -12,6 +13,7 @@ REPORTS = "reports"
 EXITS = "exits"
 TELEMETRY = "telemetry"
 MARKER_BYTES = 64
+LEAVE = ".leave"
 LEASES = ".leases"
 LEASES_BYTES = 2**20
 MOST_LEFTOVERS = 8192
@@ -23,6 +25,8 @@ class WorkerFiles:
         # A dead master's workers may still be writing theirs.
         self._prefix = f"{REPORTS}/{instance_id[:12]}-"
         self._ready: set[str] = set()
+        # Never closed, so that its lock ends only with this process.
+        self._alive: int | None = None
 
     def clear(self) -> None:
         self.prepare()
@@ -34,6 +38,9 @@ class WorkerFiles:
             for entry in itertools.islice(entries, MOST_LEFTOVERS):
                 if entry.name.startswith(".status.json.") and entry.name.endswith(".tmp"):
                     self._directory.remove(entry.name)
+        with suppress(OSError):
+            fcntl.flock(alive := self._open_to_write(f"{self._prefix}master"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._alive = alive
 
     def prepare(self) -> list[str]:
         """Returns the directories that cannot be made. Workers run without those."""
@@ -48,6 +55,7 @@ class WorkerFiles:
             "QUEEN_SUPERVISOR_EXITS_DIR": f"{root}/{EXITS}" if EXITS in ready else None,
             "QUEEN_SUPERVISOR_REPORT_FILE": self.report_path(worker_id) if REPORTS in ready else None,
             "QUEEN_SUPERVISOR_PACE_FILE": f"{root}/{self._pace_name(version)}",
+            "QUEEN_SUPERVISOR_MASTER_FILE": f"{root}/{self._prefix}master" if self._alive else None,
             "QUEEN_SUPERVISOR_LEASE_SOCKET": None,
         }
 
@@ -75,8 +83,17 @@ class WorkerFiles:
         for suffix in ("", ".tmp"):
             self._directory.remove(f"{EXITS}/{pid}{suffix}")
 
-    def forget_report(self, worker_id: int) -> None:
+    def forget_report(self, worker_id: int, *, asked_to_leave: bool) -> None:
+        if asked_to_leave:
+            self._directory.remove(self._report_name(worker_id) + LEAVE)
         self._directory.remove(self._report_name(worker_id))
+
+    def ask_to_leave(self, worker_id: int) -> bool:
+        try:
+            os.close(self._open_to_write(self._report_name(worker_id) + LEAVE))
+        except OSError:
+            return False
+        return True
 
     def has_leases(self, worker_id: int) -> bool:
         return os.access(self._report_name(worker_id) + LEASES, os.F_OK, dir_fd=self._directory.fd)
@@ -91,15 +108,16 @@ class WorkerFiles:
 
     def write_pace(self, version: str, pace: Pace) -> None:
         """In place, which a full disk allows. A worker that cannot read it keeps the pace that it has."""
-        flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
-        with (
-            suppress(OSError),
-            open(os.open(self._pace_name(version), flags, 0o600, dir_fd=self._directory.fd), "wb") as file,
-        ):
+        with suppress(OSError), open(self._open_to_write(self._pace_name(version)), "wb") as file:
             file.write(f"{pace.gap:.6f} {pace.streak} {pace.slow:.3f}\n".ljust(48).encode())
 
     def forget_pace(self, version: str) -> None:
         self._directory.remove(self._pace_name(version))
+
+    def _open_to_write(self, name: str) -> int:
+        return os.open(
+            name, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=self._directory.fd
+        )
 
     def _pace_name(self, version: str) -> str:
         return f"{self._prefix}{version}.pace"

@@ -1,12 +1,12 @@
 """Which layout is in force: the committed one or, while it is on trial, a plan."""
 
 import itertools
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from queen.supervisor.config.model import Config
 from queen.supervisor.policy.actions import Emit, RollEnded
 from queen.supervisor.policy.deploys.layout import Layout
-from queen.supervisor.policy.deploys.roll import READY_SECONDS, Roll, unproven
+from queen.supervisor.policy.deploys.roll import Roll
 from queen.supervisor.policy.words import Refused
 from queen.supervisor.policy.workers.crew import Crew, Worker
 from queen.supervisor.policy.workers.roster import Roster
@@ -36,51 +36,44 @@ class Deploys:
         roll = Roll(self._committed, plan, force, now)
         free = config.process_limit - self._roster.used
         cramped = any(crew.outdated and free < crew.version.cost for crew in roll.crews.values())
-        if cramped and not self._roster.leaving and not _donors(roll.crews.values(), roll):
+        if cramped and not self._roster.leaving and not _donors(roll):
             raise Refused(NO_SLOT)
         self.roll = roll
         return roll
 
-    def advance(self, short_of_slots: Crew | None, paused: bool, now: float) -> None:
-        roll = self.roll
-        if roll is None:
-            # Workers of a dropped plan are replaced in turn.
-            crews = self.layout.crews.values()
-            if short_of_slots and short_of_slots.outdated and not unproven(crews):
-                self._free_a_slot(_donors(crews, None), now)
-            return
-        roll.record_progress(short_of_slots=short_of_slots is not None, now=now)
-        if roll.is_overdue(now):
-            self.drop(f"a new worker was not ready after {READY_SECONDS} s", now)
+    def advance(self, short_of_slots: Crew | None, paused: bool, now: float) -> bool:
+        """Returns whether that has changed which workers should run."""
+        if (roll := self.roll) is None:
+            return False
+        was_on_trial = roll.on_trial
+        if fault := roll.record_progress(short_of_slots=short_of_slots is not None, now=now):
+            self.drop(fault, now)
         elif paused or roll.is_done():
             self._committed = roll.plan
-            self._end(RollEnded(), now)
+            self._end(RollEnded(proof=roll.proof()), now)
         elif short_of_slots and short_of_slots.staff in roll.crews and not roll.unproven():
-            self._free_a_slot(_donors(roll.crews.values(), roll), now)
+            self._free_a_slot(_donors(roll), now)
             if not (self._roster.leaving or self._roster.lingering):
                 self.drop(NO_SLOT, now)
+        return was_on_trial and not roll.on_trial and self.roll is not None
 
     def vouch(self, crew: Crew, now: float) -> None:
         """A new worker has left in good order. If none lives long enough to be seen proven, that must do."""
         assert self.roll is not None
-        self.roll.record_good_exit(crew)
+        self.roll.record_good_exit(crew.staff)
         old, current = crew.split()
-        if not any(worker.seen.proven for worker in current):
+        if not (self.roll.on_trial or any(worker.seen.proven for worker in current)):
             self._roster.drain_cheapest(old, 1, "restart", now)
 
     def drop(self, reason: str, now: float, kept: str = "workers and settings") -> None:
-        """Old workers keep serving. Proven new ones are replaced in turn if their launch differs."""
-        assert self.roll is not None
-        for worker in self.roll.unproven():
-            self._roster.drain(worker, "restart", now)
         self._end(RollEnded(f"{reason}; the previous {kept} stay", rolled_back=True), now)
 
     def pausing(self, pool: str | None, now: float) -> None:
         """Nothing more can be proven there, so a `continue` must not start what has not been."""
-        rolling = (
-            [c for c in self.roll.crews.values() if pool in (None, c.settings.name)] if self.roll else []
-        )
-        if any(crew.outdated for crew in rolling) or unproven(rolling):
+        if (roll := self.roll) is None:
+            return
+        rolling = [crew for crew in roll.crews.values() if pool in (None, crew.id.pool)]
+        if rolling and (roll.on_trial or any(crew.outdated or crew.is_booting for crew in rolling)):
             self.drop("the master was told to pause before new workers were proven", now, "settings")
 
     def terminating(self, now: float) -> None:
@@ -91,7 +84,8 @@ class Deploys:
     def _end(self, outcome: RollEnded, now: float) -> None:
         self.roll = None
         for worker in list(self._roster.workers.values()):
-            if worker.drain_cause is None and worker.crew.staff not in self._committed.crews:
+            crew = self._committed.crews.get(worker.crew.staff)
+            if worker.drain_cause is None and (crew is None or crew.is_outdated(worker)):
                 self._roster.drain(worker, "restart", now)
         self._emit(outcome)
 
@@ -105,21 +99,15 @@ class Deploys:
             self._roster.drain(self._freed, "restart", now)
 
 
-def _donors(crews: Iterable[Crew], roll: Roll | None) -> list[Worker]:
+def _donors(roll: Roll) -> list[Worker]:
     """Who may give up a slot before a successor exists: never a queue's last worker, unless forced."""
-    old = [worker for crew in crews for worker in crew.split()[0]]
-    dropped = [worker for crew in roll.dropped for worker in crew.staff.running.values()] if roll else []
+    old = [worker for crew in roll.crews.values() for worker in crew.split()[0]]
+    dropped = [worker for crew in roll.dropped for worker in crew.staff.running.values()]
     # A dropped crew's queue may live on in another.
-    unstaffed = (
-        {each.name for each, (crew, _) in roll.plan.queues.items() if not crew.staff.running} if roll else ()
-    )
+    unstaffed = {each.name for each, (crew, _) in roll.plan.queues.items() if not crew.staff.running}
     spare = [
         w
         for w in dropped
         if len(w.crew.staff.running) > 1 or not any(q.id.name in unstaffed for q in w.crew.queues)
     ]
-    return (
-        spare
-        or [w for w in old if len(w.crew.staff.running) > 1]
-        or (dropped + old if roll and roll.force else [])
-    )
+    return spare or [w for w in old if len(w.crew.staff.running) > 1] or (dropped + old if roll.force else [])

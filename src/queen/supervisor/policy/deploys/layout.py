@@ -62,7 +62,6 @@ class Layout:
             ]
             queues = tuple(known_queues.get(each) or ObservedQueue(each) for each in ids)
             version = Version(
-                self._number,
                 f"{self._number}-{next(self._keys)}",
                 launch_of(self.config, settings, names),
                 settings.cost,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from attrs import define, field
 
-from queen.supervisor.policy.observations import NO_DETAILS, Details, Failure, Report
+from queen.supervisor.policy.observations import NO_DETAILS, Details, Failure, Held, Report
 from queen.supervisor.policy.observed.mean import RecentMean
 from queen.supervisor.policy.observed.outcomes import FailingJobs, Tally
 from queen.supervisor.policy.observed.worker import ObservedWorker
@@ -30,6 +30,10 @@ class ObservedCrew:
     oldest_job_seconds: float = 0
     # Failed jobs whose leases its workers hold until the next try.
     backing_off: int = 0
+    # What they say keeps them from taking jobs; whether Laravel's file says so; and when either last did.
+    held: Held | None = None
+    maintenance: bool = False
+    held_at: float = -math.inf
 
     # Over all the workers that it has had.
     jobs_finished: int = 0
@@ -46,7 +50,7 @@ class ObservedCrew:
 
     def record_report(self, worker: ObservedWorker, report: Report | None, now: float) -> None:
         if report is None:
-            worker.record_silence(now)
+            worker.record_silence(now, expected=self.maintenance)
             return
         before, details_before, busy_before = worker.report, worker.details, worker.busy_seconds
         worker.record_report(report, now)
@@ -83,6 +87,7 @@ class ObservedCrew:
 
     def count(self, running: Iterable[ObservedWorker], now: float) -> None:
         in_hand, busy, idle, backing_off, oldest = 0, 0, 0, 0, now
+        self.held = None
         for worker in running:
             if worker.in_hand:
                 in_hand, busy, oldest = in_hand + worker.in_hand, busy + 1, min(oldest, worker.since)
@@ -90,11 +95,17 @@ class ObservedCrew:
                 idle += worker.idle
             if worker.details:
                 backing_off += worker.details.backing_off
+                self.held = self.held or worker.details.held
         self.jobs_in_hand, self.backing_off = in_hand, backing_off
         self.busy_workers, self.ready_workers = busy, busy + idle
         self.oldest_job_seconds, self.counted_at = now - oldest, now
         if in_hand:
             self.worked_at = now
+        if self.held or self.maintenance:
+            self.held_at = now
+
+    def record_maintenance(self, down: bool) -> None:
+        self.maintenance = down
 
     def _record_details(self, worker: ObservedWorker, details: Details, before: Details, now: float) -> None:
         new = Tally.of(details).since(Tally.of(before))

@@ -121,10 +121,16 @@ class ObservedWorker:
     def record_outcomes(self, new: Tally, now: float) -> None:
         self.failed_in_a_row = 0 if new.succeeded else self.failed_in_a_row + new.first_failed
         self.program.record_outcomes(new, now)
+        if not self.proven:
+            self.proven = True
+            self.program.record_boot(None, silent=self.report is None)
 
-    def record_silence(self, now: float) -> None:
+    def record_silence(self, now: float, *, expected: bool) -> None:
+        """It is `expected` in maintenance mode, where an old provider has no event to report on."""
         if self.proven or self.report is not None or self.started_at is None:
             return
-        if now - self.started_at >= (BOOT_SECONDS if self.program.reporting else SILENT_PROOF_SECONDS):
+        if now - self.started_at >= (
+            BOOT_SECONDS if self.program.reporting and not expected else SILENT_PROOF_SECONDS
+        ):
             self.proven = True
-            self.program.record_boot(None, silent=True)
+            self.program.record_boot(None, silent=not expected)

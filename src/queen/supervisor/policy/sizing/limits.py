@@ -1,5 +1,6 @@
 """What may keep a crew from the size that it asks for, each with its reason."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -35,8 +36,29 @@ def _brake(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
     )
 
 
+def _held(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
+    """It keeps a worker, which is the first to know when that ends."""
+    if crew.held is None:
+        return None
+    cause = (
+        "the application is in maintenance mode" if crew.held == "maintenance" else "queue:pause is in force"
+    )
+    least = max(1, crew.floor, math.ceil(pool.baseline / len(pool.crews)))
+    return Ceiling(max(least, crew.size.allowed), Reason("held", f"{cause}, so its workers take no jobs"))
+
+
+def _held_back(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
+    words = pool.settings.held_back
+    return None if words is None else Ceiling(0, Reason("held_back", words, forces=True))
+
+
 # The lowest binds in every strategy, over floors and over a held shrink. Its workers go to other crews.
-CEILINGS: tuple[Callable[[SizedPool, SizedCrew, float], Ceiling | None], ...] = (_queue_max, _brake)
+CEILINGS: tuple[Callable[[SizedPool, SizedCrew, float], Ceiling | None], ...] = (
+    _queue_max,
+    _brake,
+    _held,
+    _held_back,
+)
 
 
 def ceiling_of(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
@@ -69,8 +91,8 @@ def why_target(
 ) -> Reason:
     settings, replicas = pool.settings, pool.size.share.replicas
     # These hold jobs back whatever the number of workers.
-    if brake := _brake(pool, crew, now):
-        return brake.reason
+    if standstill := _held_back(pool, crew, now) or _held(pool, crew, now) or _brake(pool, crew, now):
+        return standstill.reason
     if crew.in_hand < crew.capacity and (words := orphaned(crew, now)):
         return Reason("dead_lease", words)
     if not pool.strategy.follows_load:

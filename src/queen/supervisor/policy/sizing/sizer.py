@@ -54,7 +54,11 @@ def record_observation(pool: SizedPool, crew: SizedCrew, now: float) -> None:
     empty = depth is not None and not (
         depth.pending or crew.in_hand or any(queue.error for queue in crew.queues)
     )
-    plain = decision.reason.name in ("demand", "minimum", "fixed") and decision.desired == decision.target
+    plain = (
+        not crew.held
+        and decision.reason.name in ("demand", "minimum", "fixed")
+        and decision.desired == decision.target
+    )
     if empty and plain and not decision.demand.asked and not pool.strategy.remembers_load(crew, now):
         pool.strategy.learn(crew, pool.size.share, now)
     else:

@@ -15,7 +15,7 @@ from attrs import define, field, frozen
 from queen.supervisor.config.model import Pool
 from queen.supervisor.policy.actions import Level, Note, about
 from queen.supervisor.policy.launch import Launch
-from queen.supervisor.policy.observations import Depth, Pace, QueueId, Share
+from queen.supervisor.policy.observations import Depth, Held, Pace, QueueId, Share
 from queen.supervisor.policy.observed.crew import ObservedCrew
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.observed.worker import ObservedProgram, ObservedWorker
@@ -32,7 +32,6 @@ HAND_BACK_SECONDS = 2
 class Version:
     """One launch of one deploy, with what its workers have shown. A roll leaves the old one untouched."""
 
-    number: int
     # Tells it from every other version of this master's.
     key: str
     launch: Launch
@@ -41,12 +40,6 @@ class Version:
     program: ObservedProgram = field(factory=ObservedProgram)
     circuit: Circuit = field(factory=Circuit)
     brake: Brake = field(factory=Brake)
-
-    def outdates(self, other: "Version") -> bool:
-        """A worker from a restart that was dropped is as good as the old ones, if its launch is the same."""
-        return other is not self and (
-            other.number < self.number or (other.launch, other.cost) != (self.launch, self.cost)
-        )
 
 
 @define(eq=False)
@@ -61,7 +54,7 @@ class Worker:
     pid: int | None = None
     drain_cause: DrainCause | None = None
     drained_at: float = math.inf
-    # Set by pause and terminate: no job extends a drain past this.
+    # Set by terminate: no job extends a drain past this.
     cutoff: float = math.inf
     killed_at: float | None = None
 
@@ -141,21 +134,20 @@ class Crew:
     @property
     def outdated(self) -> int:
         """How many run a version that is no longer the current one."""
-        versions = self.staff.versions
-        if versions.get(self.version, 0) == len(self.staff.running):
-            return 0
-        return sum(workers for version, workers in versions.items() if self.version.outdates(version))
+        return len(self.staff.running) - self.staff.versions.get(self.version, 0)
 
     def is_outdated(self, worker: Worker) -> bool:
-        return self.version.outdates(worker.crew.version)
+        return worker.crew.version is not self.version
 
     def split(self) -> tuple[list[Worker], list[Worker]]:
         """Its running workers: the outdated ones, and the current ones."""
-        old = {version for version in self.staff.versions if self.version.outdates(version)}
         workers = self.staff.running.values()
-        return [w for w in workers if w.crew.version in old], [
-            w for w in workers if w.crew.version not in old
-        ]
+        return [w for w in workers if self.is_outdated(w)], [w for w in workers if not self.is_outdated(w)]
+
+    @property
+    def held(self) -> Held | None:
+        """Why its workers take no jobs on purpose, if they do not."""
+        return "maintenance" if self.seen.maintenance else self.seen.held
 
     def pace_of(self, version: Version) -> Pace:
         return version.brake.pace(self.staff.versions[version], self.settings.max_brake_seconds)
@@ -227,7 +219,7 @@ class Crew:
     @property
     def claimable_since(self) -> float:
         """Since when a job has been free. Without reports, any job that runs excuses all the workers."""
-        since = min(queue.claimable_since for queue in self.queues)
+        since = max(self.seen.held_at, min(queue.claimable_since for queue in self.queues))
         return since if self.reporting else max(since, *(queue.served_at for queue in self.queues))
 
     @property

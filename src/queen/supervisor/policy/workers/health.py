@@ -6,7 +6,7 @@ An outdated worker is not held to `memory` or `max_time`: they may be new, and i
 from collections.abc import Iterable
 
 from queen.supervisor.policy.workers.crew import Crew, Worker
-from queen.supervisor.policy.workers.roster import Roster
+from queen.supervisor.policy.workers.roster import Roster, lifetime
 from queen.supervisor.policy.workers.troubles import outlives_lease
 
 MIB = 2**20
@@ -14,9 +14,6 @@ MIB = 2**20
 FROZEN_MARGIN_SECONDS = 10
 # Upstream's readers use the same minute for a worker whose pops fail.
 STALL_SECONDS = 60
-# Recycling by age is spread over the last part of `max_time`. Multiples of the golden ratio spread evenly.
-AGE_SPREAD = 0.15
-GOLDEN = 0.6180339887
 # A boot may have hung once it has taken this long, and this many times as long as the last. If no worker is
 # ready, another joins it.
 SLOW_BOOT_SECONDS = 15
@@ -38,12 +35,10 @@ def check_crew(crew: Crew, just_read: Iterable[Worker], roster: Roster, grace: i
             roster.record_incident(worker, "job_outlives_lease", words)
     if crew.staff.hung_boots and crew.seen.ready_workers:
         roster.record_boot(crew, hung=False)
-    if settings.max_time and (crew.graceful or (crew.depth and not crew.depth.may_be_leased)):
+    # Laravel leaves at its own --max-time, between jobs. A signal would wake a job that sleeps.
+    if settings.max_time and not crew.version.launch.laravel and (crew.graceful or _nothing_leased(crew)):
         for worker in crew.split()[1]:
-            # Workers that started together would otherwise all reach `max_time` together.
-            if (age := now - worker.started_at) >= settings.max_time * (
-                1 - AGE_SPREAD * (worker.id * GOLDEN % 1)
-            ):
+            if (age := now - worker.started_at) >= lifetime(settings.max_time, worker.id):
                 roster.recycle(worker, "age", f"{age:.0f} s old, near max_time ({settings.max_time} s)", now)
     roster.record_stalled(crew, _stalled(crew, now))
 
@@ -53,7 +48,7 @@ def check_memory(crew: Crew, worker: Worker, roster: Roster, now: float) -> None
     memory, resident = crew.settings.memory, worker.seen.resident_bytes or 0
     if worker.drain_cause or crew.is_outdated(worker) or memory is None:
         return
-    if resident > max(2 * memory, memory + 64) * MIB:
+    if resident > max(2 * memory, memory + 64) * MIB and _can_leave_undisturbed(crew, worker):
         roster.recycle(
             worker, "memory", f"{resident // MIB} MiB resident, far past memory ({memory} MiB)", now
         )
@@ -80,6 +75,16 @@ def needs_a_stand_in(crew: Crew, now: float) -> bool:
     oldest = next(iter(crew.staff.running.values()))
     slow = now - oldest.started_at >= max(SLOW_BOOT_SECONDS, SLOW_BOOTS * crew.version.program.boot_seconds)
     return slow and not any(worker.seen.proven for worker in crew.staff.running.values())
+
+
+def _nothing_leased(crew: Crew) -> bool:
+    return all(queue.depth and not queue.depth.may_be_leased for queue in crew.queues)
+
+
+def _can_leave_undisturbed(crew: Crew, worker: Worker) -> bool:
+    """Laravel checks `memory` itself between jobs, so one that may be in a job need not be signalled."""
+    asked = worker.seen.details is not None and worker.seen.details.leaves
+    return not crew.version.launch.laravel or asked or (_nothing_leased(crew) and not worker.seen.in_hand)
 
 
 def _check_boot(crew: Crew, worker: Worker, roster: Roster, now: float) -> None:

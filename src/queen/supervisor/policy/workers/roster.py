@@ -1,6 +1,7 @@
 """Who is running and who is leaving: every change to that, and the slots it takes, goes through here."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Iterable
 
@@ -15,6 +16,14 @@ KILL_AGAIN_SECONDS = 1
 REMEMBERED_GONE = 64
 # While the brake lets only a trickle through, workers start no closer together than this.
 TRICKLE_SECONDS = 1
+# Lifetimes are spread over the last part of `max_time`. Multiples of the golden ratio spread evenly.
+AGE_SPREAD = 0.15
+GOLDEN = 0.6180339887
+
+
+def lifetime(max_time: int, number: int) -> float:
+    """Workers that started together would otherwise all reach `max_time` together."""
+    return max_time * (1 - AGE_SPREAD * (number * GOLDEN % 1))
 
 
 class Roster:
@@ -70,7 +79,7 @@ class Roster:
 
     def drain(self, worker: Worker, cause: DrainCause, now: float) -> None:
         self._set_aside(worker, cause, now)
-        self._emit(Drain(worker.id))
+        self._emit(Drain(worker.id, gently=cause != "terminate" and worker.crew.version.launch.laravel))
 
     def drain_cheapest(self, workers: Iterable[Worker], count: int, cause: DrainCause, now: float) -> None:
         for worker in sorted(workers, key=Worker.leaving_order)[: max(0, count)]:
@@ -85,7 +94,9 @@ class Roster:
                 self.drain(worker, cause, now)
             elif cause == "terminate":
                 self._emit(Drain(worker.id))
-            worker.cutoff, worker.crew.staff.clean_vacancies = min(worker.cutoff, now + grace), 0
+            if cause == "terminate":
+                worker.cutoff = now + grace
+            worker.crew.staff.clean_vacancies = 0
 
     def recycle(self, worker: Worker, cause: DrainCause, reason: str, now: float) -> None:
         routine = cause in ("age", "failing")
@@ -210,7 +221,11 @@ class Roster:
         crew.staff.starts += 1
         crew.staff.grew_at = now
         self.used += crew.version.cost
-        launch = version.launch.for_one_job() if one_job else version.launch
+        launch = version.launch.with_limit("max_jobs", 1) if one_job else version.launch
+        if launch.laravel and crew.settings.max_time:
+            launch = launch.with_limit(
+                "max_time", math.ceil(lifetime(crew.settings.max_time, crew.staff.starts - 1))
+            )
         self._emit(Start(worker.id, launch, crew.id, version.key, crew.pace_of(version)))
         return worker
 

@@ -14,6 +14,8 @@ class Trouble(NamedTuple):
 
 def troubles(crew: Crew, now: float) -> Iterator[Trouble]:
     settings, brake, recent = crew.settings, crew.version.brake, crew.version.program.recent
+    if settings.held_back:
+        yield Trouble("pool_held_back", settings.held_back)
     if brake.engaged:
         yield Trouble("jobs_failing", f"jobs are failing, and {braked(crew, now)}{last_error(crew)}")
     elif recent.is_failing(now):
