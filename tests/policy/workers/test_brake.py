@@ -88,7 +88,7 @@ class OutageTests(PolicyCase):
             Jobs(waiting(), lambda _, p: OK if p.version[0] != "0" else FAILS, runtime=0.1).push(5000).run(10)
         )
         world.tell("reconfigure", world.policy.config, restarted=["jobs"])
-        self.assertGreater(world.run(4).rate(1), 85)
+        self.assertGreater(world.run(2.5).rate(1), 85)
         self.assertEqual([roll.fault for roll in world.rolls], [None])
 
     def test_it_is_armed_again_once_jobs_have_succeeded(self):

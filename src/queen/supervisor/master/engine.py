@@ -11,7 +11,7 @@ from queen.supervisor.master.loops import Loop
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.actions import Action, ReadReports
 from queen.supervisor.policy.launch import ForkServerLaunch
-from queen.supervisor.policy.observations import Depth, Exit, QueueId, Share, Telemetry
+from queen.supervisor.policy.observations import CpuTime, Depth, Exit, QueueId, Share, Telemetry
 from queen.supervisor.policy.supervision import Supervision
 from queen.supervisor.policy.timing import TICK
 from queen.supervisor.reactor import Timer
@@ -98,6 +98,12 @@ class Engine(Part):
 
     def maintenance_read(self, pool: str, down: bool) -> None:
         self._policy.maintenance_read(pool, down)
+
+    def cores_read(self, cores: float) -> None:
+        self._policy.cores_read(cores)
+
+    def cpu_read(self, times: Mapping[int, CpuTime]) -> None:
+        self._policy.cpu_read(times, self._now())
 
     def handed_back(self, worker: int, queue: QueueId) -> None:
         self._policy.handed_back(worker, queue)

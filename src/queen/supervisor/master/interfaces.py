@@ -6,7 +6,7 @@ from zope.interface import Attribute, Interface
 
 from queen.supervisor.config.model import Config
 from queen.supervisor.policy.launch import ForkServerLaunch
-from queen.supervisor.policy.observations import Depth, Exit, QueueId, Share, Telemetry
+from queen.supervisor.policy.observations import CpuTime, Depth, Exit, QueueId, Share, Telemetry
 from queen.supervisor.state.documents import Document
 
 
@@ -41,6 +41,11 @@ class ITelemetry(IView):
 
 class IMaintenance(IView):
     def maintenance_read(pool: str, down: bool) -> None: ...
+
+
+class ICpu(Interface):
+    def cores_read(cores: float) -> None: ...
+    def cpu_read(times: Mapping[int, CpuTime]) -> None: ...
 
 
 class IHandBacks(Interface):
@@ -87,5 +92,5 @@ class IStatus(IView):
 
 
 class IEngine(
-    IDepths, IMemory, IRolls, ITelemetry, IHandBacks, IMaintenance, IShares, IStates, IStatus, IWorkers
+    IDepths, IMemory, IRolls, ITelemetry, IHandBacks, IMaintenance, ICpu, IShares, IStates, IStatus, IWorkers
 ): ...

@@ -12,6 +12,7 @@ from queen.supervisor.config.model import Http
 from queen.supervisor.config.source import Source
 from queen.supervisor.control.server import ControlSocket
 from queen.supervisor.master.commands import Commands
+from queen.supervisor.master.cpu import Cpu
 from queen.supervisor.master.deploys import Deploys
 from queen.supervisor.master.depths import Depths
 from queen.supervisor.master.engine import Engine
@@ -92,6 +93,7 @@ def assemble(
         publisher,
         TelemetryScans(reactor, engine, telemetry),
         Memory(reactor, engine, ContainerMemory()),
+        Cpu(reactor, engine),
         Maintenance(reactor, engine),
         engine,
         groups.children,

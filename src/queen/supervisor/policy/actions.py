@@ -57,6 +57,14 @@ class ReadReports:
 
 
 @frozen
+class ReadCpu:
+    """Answer with `cpu_read` at once, or not at all."""
+
+    # By worker.
+    pids: Mapping[int, int]
+
+
+@frozen
 class RollEnded:
     fault: str | None = None
     rolled_back: bool = False
@@ -74,7 +82,7 @@ class Note:
     fields: Mapping[str, object] = field(factory=dict)
 
 
-Action = Start | SetPace | Drain | Kill | ReadDepth | ReadReports | RollEnded | Note
+Action = Start | SetPace | Drain | Kill | ReadDepth | ReadReports | ReadCpu | RollEnded | Note
 Emit = Callable[[Action], None]
 
 

@@ -121,6 +121,13 @@ class Pace(NamedTuple):
     slow: float
 
 
+class CpuTime(NamedTuple):
+    """A worker's seconds on a core and waiting for one, with those of all that it has started."""
+
+    ran: float
+    waited: float
+
+
 class Telemetry(NamedTuple):
     """What upstream's telemetry says of one queue: its runtime, and the tries since the last reading."""
 

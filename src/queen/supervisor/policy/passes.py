@@ -11,6 +11,7 @@ from queen.supervisor.policy.observations import QueueId, Report
 from queen.supervisor.policy.observed.depth_schedule import DepthSchedule
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.sizing import sizer, steps
+from queen.supervisor.policy.sizing.contention import Contention
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import SizedCrew
 from queen.supervisor.policy.timing import TICK
@@ -26,10 +27,12 @@ FRESH_SECONDS = 0.05
 
 
 class Passes:
-    def __init__(self, deploys: Deploys, roster: Roster, depth_reads: DepthSchedule, emit: Emit) -> None:
+    def __init__(
+        self, deploys: Deploys, roster: Roster, depth_reads: DepthSchedule, contention: Contention, emit: Emit
+    ) -> None:
         self._deploys, self._roster, self._depth_reads, self._emit = deploys, roster, depth_reads, emit
         self._report_reads, self._layout = ReportSchedule(), deploys.layout
-        self._braking = Braking(roster, emit)
+        self._braking, self._contention = Braking(roster, emit), contention
         self._request: Request | None = None
         # To be read by the next call, such as those whose one sampled worker has changed.
         self._stirred: list[Crew] = []
@@ -52,7 +55,9 @@ class Passes:
         if self._on_tick:
             self._on_tick = False
             self._kill_overdue(now)
-            self._awaited = self._read_depths(now) if running else None
+            if running:
+                self._awaited = self._read_depths(now)
+                self._contention.ask(self._layout.pools.values(), now)
         short = None
         if running:
             if not self._resize(now):
@@ -82,7 +87,9 @@ class Passes:
             crew.seen.count([worker.seen for worker in workers], now)
             health.check_crew(crew, workers, self._roster, layout.config.shutdown_grace, now)
             self.update_brake(crew, now)
-            sizer.record_observation(layout.pools[crew.id.pool], layout.crews[crew.staff], now)
+            pool, sized = layout.pools[crew.id.pool], layout.crews[crew.staff]
+            self._contention.update(pool, sized, now)
+            sizer.record_observation(pool, sized, now)
 
     def stir(self, crews: Sequence[Crew]) -> None:
         self._stirred = list(crews)
@@ -124,7 +131,8 @@ class Passes:
         for pool in self._deploys.layout.pools.values():
             watched = pool.watched
             for crew in pool.crews:
-                if crew.staff in rolling or crew.version.brake.is_alert:
+                blind = crew.queues[0].error and crew.reporting and crew.seen.saturated_since <= now
+                if crew.staff in rolling or crew.version.brake.is_alert or blind:
                     interests.append((crew, "all"))
                 else:
                     interests.append((crew, pool.strategy.wants_reports(crew, now) if watched else "none"))
@@ -185,6 +193,8 @@ class Passes:
             self._report_reads.for_crews([c for c in stale if c.depth_at - c.seen.counted_at > FRESH_SECONDS])
         ):
             return False
+        if stale:
+            self._contention.share_cores(self._layout.pools.values(), now)
         for pool in pools:
             sizer.resize(pool, self._emit, now)
         return True

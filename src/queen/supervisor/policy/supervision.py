@@ -12,12 +12,13 @@ from queen.supervisor.policy.actions import Action, about
 from queen.supervisor.policy.deploys.deploys import Deploys
 from queen.supervisor.policy.deploys.layout import Layout
 from queen.supervisor.policy.deploys.roll import Roll, speaks_against_new_code
-from queen.supervisor.policy.observations import Depth, Exit, QueueId, Report, Share, Telemetry
+from queen.supervisor.policy.observations import CpuTime, Depth, Exit, QueueId, Report, Share, Telemetry
 from queen.supervisor.policy.observed.depth_schedule import DepthSchedule
 from queen.supervisor.policy.observed.outcomes import Tally
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.passes import Passes
 from queen.supervisor.policy.sizing import sizer
+from queen.supervisor.policy.sizing.contention import Contention
 from queen.supervisor.policy.sizing.headroom import Headroom
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import SizedCrew
@@ -37,7 +38,8 @@ class Supervision:
         self._roster = Roster(self._emit)
         self._deploys = Deploys(config, self._roster, self._emit, now)
         self._depth_reads, self._headroom = DepthSchedule(), Headroom()
-        self._passes = Passes(self._deploys, self._roster, self._depth_reads, self._emit)
+        self._contention = Contention(self._emit)
+        self._passes = Passes(self._deploys, self._roster, self._depth_reads, self._contention, self._emit)
 
     # For reading only.
 
@@ -120,6 +122,11 @@ class Supervision:
         if pool in self.layout.pools:
             sizer.record_share(self.layout.pools[pool], share)
 
+    def fleet_limits_read(self, pool: str, limits: Mapping[str, int]) -> None:
+        """By queue, the useful sizes that the fleet's first master has published."""
+        for crew in self.layout.pools[pool].crews if pool in self.layout.pools else ():
+            sizer.record_fleet_limit(self.layout.pools[pool], crew, limits.get(crew.id.name))
+
     # What the host and the workers did.
 
     def reports_read(self, reports: Mapping[int, Report | None], now: float) -> None:
@@ -136,6 +143,8 @@ class Supervision:
                         new = Tally.of_telemetry(finished, failed, crew.settings.tries)
                         crew.seen.record_outcomes(queue.id.name, new, now)
                         worker.seen.record_outcomes(new, now)
+                        if runtime and not worker.seen.report:
+                            crew.seen.record_runtimes(finished, finished * runtime)
                 if tries:
                     self._passes.update_brake(crew, now)
 
@@ -149,6 +158,12 @@ class Supervision:
         worker = self.workers[id]
         worker.seen.record_memory(resident_bytes)
         health.check_memory(self.layout.crew_of(worker), worker, self._roster, now)
+
+    def cores_read(self, cores: float) -> None:
+        self._contention.record_cores(cores)
+
+    def cpu_read(self, times: Mapping[int, CpuTime], now: float) -> None:
+        self._contention.record_cpu(times, now)
 
     def headroom_read(self, free_bytes: int | None, now: float) -> None:
         elastic = [pool for pool in self.layout.pools.values() if pool.elastic]

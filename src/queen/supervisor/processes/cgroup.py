@@ -1,4 +1,4 @@
-"""How much memory the container has left, from Linux's cgroup files."""
+"""How much memory the container has left, and its CPU quota, from Linux's cgroup files."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,7 +26,11 @@ class ContainerMemory:
     def __init__(self, root: Path = Path("/")) -> None:
         self._groups: list[tuple[Path, Files]] = []
         with suppress(OSError, ValueError):
-            self._groups = [each for each in _ancestry(root) if (each[0] / each[1].limit).exists()]
+            self._groups = [
+                (folder, files)
+                for folder, is_v1 in _ancestry(root, "memory")
+                if (folder / (files := V1 if is_v1 else V2).limit).exists()
+            ]
 
     def headroom(self) -> int | None:
         """Bytes under the tightest limit above us; None if there is no limit."""
@@ -42,11 +46,24 @@ class ContainerMemory:
         return min(found, default=None)
 
 
-def _ancestry(root: Path) -> Iterator[tuple[Path, Files]]:
+def cpu_quota(root: Path = Path("/")) -> float | None:
+    """In cores, under the tightest limit above us."""
+    found = []
+    with suppress(OSError, ValueError):
+        for folder, is_v1 in _ancestry(root, "cpu"):
+            # "max" and -1 mean no limit.
+            with suppress(OSError, ValueError):
+                names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if is_v1 else ("cpu.max",)
+                quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+                found += [quota / period] if quota > 0 else []
+    return min(found, default=None)
+
+
+def _ancestry(root: Path, controller: str) -> Iterator[tuple[Path, bool]]:
     """Inside a container the path may be the host's, and only the mount's own top exists."""
     for line in (root / "proc/self/cgroup").read_text().splitlines():
         _, controllers, path = line.split(":", 2)
-        if controllers == "" or "memory" in controllers.split(","):
-            mount = root / "sys/fs/cgroup" / ("memory" if controllers else "")
+        if controllers == "" or controller in controllers.split(","):
+            mount = root / "sys/fs/cgroup" / (controller if controllers else "")
             own = PurePosixPath(path.lstrip("/"))
-            yield from ((mount / folder, V1 if controllers else V2) for folder in (own, *own.parents))
+            yield from ((mount / folder, bool(controllers)) for folder in (own, *own.parents))

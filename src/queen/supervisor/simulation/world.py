@@ -2,6 +2,8 @@
 
 Workers take `boot` seconds to start, long-poll, report as `queen-worker` does, and cost from start to exit.
 The policy learns of the queues only through depth reads and the watch, with the master's own timing.
+With `cores`, every job computes for its whole runtime. With `shared_limit`, every job spends it in one
+service.
 """
 
 import heapq
@@ -13,11 +15,12 @@ from typing import Any
 from attrs import define, evolve, field, frozen
 
 from queen.supervisor.config.model import Config, Pool
-from queen.supervisor.policy.actions import Action, Drain, ReadDepth, ReadReports, Start
-from queen.supervisor.policy.observations import Activity, Exit, QueueId, Report, Telemetry
+from queen.supervisor.policy.actions import Action, Drain, ReadCpu, ReadDepth, ReadReports, Start
+from queen.supervisor.policy.observations import Activity, CpuTime, Details, Exit, QueueId, Report, Telemetry
 from queen.supervisor.policy.supervision import Supervision
 from queen.supervisor.policy.timing import TICK, WATCH_REST_SECONDS
 from queen.supervisor.simulation.queues import OpenQueue, PartitionedQueue
+from queen.supervisor.simulation.sharing import Curve, Sharing, limited_to
 from queen.supervisor.simulation.trace import Job, TraceError
 
 # A round trip to a broker on the same network.
@@ -52,8 +55,22 @@ class Process:
     since: float = 0
     jobs: int = 0
     worked: float = 0
+    # The seconds of work that its finished jobs needed, had nothing slowed them.
+    ran: float = 0
+    in_hand: "list[Work]" = field(factory=list)
     draining: bool = False
     report: Report | None = None
+
+
+@define(eq=False)
+class Work:
+    process: Process
+    queue: "Queue"
+    partition: int
+    began: float
+    runtime: float
+    # The common progress of shared jobs when it began.
+    progress: float
 
 
 @define(eq=False)
@@ -71,8 +88,20 @@ def _place(pool: Pool | QueueId, queue: str) -> tuple[str, str, str]:
 
 
 class World:
-    def __init__(self, config: Config, boot: float, partitions: int | None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        boot: float,
+        partitions: int | None,
+        cores: float | None = None,
+        shared_limit: float | Curve | None = None,
+    ) -> None:
         self._now, self._boot = 0.0, boot
+        shared = limited_to(shared_limit) if isinstance(shared_limit, int | float) else shared_limit
+        curves = [curve for curve in (shared, limited_to(cores) if cores else None) if curve]
+        self._sharing = (
+            Sharing[Work](lambda n, now: min(curve(n, now) for curve in curves)) if curves else None
+        )
         self._events: list[tuple[float, int, Callable[[Any], None], Any]] = []
         self._order = itertools.count()
         self._processes: dict[int, Process] = {}
@@ -83,6 +112,8 @@ class World:
             for name in pool.queues
         }
         self._policy = Supervision(evolve(config, coordination=None), 0)
+        if cores:
+            self._policy.cores_read(cores)
         self._waits: list[float] = []
         self._timeline: list[tuple[float, int, int]] = []
         self._spent, self._starts = 0.0, 0
@@ -137,7 +168,9 @@ class World:
         crews = self._policy.layout.crews.values()
         if any(crew.size.allowed != crew.size.decision.target for crew in crews):
             return 1
-        finishes = (when for when, _, action, _ in self._events if action == self._finish)
+        finishes = (
+            when for when, _, action, _ in self._events if action in (self._finish, self._finish_shared)
+        )
         calm = min([self._next_arrival, *finishes]) - self._now - QUIET_SECONDS
         ages = (AGE_PRECISION * c.settings.max_time for c in crews if c.settings.max_time and c.size.allowed)
         return max(1, int(min([calm, quiet, *ages]) / TICK))
@@ -159,6 +192,8 @@ class World:
                 self._start(action)
             elif isinstance(action, Drain):
                 self._drain(self._processes[action.worker])
+            elif isinstance(action, ReadCpu):
+                self._policy.cpu_read({id: self._cpu_time_of(id) for id in action.pids}, self._now)
             elif isinstance(action, ReadReports):
                 self._policy.reports_read({id: self._report_of(id) for id in action.workers}, self._now)
                 actions += self._policy.settle(self._now)
@@ -179,9 +214,23 @@ class World:
     def _report_of(self, id: int) -> Report:
         process = self._processes[id]
         if process.report is None:
+            details, began = None, [work.began for work in process.in_hand]
+            if process.pool.concurrency > 1:
+                details = Details(
+                    1, process.jobs, running=len(began), running_since=sum(began) / max(1, len(began))
+                )
             # No timeout: the trace says how long the job really ran.
-            process.report = Report(process.activity, process.since, process.jobs, process.worked, 0)
+            since = began[0] if began else process.since
+            process.report = Report(
+                "busy" if began else process.activity, since, process.jobs, process.worked, 0, details
+            )
         return process.report
+
+    def _cpu_time_of(self, id: int) -> CpuTime:
+        assert self._sharing is not None
+        process, progress = self._processes[id], self._sharing.progress(self._now)
+        ran = process.ran + sum(progress - work.progress for work in process.in_hand)
+        return CpuTime(ran, process.worked + sum(self._now - work.began for work in process.in_hand) - ran)
 
     # The broker and the workers.
 
@@ -210,33 +259,56 @@ class World:
     def _pop(self, process: Process) -> None:
         if process.draining:
             return
-        for queue in process.queues:
-            if leased := queue.jobs.lease():
-                job, partition = leased
-                self._waits.append(self._now - job.arrival)
-                process.activity, process.since, process.report = "busy", self._now, None
-                self._at(self._now + job.runtime, self._finish, (process, queue, partition, job.runtime))
-                return
-        if process.activity != "idle":
+        if process.activity == "starting":
             process.activity, process.since, process.report = "idle", self._now, None
         for queue in process.queues:
-            queue.idle[process] = None
+            while len(process.in_hand) < process.pool.concurrency and (leased := queue.jobs.lease()):
+                self._begin(process, queue, *leased)
+        if len(process.in_hand) < process.pool.concurrency:
+            for queue in process.queues:
+                queue.idle[process] = None
 
-    def _finish(self, work: tuple[Process, Queue, int, float]) -> None:
-        process, queue, partition, runtime = work
-        queue.jobs.acknowledge(partition)
+    def _begin(self, process: Process, queue: Queue, job: Job, partition: int) -> None:
+        self._waits.append(self._now - job.arrival)
+        sharing = self._sharing
+        work = Work(
+            process, queue, partition, self._now, job.runtime, sharing.progress(self._now) if sharing else 0
+        )
+        process.in_hand.append(work)
+        process.report = None
+        if sharing:
+            sharing.add(work, job.runtime, self._now)
+            self._at(sharing.next_end(), self._finish_shared, sharing.next_end())
+        else:
+            self._at(self._now + job.runtime, self._finish, work)
+
+    def _finish_shared(self, expected: float) -> None:
+        """Each job that begins or ends moves the others' ends, which leaves stale events behind."""
+        if self._sharing and self._sharing.next_end() == expected:
+            work = self._sharing.pop(self._now)
+            if (end := self._sharing.next_end()) < math.inf:
+                self._at(end, self._finish_shared, end)
+            self._finish(work)
+
+    def _finish(self, work: Work) -> None:
+        process, queue, runtime = work.process, work.queue, self._now - work.began
+        queue.jobs.acknowledge(work.partition)
         known = runtime if queue.runtime is None else queue.runtime
         queue.runtime = known + TELEMETRY_WEIGHT * (runtime - known)
-        process.jobs += 1
-        process.worked += runtime
-        self._eventful_at = self._now
-        pool = process.pool
-        if process.draining or process.jobs == pool.max_jobs:
-            process.activity, process.report = "stopping", None
+        process.in_hand.remove(work)
+        process.jobs, process.worked, process.ran = (
+            process.jobs + 1,
+            process.worked + runtime,
+            process.ran + work.runtime,
+        )
+        process.since, process.report, self._eventful_at = self._now, None, self._now
+        self._unpark(process)
+        process.draining = process.draining or process.jobs == process.pool.max_jobs
+        if process.draining and not process.in_hand:
+            process.activity = "stopping"
             self._exit(process)
-        elif pool.rest:
-            process.activity, process.since, process.report = "idle", self._now, None
-            self._at(self._now + pool.rest, self._pop, process)
+        elif process.pool.rest:
+            self._at(self._now + process.pool.rest, self._pop, process)
         else:
             self._pop(process)
         if queue.idle and queue.jobs.waiting:
@@ -244,8 +316,8 @@ class World:
 
     def _drain(self, process: Process) -> None:
         process.draining = True
-        if process.activity != "busy":
-            self._unpark(process)
+        self._unpark(process)
+        if not process.in_hand:
             self._at(self._now, self._exit, process)
 
     def _unpark(self, process: Process) -> None:

@@ -2,6 +2,7 @@
 
 from queen.supervisor.policy.observed.crew import QueueWork
 from queen.supervisor.policy.observed.queue import ObservedQueue
+from queen.supervisor.policy.sizing.bottlenecks import bottleneck_of
 from queen.supervisor.policy.sizing.explain import explain
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import SizedCrew
@@ -31,6 +32,7 @@ def work_status(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, running:
         "estimated_wait_seconds": _rounded(estimated_wait(pool, crew, queue, now), 3),
         "measured_wait_seconds": _rounded(measured_wait(crew, queue, now), 3),
         "brake": _brake(crew, now),
+        "bottleneck": found._asdict() if first and (found := bottleneck_of(pool, crew)) else None,
         "troubles": [trouble._asdict() for trouble in troubles(crew, now)] if first else [],
         "scaling": {
             "target": decision.target if first else 0,

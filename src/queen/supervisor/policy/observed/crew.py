@@ -7,12 +7,16 @@ from typing import NamedTuple
 from attrs import define, field
 
 from queen.supervisor.policy.observations import NO_DETAILS, Details, Failure, Held, Report
+from queen.supervisor.policy.observed.cpu import ObservedCpu
 from queen.supervisor.policy.observed.mean import RecentMean
 from queen.supervisor.policy.observed.outcomes import FailingJobs, Tally
+from queen.supervisor.policy.observed.throughput import AtLoad, Runtimes
 from queen.supervisor.policy.observed.worker import ObservedWorker
 
 # Queues of a crew that serves several. Their names come from the workers, so their number is bounded.
 MOST_QUEUES = 256
+# A worker that is idle for less than this is only fetching its next job.
+SPARE_SECONDS = 0.1
 
 
 class QueueWork(NamedTuple):
@@ -28,6 +32,9 @@ class ObservedCrew:
     busy_workers: int = 0
     ready_workers: int = 0
     oldest_job_seconds: float = 0
+    # Since when none has had a moment to spare, and how long the longest idle one has been without a job.
+    saturated_since: float = math.inf
+    idle_seconds: float = 0
     # Failed jobs whose leases its workers hold until the next try.
     backing_off: int = 0
     # What they say keeps them from taking jobs; whether Laravel's file says so; and when either last did.
@@ -41,6 +48,12 @@ class ObservedCrew:
     worked_at: float = -math.inf
     finished_at: float = -math.inf
     runtime: RecentMean = field(factory=RecentMean)
+    runtimes: Runtimes = field(factory=Runtimes)
+    quickest: float = math.inf
+    # By the number of binary digits in the number of jobs that were in hand.
+    _by_load: dict[int, AtLoad] = field(factory=dict)
+    _counted_runtimes: Runtimes = field(factory=Runtimes)
+    cpu: ObservedCpu = field(factory=ObservedCpu)
     wait: RecentMean = field(factory=RecentMean)
     wait_at: float = -math.inf
     # None until something has told of an outcome.
@@ -61,15 +74,27 @@ class ObservedCrew:
         if (finished := report.jobs - (before.jobs if before else 0)) > 0:
             self.jobs_finished += finished
             self.worked_at = self.finished_at = now
-            self.runtime = self.runtime.plus(
-                finished, max(0, report.worked - (before.worked if before else 0))
-            )
+            worked = max(0, report.worked - (before.worked if before else 0))
+            self.runtime = self.runtime.plus(finished, worked)
         went_well = finished > 0
         if worker.details:
             went_well = worker.details.succeeded > (details_before or NO_DETAILS).succeeded
             if worker.details is not details_before:
                 self._record_details(worker, worker.details, details_before or NO_DETAILS, now)
+        if went_well and finished > 0:
+            # A run of failures says nothing of how long jobs take.
+            self.record_runtimes(finished, worked)
         worker.program.record_work(seconds, went_well=went_well)
+
+    def record_runtimes(self, jobs: int, seconds: float) -> None:
+        self.runtimes, self.quickest = self.runtimes.plus(jobs, seconds), min(self.quickest, seconds / jobs)
+
+    def lighter_loads(self) -> list[AtLoad]:
+        """What its jobs did when it had about half as many in hand as now, or fewer.
+
+        The lightest comes first.
+        """
+        return [each for _, each in sorted(self._by_load.items()) if 2 * each.load <= self.jobs_in_hand]
 
     def record_death(self, worker: ObservedWorker, error: str, now: float) -> None:
         """A worker that dies inside a job cannot report that the try has failed."""
@@ -87,18 +112,26 @@ class ObservedCrew:
 
     def count(self, running: Iterable[ObservedWorker], now: float) -> None:
         in_hand, busy, idle, backing_off, oldest = 0, 0, 0, 0, now
-        self.held = None
+        self.held, idle_since = None, now
         for worker in running:
             if worker.in_hand:
                 in_hand, busy, oldest = in_hand + worker.in_hand, busy + 1, min(oldest, worker.since)
-            else:
-                idle += worker.idle
+            elif worker.idle:
+                idle, idle_since = idle + 1, min(idle_since, worker.since)
             if worker.details:
                 backing_off += worker.details.backing_off
                 self.held = self.held or worker.details.held
+        if self.runtimes is not self._counted_runtimes:
+            new, self._counted_runtimes = self.runtimes.since(self._counted_runtimes), self.runtimes
+            load = max(1, in_hand, self.jobs_in_hand)
+            known = self._by_load.get(load.bit_length(), AtLoad())
+            self._by_load[load.bit_length()] = known.plus(load, new)
         self.jobs_in_hand, self.backing_off = in_hand, backing_off
         self.busy_workers, self.ready_workers = busy, busy + idle
         self.oldest_job_seconds, self.counted_at = now - oldest, now
+        self.idle_seconds = now - idle_since
+        spare = self.idle_seconds > SPARE_SECONDS or not busy + idle
+        self.saturated_since = math.inf if spare else min(self.saturated_since, now)
         if in_hand:
             self.worked_at = now
         if self.held or self.maintenance:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from queen.supervisor.policy.observations import Depth
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.sizing import limits
+from queen.supervisor.policy.sizing.bottlenecks import bottleneck_of
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import SizedCrew
 from queen.supervisor.policy.words import count
@@ -32,7 +33,8 @@ def explain(pool: SizedPool, crew: SizedCrew, now: float, queue: ObservedQueue |
         observed += f", {crew.in_hand} of {room}"
     if (recent := crew.version.program.recent).is_failing(now):
         observed += f", {recent.failing_share:.0%} of recent jobs failed"
-    limit = "; ".join(filter(None, (crew.size.decision.reason.words, _lag(crew))))
+    found = None if pool.strategy.anticipates else bottleneck_of(pool, crew)
+    limit = "; ".join(filter(None, (crew.size.decision.reason.words, _lag(crew), found and found.text)))
     return Explanation(observed, _demand(pool, crew, queue), limit)
 
 

@@ -4,13 +4,22 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from queen.supervisor.policy.sizing.bottlenecks import (
+    Bottleneck,
+    cpu_bottleneck,
+    shared_bottleneck,
+    shared_limit,
+)
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import BY_DEMAND, Demand, Reason, SizedCrew
 from queen.supervisor.policy.words import count
 from queen.supervisor.policy.workers.troubles import braked, orphaned
 
 PAUSED = Reason("paused", "paused")
-UNKNOWN_DEPTH = Reason("unknown_depth", "the size is kept until the broker answers")
+UNKNOWN_DEPTH = Reason(
+    "unknown_depth",
+    "until the broker answers, the size is kept, or grows if every worker reports that it is busy",
+)
 MEMORY = Reason("memory", "capped by the container's memory headroom; raise its memory limit", forces=True)
 LEASE = Reason(
     "lease", "held until no job is leased, since SIGTERM may drop one; set graceful = true if it cannot"
@@ -52,12 +61,39 @@ def _held_back(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
     return None if words is None else Ceiling(0, Reason("held_back", words, forces=True))
 
 
+def _cores(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
+    if (limit := crew.size.core_limit) is None or not pool.strategy.anticipates:
+        return None
+    words = "its first jobs are being measured, to see whether they need the CPU"
+    return _contended(pool, crew, limit.workers, cpu_bottleneck(crew), words)
+
+
+def _useful_size(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
+    if (limit := shared_limit(pool, crew)) is None or not pool.strategy.anticipates:
+        return None
+    words = f"trying {count(limit, 'worker')} for a moment, to see whether more are of any use"
+    return _contended(pool, crew, pool.size.share.of(limit), shared_bottleneck(pool, crew), words)
+
+
+def _contended(
+    pool: SizedPool, crew: SizedCrew, workers: int, found: Bottleneck | None, otherwise: str
+) -> Ceiling:
+    """What the operator has set as a minimum stands."""
+    least = max(crew.floor, math.ceil(pool.baseline / len(pool.crews)))
+    return Ceiling(
+        max(workers, least),
+        Reason("bottleneck" if found else "measuring", found.text if found else otherwise),
+    )
+
+
 # The lowest binds in every strategy, over floors and over a held shrink. Its workers go to other crews.
 CEILINGS: tuple[Callable[[SizedPool, SizedCrew, float], Ceiling | None], ...] = (
     _queue_max,
     _brake,
     _held,
     _held_back,
+    _cores,
+    _useful_size,
 )
 
 
@@ -102,15 +138,19 @@ def why_target(
         return UNKNOWN_DEPTH
     if target >= demand.asked:
         return _minimum(crew, target) if target > demand.asked else BY_DEMAND
-    if demand.usable is not None and demand.usable <= target:
-        return _partitions(crew)
     if ceiling and settings.max_processes > target >= ceiling.workers:
         return ceiling.reason
+    if demand.usable is not None and demand.usable <= target:
+        return _partitions(crew)
     if full:
         return pool_full(pool) if pool.most == settings.max_processes else MEMORY
     if replicas > 1:
         return Reason("share", f"this master's share, as one of {replicas}", forces=True)
-    return _partitions(crew) if pool.strategy.anticipates else BY_DEMAND
+    if pool.strategy.anticipates:
+        return _partitions(crew)
+    others = sum(each.floor for each in pool.crews if each is not crew)
+    words = f"{settings.strategy} gives the pool one total, and the other queues' floors take {others} of it"
+    return Reason("floors", f'{words}; strategy = "wait" adds them on top') if others else BY_DEMAND
 
 
 def _minimum(crew: SizedCrew, target: int) -> Reason:

@@ -1,12 +1,14 @@
 """The values that sizing works with, and the state that it keeps. `sizer.py` alone writes that state."""
 
 import math
+from typing import NamedTuple
 
 from attrs import define, field, frozen
 
 from queen.supervisor.config.model import QueueLimits
 from queen.supervisor.policy.observations import ALONE, Share
 from queen.supervisor.policy.sizing.hold import Hold
+from queen.supervisor.policy.sizing.useful_size import UsefulSize
 from queen.supervisor.policy.workers.crew import Crew
 
 NO_LIMITS = QueueLimits()
@@ -55,6 +57,13 @@ class Decision:
     reason: Reason = BY_DEMAND
 
 
+class CoreLimit(NamedTuple):
+    workers: int
+    # The cores that it may count on, of those that there are.
+    share: float
+    cores: float
+
+
 @define(eq=False)
 class CrewSize:
     decision: Decision = field(factory=Decision)
@@ -64,6 +73,12 @@ class CrewSize:
     # Its share of a fleet has changed, and it has not yet shrunk to the new one.
     rebalancing: bool = False
     cap_noted_at: float = -math.inf
+    useful: UsefulSize = field(factory=UsefulSize)
+    # The useful size that the fleet's first master has found, if that is another.
+    fleet_limit: int | None = None
+    core_limit: CoreLimit | None = None
+    # When it first had more jobs than there are cores.
+    first_burst_at: float = math.inf
 
 
 @frozen(eq=False)

@@ -10,7 +10,7 @@ from queen.supervisor.policy.sizing import limits, shrinking, steps
 from queen.supervisor.policy.sizing.explain import explain
 from queen.supervisor.policy.sizing.hold import Hold
 from queen.supervisor.policy.sizing.pool import SizedPool
-from queen.supervisor.policy.sizing.size import SizedCrew
+from queen.supervisor.policy.sizing.size import CoreLimit, SizedCrew
 from queen.supervisor.policy.sizing.targets import targets
 from queen.supervisor.policy.timing import TICK
 from queen.supervisor.policy.words import count
@@ -76,6 +76,21 @@ def record_share(pool: SizedPool, share: Share) -> None:
 def record_memory_ceiling(pool: SizedPool, ceiling: int | None) -> None:
     if ceiling != pool.size.memory_ceiling:
         pool.size.memory_ceiling, pool.size.stale = ceiling, True
+
+
+def record_burst(crew: SizedCrew, cores: float, now: float) -> None:
+    if crew.depth and crew.workers_for(crew.depth.pending) > cores:
+        crew.size.first_burst_at = min(crew.size.first_burst_at, now)
+
+
+def record_core_limit(pool: SizedPool, crew: SizedCrew, limit: CoreLimit | None) -> None:
+    before, crew.size.core_limit = crew.size.core_limit, limit
+    pool.size.stale = pool.size.stale or (limit and limit.workers) != (before and before.workers)
+
+
+def record_fleet_limit(pool: SizedPool, crew: SizedCrew, limit: int | None) -> None:
+    if limit != crew.size.fleet_limit:
+        crew.size.fleet_limit, pool.size.stale = limit, True
 
 
 def record_change(pool: SizedPool) -> None:

@@ -11,6 +11,8 @@ from queen.supervisor.policy.sizing.strategy import Claim
 # A crew with no worker gets one when a depth has been unknown this long: the workers' own way to the broker
 # may be open when ours is not.
 BLIND_SECONDS = 30
+# With a depth unknown, a crew doubles once all its workers have been busy for this long.
+SATURATED_SECONDS = 1
 
 
 def targets(pool: SizedPool, now: float) -> list[Decision]:
@@ -43,4 +45,14 @@ def _demand(pool: SizedPool, crew: SizedCrew, turn: int, now: float) -> Demand:
     blind = any(
         queue.depth_at == -math.inf or now - queue.failing_since >= BLIND_SECONDS for queue in failing
     )
-    return Demand(usable=0, kept=max(crew.size.decision.desired, int(blind), demand.wanted))
+    return Demand(
+        usable=0, kept=max(crew.size.decision.desired, int(blind), demand.wanted, _by_reports(crew, now))
+    )
+
+
+def _by_reports(crew: SizedCrew, now: float) -> int:
+    """Workers that find a job each time they ask are all the sign of a backlog that there is."""
+    seen, running = crew.seen, len(crew.staff.running)
+    full = seen.ready_workers >= running and seen.jobs_in_hand > (crew.settings.concurrency - 1) * running
+    since = max(seen.saturated_since, crew.staff.grew_at + crew.version.program.boot_seconds)
+    return 2 * running if crew.reporting and full and now - since >= SATURATED_SECONDS else 0

@@ -18,7 +18,7 @@ from queen.supervisor.config.model import Pool
 from queen.supervisor.policy.observations import Depth, QueueId, Share
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.observed.worker import UNKNOWN_BOOT_SECONDS
-from queen.supervisor.policy.sizing.size import Demand, SizedCrew
+from queen.supervisor.policy.sizing.size import UNBOUNDED, Demand, SizedCrew
 from queen.supervisor.policy.sizing.strategy import Claim, Round, Strategy, by_priority
 from queen.supervisor.policy.timing import TICK
 from queen.supervisor.policy.workers.report_schedule import Interest
@@ -34,6 +34,8 @@ SPARE = 1.7
 HORIZON = 3.3
 # Forked workers boot sooner, but following the load that closely would only start and stop more of them.
 QUICKEST_BOOT_SECONDS = 0.5
+# With a boot quicker than this, seeing whether a backlog grows would take too large a part of it.
+SLOW_BOOT_SECONDS = 1
 # The part of the target wait in which a backlog is cleared; noticing it and booting take the rest.
 CLEARING = 0.6
 # The fraction of a job that is not worth capacity for a whole one.
@@ -57,6 +59,10 @@ class Forecast:
     # Where the last observation ended: its time, and the crew's total time in jobs.
     until: float | None = None
     job_seconds: float = 0
+    # Since when it has had jobs without a break, how many waited at the last read, and whether that was more.
+    active_since: float = math.inf
+    waiting: int = 0
+    growing: bool = False
 
     def observe(self, running: float, seconds: float) -> None:
         """On average this many jobs were running during the last `seconds`."""
@@ -100,6 +106,10 @@ class Wait(Strategy):
             average = min((crew.seen.job_seconds - forecast.job_seconds) / seconds, most)
             forecast.observe(average if reported else busy, seconds)
         forecast.until, forecast.job_seconds = until, crew.seen.job_seconds
+        waiting = depth.waiting or 0
+        if waiting != forecast.waiting:
+            forecast.growing, forecast.waiting = waiting > forecast.waiting > 0, waiting
+        forecast.active_since = min(forecast.active_since, now) if depth.pending else math.inf
 
     def demand(self, crew: SizedCrew, depth: Depth, share: Share, turn: int, now: float) -> Demand:
         pool, alone, forecast = crew.settings, share.replicas == 1, self._forecasts[crew.id]
@@ -121,6 +131,9 @@ class Wait(Strategy):
         needed = forecast.to_catch_up(
             busy, waiting, runtime if waiting > busy else usual, pool.target_wait_seconds
         )
+        if alone and self._is_over_before_a_boot(crew, waiting, now):
+            most = max(1, crew.size.allowed * pool.concurrency)
+            steady, needed = min(steady, most), min(needed, most)
         asked = max(steady, needed)
 
         usable = depth.partitions
@@ -141,8 +154,19 @@ class Wait(Strategy):
             wanted=ours,
         )
 
+    def _is_over_before_a_boot(self, crew: SizedCrew, waiting: int, now: float) -> bool:
+        """Whether the jobs are a burst that will be gone before a new worker could be ready."""
+        boot, forecast = crew.version.program.boot_seconds, self._forecasts[crew.id]
+        if boot <= SLOW_BOOT_SECONDS or forecast.growing or now - forecast.active_since >= boot:
+            return False
+        # The first job shows how long jobs take much sooner than a boot ends.
+        runtime = max(crew.measured_runtime or 0, crew.seen.oldest_job_seconds)
+        return crew.ready_capacity > 0 and waiting * runtime <= boot * crew.ready_capacity
+
     def total(self, pool: Pool, claims: Sequence[Claim], share: Share) -> int:
-        return sum(max(claim.demand.wanted, claim.floor) for claim in claims)
+        return sum(
+            min(max(c.demand.wanted, c.floor), UNBOUNDED if c.ceiling is None else c.ceiling) for c in claims
+        )
 
     def rounds(self, claims: Sequence[Claim], *, full: bool) -> Iterator[Round]:
         # Equal weights give a small demand all of it, and split the rest evenly between large ones.
