@@ -120,7 +120,7 @@ class PolicyTests(Case):
             self.assertNotIn("Callable", str(inspect.signature(method)), name)
 
     def test_neither_its_files_nor_its_parts_import_each_other(self):
-        for depth in (1, 3):
+        for depth in (1, 9):
             graph = defaultdict(set)
             for path, tree in self.trees.items():
                 for name in imports(tree):

@@ -193,6 +193,14 @@ class UnknownDepthTests(PolicyCase):
             self.assertEqual(rig.run(60).size(), 1)
             self.assertEqual([len(rig.events(name)) for name in ("depth_unknown", "depth_recovered")], [1, 1])
 
+    def test_it_grows_while_every_worker_reports_that_it_is_busy(self):
+        for pool in (laravel(), waiting()):
+            rig = self.rig(pool, depths={"default": "HTTP 503"}).run(5)
+            for _ in range(20):
+                rig.occupy([worker for worker in rig.workers()[:5] if not worker.seen.in_hand], timeout=0)
+                rig.run(1)
+            self.assertEqual(rig.size(), 8)
+
     def test_one_queue_s_failure_is_its_own(self):
         rig = self.rig(laravel(queues=BOTH), depths={"high": "HTTP 500", "default": backlog(50)}).run(2)
         self.assertEqual(rig.sizes(), {"high": 1, "default": 5})

@@ -2,7 +2,7 @@
 
 from queen.supervisor.policy.observations import Details
 from queen.supervisor.state.verdicts import assess
-from tests.policy.rig import EPOCH, PolicyCase, Rig, backlog, laravel
+from tests.policy.rig import EPOCH, PolicyCase, Rig, backlog, laravel, waiting
 
 
 def assessed(rig):
@@ -49,3 +49,24 @@ class HeldTests(PolicyCase):
         self.assertEqual([issue["code"] for issue in status["readiness_issues"]], ["pool_held_back"])
         rig.tell("reconfigure", rig.policy.config, restarted=["new", "old"])
         self.assertEqual(([roll.fault for roll in rig.run(9).rolls], rig.workers(pool="new")), ([None], []))
+
+
+class WithheldTests(PolicyCase):
+    def poll_in_vain(self, rig, seconds):
+        for _ in range(seconds):
+            for worker in rig.workers():
+                polls = (rig.reports[worker].details or Details(1)).polls + 1
+                rig.reports[worker] = rig.reports[worker]._replace(details=Details(1, polls=polls))
+            rig.run(1)
+
+    def test_jobs_that_the_broker_holds_back_are_no_reason_to_grow_or_to_blame_the_workers(self):
+        for pool, most_starts in ((waiting(), 1), (laravel(balance_max_shift=1, balance_cooldown=3), 2)):
+            rig = self.rig(pool)
+            self.poll_in_vain(rig, 5)
+            rig.depths["default"] = backlog(500)
+            self.poll_in_vain(rig, 150)
+            self.assertEqual((rig.size(), assessed(rig)["processing_healthy"]), (1, True))
+            self.assertLessEqual(len(rig.started), most_starts)
+            self.assertIn("holding the waiting jobs back", rig.status()["pool_status"][0]["scaling"]["limit"])
+            rig.occupy(rig.workers())
+            self.assertGreater(rig.run(4).size(), 1)

@@ -92,6 +92,7 @@ class Details(Struct, frozen=True, gc=False):
     running: Count = 0
     running_since: Seconds = 0
     backing_off: Count = 0
+    polls: Count = 0
     held: Held | None = None
     leaves: bool = False
     jobs: tuple[JobInHand, ...] = ()

@@ -11,7 +11,7 @@ from queen.supervisor.policy.observations import QueueId, Report
 from queen.supervisor.policy.observed.depth_schedule import DepthSchedule
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.sizing import sizer, steps
-from queen.supervisor.policy.sizing.contention import Contention
+from queen.supervisor.policy.sizing.contention.watch import Contention
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import SizedCrew
 from queen.supervisor.policy.timing import TICK

@@ -18,7 +18,7 @@ from queen.supervisor.policy.observed.outcomes import Tally
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.passes import Passes
 from queen.supervisor.policy.sizing import sizer
-from queen.supervisor.policy.sizing.contention import Contention
+from queen.supervisor.policy.sizing.contention.watch import Contention
 from queen.supervisor.policy.sizing.headroom import Headroom
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import SizedCrew

@@ -2,7 +2,7 @@
 
 from queen.supervisor.policy.observed.crew import QueueWork
 from queen.supervisor.policy.observed.queue import ObservedQueue
-from queen.supervisor.policy.sizing.bottlenecks import bottleneck_of
+from queen.supervisor.policy.sizing.contention.bottlenecks import bottleneck_of
 from queen.supervisor.policy.sizing.explain import explain
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import SizedCrew

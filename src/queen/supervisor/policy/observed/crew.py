@@ -35,6 +35,7 @@ class ObservedCrew:
     # Since when none has had a moment to spare, and how long the longest idle one has been without a job.
     saturated_since: float = math.inf
     idle_seconds: float = 0
+    polled_at: float = -math.inf
     # Failed jobs whose leases its workers hold until the next try.
     backing_off: int = 0
     # What they say keeps them from taking jobs; whether Laravel's file says so; and when either last did.
@@ -120,7 +121,10 @@ class ObservedCrew:
                 idle, idle_since = idle + 1, min(idle_since, worker.since)
             if worker.details:
                 backing_off += worker.details.backing_off
-                self.held = self.held or worker.details.held
+                self.held, self.polled_at = (
+                    self.held or worker.details.held,
+                    max(self.polled_at, worker.polled_at),
+                )
         if self.runtimes is not self._counted_runtimes:
             new, self._counted_runtimes = self.runtimes.since(self._counted_runtimes), self.runtimes
             load = max(1, in_hand, self.jobs_in_hand)

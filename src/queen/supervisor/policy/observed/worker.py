@@ -4,7 +4,7 @@ import math
 
 from attrs import define, field
 
-from queen.supervisor.policy.observations import Details, JobInHand, Report
+from queen.supervisor.policy.observations import NO_DETAILS, Details, JobInHand, Report
 from queen.supervisor.policy.observed.outcomes import RecentOutcomes, Tally
 
 # A worker that reports nothing has proven itself by staying up this long...
@@ -71,6 +71,8 @@ class ObservedWorker:
     since: float = 0
     read_at: float = -math.inf
     busy_at: float = -math.inf
+    # When it was last seen to have asked the broker for a job and got none.
+    polled_at: float = -math.inf
     # The jobs that it is running, and its time in jobs with those included.
     in_hand: int = 0
     busy_seconds: float = 0
@@ -102,6 +104,8 @@ class ObservedWorker:
     def record_report(self, report: Report, now: float) -> None:
         started_at = now if self.started_at is None else self.started_at
         if report is not self.report:
+            if report.details and report.details.polls > (self.details or NO_DETAILS).polls:
+                self.polled_at = now
             before, self.report, self.details = self.report, report, report.details or self.details
             if before is None or before[:5] != report[:5]:
                 # The change came after our last read, whatever the worker's own clock says.

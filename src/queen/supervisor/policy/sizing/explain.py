@@ -5,7 +5,7 @@ from typing import NamedTuple
 from queen.supervisor.policy.observations import Depth
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.sizing import limits
-from queen.supervisor.policy.sizing.bottlenecks import bottleneck_of
+from queen.supervisor.policy.sizing.contention.bottlenecks import bottleneck_of
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import SizedCrew
 from queen.supervisor.policy.words import count

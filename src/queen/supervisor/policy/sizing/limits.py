@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from queen.supervisor.policy.sizing.bottlenecks import (
+from queen.supervisor.policy.sizing.contention.bottlenecks import (
     Bottleneck,
     cpu_bottleneck,
     shared_bottleneck,
@@ -52,13 +52,28 @@ def _held(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
     cause = (
         "the application is in maintenance mode" if crew.held == "maintenance" else "queue:pause is in force"
     )
-    least = max(1, crew.floor, math.ceil(pool.baseline / len(pool.crews)))
-    return Ceiling(max(least, crew.size.allowed), Reason("held", f"{cause}, so its workers take no jobs"))
+    return Ceiling(
+        max(1, _least(pool, crew), crew.size.allowed), Reason("held", f"{cause}, so its workers take no jobs")
+    )
 
 
 def _held_back(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
     words = pool.settings.held_back
     return None if words is None else Ceiling(0, Reason("held_back", words, forces=True))
+
+
+def _withheld(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
+    if (workers := crew.size.withheld.most_workers(crew, crew.size.allowed)) is None:
+        return None
+    words = "it has idle workers that have yet to get one of the waiting jobs"
+    if crew.size.withheld.sure:
+        words = "the broker is holding the waiting jobs back (delayedProcessing, windowBuffer or retryDelay)"
+    return Ceiling(max(workers, _least(pool, crew)), Reason("withheld", words))
+
+
+def _least(pool: SizedPool, crew: SizedCrew) -> int:
+    """What the operator has set as a minimum stands."""
+    return max(crew.floor, math.ceil(pool.baseline / len(pool.crews)))
 
 
 def _cores(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
@@ -78,10 +93,8 @@ def _useful_size(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None
 def _contended(
     pool: SizedPool, crew: SizedCrew, workers: int, found: Bottleneck | None, otherwise: str
 ) -> Ceiling:
-    """What the operator has set as a minimum stands."""
-    least = max(crew.floor, math.ceil(pool.baseline / len(pool.crews)))
     return Ceiling(
-        max(workers, least),
+        max(workers, _least(pool, crew)),
         Reason("bottleneck" if found else "measuring", found.text if found else otherwise),
     )
 
@@ -92,6 +105,7 @@ CEILINGS: tuple[Callable[[SizedPool, SizedCrew, float], Ceiling | None], ...] = 
     _brake,
     _held,
     _held_back,
+    _withheld,
     _cores,
     _useful_size,
 )

@@ -7,8 +7,9 @@ from attrs import define, field, frozen
 
 from queen.supervisor.config.model import QueueLimits
 from queen.supervisor.policy.observations import ALONE, Share
+from queen.supervisor.policy.sizing.contention.useful_size import UsefulSize
+from queen.supervisor.policy.sizing.contention.withheld import Withheld
 from queen.supervisor.policy.sizing.hold import Hold
-from queen.supervisor.policy.sizing.useful_size import UsefulSize
 from queen.supervisor.policy.workers.crew import Crew
 
 NO_LIMITS = QueueLimits()
@@ -76,6 +77,7 @@ class CrewSize:
     useful: UsefulSize = field(factory=UsefulSize)
     # The useful size that the fleet's first master has found, if that is another.
     fleet_limit: int | None = None
+    withheld: Withheld = field(factory=Withheld)
     core_limit: CoreLimit | None = None
     # When it first had more jobs than there are cores.
     first_burst_at: float = math.inf

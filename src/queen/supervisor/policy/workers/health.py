@@ -101,12 +101,13 @@ def _shows_recovery(crew: Crew, worker: Worker, now: float) -> bool:
 
 
 def _stalled(crew: Crew, now: float) -> tuple[Worker, ...]:
-    """Those that have left a free job lying for a minute. Unknown depth never counts as a free job."""
+    """Those that have neither taken a free job for a minute nor been told that there is none."""
     before = now - STALL_SECONDS - (crew.settings.sleep + crew.settings.rest)
     if crew.claimable_since > before or crew.version.brake.engaged:
         return ()
     return tuple(
         worker
         for worker in crew.staff.running.values()
-        if not worker.seen.in_hand and max(worker.seen.since, worker.started_at) <= before
+        if not worker.seen.in_hand
+        and max(worker.seen.since, worker.seen.polled_at, worker.started_at) <= before
     )

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from queen.supervisor.policy.actions import Emit, ReadCpu, about
 from queen.supervisor.policy.observations import CpuTime
 from queen.supervisor.policy.sizing import sizer
-from queen.supervisor.policy.sizing.bottlenecks import bottleneck_of, reading_of
-from queen.supervisor.policy.sizing.cores import core_limits
+from queen.supervisor.policy.sizing.contention.bottlenecks import bottleneck_of, reading_of
+from queen.supervisor.policy.sizing.contention.cores import core_limits
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import SizedCrew
 from queen.supervisor.policy.workers.crew import Staff, Worker
@@ -79,6 +79,7 @@ class Contention:
         own = crew.reporting and pool.size.share.replicas == 1
         load = (crew.seen.job_seconds - job_seconds) / (now - at) if own and now > at else depth.leased or 0
         before = useful.limit
+        crew.size.withheld.update(crew, now)
         if pool.size.share.rank == 0:
             useful.update(reading_of(pool, crew, load), now, may_act=pool.strategy.anticipates)
         if useful.limit != before:

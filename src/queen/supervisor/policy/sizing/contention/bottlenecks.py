@@ -3,9 +3,9 @@
 import math
 from typing import Literal, NamedTuple
 
+from queen.supervisor.policy.sizing.contention.measuring import Reading
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import SizedCrew
-from queen.supervisor.policy.sizing.useful_size import Reading
 from queen.supervisor.policy.words import count
 
 
@@ -45,7 +45,7 @@ def reading_of(pool: SizedPool, crew: SizedCrew, load: float) -> Reading:
     if replicas > 1:
         ordered = min(size.allowed * replicas, size.useful.limit or size.allowed * replicas)
         here = crew.workers_for(round(load))
-    disturbed = crew.outdated or crew.held or crew.version.brake.engaged
+    disturbed = size.withheld.sure or crew.outdated or crew.held or crew.version.brake.engaged
     return Reading(
         workers=here,
         ordered=ordered,
