@@ -1,4 +1,7 @@
-"""When a queue's depth is read: every `poll_interval`, and sooner while that could change its size."""
+"""When a queue's depth is read: every `poll_interval`, and sooner while that could change its size.
+
+A slow answer puts off the next read, unless a push ends a quiet spell.
+"""
 
 import math
 from collections import defaultdict, deque
@@ -13,6 +16,10 @@ QUEUE_READS_PER_SECOND = 4
 CONNECTION_READS_PER_SECOND = 50
 # Busy queues leave a little of the connection's allowance for an idle one that wakes.
 CONNECTION_READS_PER_TICK = 12
+# After a slow read the queue rests for a multiple of its time, and so leaves the broker's places to others.
+SLOW_READ_SECONDS = 0.2
+REST_PER_SECOND_READ = 3
+LONGEST_REST_SECONDS = 10
 
 
 class RateLimit:
@@ -35,6 +42,9 @@ class RateLimit:
 @define
 class _Poll:
     due: float = -math.inf
+    began: float = math.inf
+    rests_until: float = -math.inf
+    was_early: bool = False
     limit: RateLimit = field(factory=lambda: RateLimit(QUEUE_READS_PER_SECOND))
 
 
@@ -51,9 +61,18 @@ class DepthSchedule:
         )
 
     def regular(self, queues: Iterable[QueueId], poll_interval: int, now: float) -> list[QueueId]:
-        due = [queue for queue in queues if now >= self._polls[queue].due and self._is_free(queue, now)]
+        """To be called on every tick, which is also how it times the reads that are out."""
+        for poll in (self._polls[queue] for queue in self.in_flight if queue in self._polls):
+            if (taken := now - poll.began) > SLOW_READ_SECONDS:
+                poll.rests_until = now + min(REST_PER_SECOND_READ * taken, LONGEST_REST_SECONDS)
+        due = [
+            queue
+            for queue in queues
+            if now >= max(self._polls[queue].due, self._polls[queue].rests_until)
+            and self._is_free(queue, now)
+        ]
         for queue in due:
-            self._begin(queue, poll_interval, now)
+            self._begin(queue, poll_interval, now, early=False)
         return due
 
     def early(self, queues: Iterable[QueueId], poll_interval: int, now: float) -> list[QueueId]:
@@ -68,7 +87,7 @@ class DepthSchedule:
             ):
                 taken[queue.connection] += 1
                 limit.use(now)
-                self._begin(queue, poll_interval, now)
+                self._begin(queue, poll_interval, now, early=True)
                 chosen.append(queue)
         return chosen
 
@@ -84,13 +103,16 @@ class DepthSchedule:
             del self._polls[queue]
 
     def _is_free(self, queue: QueueId, now: float) -> bool:
-        return queue not in self.in_flight and self._polls[queue].limit.allows(now)
+        poll = self._polls[queue]
+        rested = now >= poll.rests_until or (queue in self.pushed_to and not poll.was_early)
+        return queue not in self.in_flight and rested and poll.limit.allows(now)
 
-    def _begin(self, queue: QueueId, poll_interval: int, now: float) -> None:
+    def _begin(self, queue: QueueId, poll_interval: int, now: float, *, early: bool) -> None:
         poll = self._polls[queue]
         # Ticks come a little late; counting from the due time keeps that from adding up.
         on_time = poll.due <= now < poll.due + 2 * TICK
         poll.due = (poll.due if on_time else now) + poll_interval
+        poll.began, poll.was_early = now, early
         poll.limit.use(now)
         self.in_flight.add(queue)
         self.pushed_to.discard(queue)
