@@ -4,12 +4,13 @@ import gzip
 import socket
 
 from twisted.internet import reactor
-from twisted.internet.task import deferLater
+from twisted.internet.task import Clock, deferLater
 from twisted.trial.unittest import TestCase
 
 from queen.supervisor.broker import client
 from queen.supervisor.broker.client import Broker, BrokerError
 from queen.supervisor.broker.depth import BODY_BYTES, depth_request
+from queen.supervisor.broker.http import Answer
 from queen.supervisor.config.model import Connection
 from tests.support.case import Case
 from tests.support.endpoint import Endpoint, Stall, answer, depth_of
@@ -106,6 +107,32 @@ class ClientTests(TestCase):
             [await self.depth(broker), await self.depth(broker, "other")], ["HTTP 429, rate limited", 1]
         )
         self.assertEqual(len(endpoint.requests), 2)
+
+    async def test_the_broker_s_code_is_shown_if_it_is_a_plain_word_and_no_secret(self):
+        shown = {
+            "no_leader": "HTTP 503 (no_leader)",
+            "memory_pressure": "HTTP 503, the broker is short of memory (memory_pressure)",
+            **dict.fromkeys(("x" * 41, "a\n", "<b>{x}", "bad_hunter2", 7), "HTTP 503"),
+        }
+        for code, words in shown.items():
+            broker = self.client(self.serving(answer(503, {"code": code})), bearer_token="hunter2")
+            self.assertEqual(await self.depth(broker), words)
+
+    def test_a_strained_broker_is_asked_less_and_less_until_it_answers(self):
+        clock, asked = Clock(), []
+        broker = Broker(clock, Connection(urls=("http://queen.test",)), 5)
+
+        async def exchange(*_):
+            asked.append(clock.seconds())
+            if asked[-1] == 41:
+                return Answer(200, b'{"pending": 0}')
+            return Answer(503, b'{"code": "memory_pressure"}', retry_after=1)
+
+        broker.endpoints[0].channel.exchange = exchange
+        for second in range(45):
+            broker.ask(depth_request("orders", "shop", rows=second)).addErrback(lambda f: f.trap(BrokerError))
+            clock.advance(1)
+        self.assertEqual(asked, [0, 2, 5, 10, 19, 30, 41, 42, 44])
 
     async def test_a_rotated_token_file_is_read_again(self):
         token = self.folder() / "token"

@@ -30,12 +30,20 @@ def parsed(body, status=200):
 class DepthTests(SynchronousTestCase):
     def test_names_are_escaped(self):
         path = depth_request("a/b c", "x&y").path
-        self.assertEqual(path, "/api/v1/resources/queues/a%2Fb%20c/depth?group=x%26y")
+        self.assertEqual(path, "/api/v1/resources/queues/a%2Fb%20c/depth?group=x%26y&limit=1024")
 
     def test_a_current_broker_s_answer(self):
         rows = [{"partition": name, "processing": held} for name, held in (("a", 3), ("b", 0), ("c", 0))]
         body = {"pending": 7, "processing": 3, "ready": 4, "partitionsPending": 2, "partitions": rows}
         self.assertEqual(parsed(body), Depth(pending=7, waiting=4, leased=1, holding=2, partitions=3))
+
+    def test_totals_are_used_when_rows_are_cut_off_and_the_rows_still_name_partitions(self):
+        rows = [{"partition": f"p{number}", "processing": int(number < 2)} for number in range(1000)]
+        for holding in (20, 10_000):
+            body = {"pending": 10_000, "processing": 20, "partitionsPending": holding, "partitions": rows}
+            reading = parse_depth(Answer(200, json.dumps(body | {"partitionsTruncated": True}).encode()))
+            self.assertEqual(reading.depth, Depth(10_000, 9980, leased=20, holding=holding, partitions=None))
+            self.assertEqual(len(reading.partitions), 1000)
 
     def test_effective_pending_wins_unless_it_is_null(self):
         self.assertEqual(parsed({"pending": 9, "effectivePending": 2}), Depth(2))

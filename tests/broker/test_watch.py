@@ -10,6 +10,7 @@ from twisted.trial.unittest import SynchronousTestCase
 
 from queen.supervisor.broker.client import BrokerError, Rejected
 from queen.supervisor.broker.http import Answer, TooLarge, Unanswered
+from queen.supervisor.broker.room import Room
 from queen.supervisor.broker.watch import MOST_ENTRIES, PAST_THE_END, Watch, fair_selection, parse_fetch
 from queen.supervisor.config.model import Connection
 from tests.support.values import damaged
@@ -22,7 +23,8 @@ class WatchTests(SynchronousTestCase):
 
     def setUp(self):
         self.reactor, self.asked, self.woken = Clock(), [], []
-        self.watch = Watch(self, "queen", self.woken.extend, lambda: self.woken.append("somewhere"))
+        callbacks = self.woken.extend, lambda: self.woken.append("somewhere")
+        self.watch = Watch(self, "queen", Room(lambda: 0), *callbacks)
         self.addCleanup(self.watch.stop)
         self.watch.follow("orders", ["a", "b"])
         self.wait(0.1)
@@ -51,6 +53,60 @@ class WatchTests(SynchronousTestCase):
     def refuse(self, cause):
         self.asked[-1][1].errback(BrokerError({0: cause}))
 
+    def parked_for(self):
+        return json.loads(self.asked[-1][0].body)["maxWaitMs"] / 1000
+
+    def read_depth(self, seconds):
+        read = Deferred()
+        done = Deferred.fromCoroutine(self.watch.beside(read))
+        self.wait(seconds)
+        read.callback("depth")
+        self.assertEqual(self.successResultOf(done), "depth")
+
+    def parked_long(self):
+        self.armed()
+        self.read_depth(0)
+        self.wait(1)
+        self.answer(4, 0)
+        self.assertEqual(self.parked_for(), 20)
+
+    def test_a_long_park_needs_a_prompt_read_beside_a_brief_one(self):
+        self.read_depth(0)
+        self.armed()
+        self.read_depth(0.2)
+        self.wait(0.8)
+        self.answer(4, 0)
+        self.assertEqual(self.parked_for(), 1)
+
+    def test_a_long_park_is_earned_again_after_a_rest(self):
+        self.parked_long()
+        self.answer(5, 0)
+        self.wait(1.1)
+        self.assertEqual(self.parked_for(), 1)
+
+    def test_a_depth_read_that_waits_is_given_the_place(self):
+        self.parked_long()
+        _, parked = self.asked[-1]
+        self.read_depth(0.7)
+        self.assertEqual((parked.called, self.parked_for()), (True, 0))
+
+    def test_an_overdue_park_gives_way_to_glances_that_see_pushes_and_later_returns(self):
+        self.armed()
+        self.wait(1.7)
+        parks = []
+        for _ in range(9):
+            parks.append(self.parked_for())
+            self.answer(5, 0)
+            self.wait(1.1)
+        self.assertEqual((parks, self.parked_for(), self.woken), ([0] * 9, 1, ["orders"]))
+
+    def test_busy_ends_the_parking(self):
+        self.armed()
+        self.refuse(Rejected(503, "busy"))
+        self.wait(5.1)
+        self.answer(4, 0, error="OFFSET_OUT_OF_RANGE")
+        self.assertEqual((self.offsets(), self.parked_for()), ([4, 0], 0))
+
     def test_growth_wakes_the_queue_and_the_watch_rests_before_it_parks_again(self):
         self.armed()
         self.assertEqual(self.offsets(), [4, 0])
@@ -61,7 +117,7 @@ class WatchTests(SynchronousTestCase):
 
     def test_an_early_empty_answer_means_a_push_elsewhere_and_a_late_one_nothing(self):
         self.armed()
-        self.wait(20)
+        self.wait(1)
         self.answer(4, 0)
         self.assertEqual(self.woken, [])
         self.answer(4, 0)

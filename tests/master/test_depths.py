@@ -18,10 +18,24 @@ class DepthTests(MasterCase):
         )
         self.assertEqual(len(leased[1]["messages"]), 1)
         master = self.start({"jobs": pool(min_processes=0)}, poll_interval=600)
-        master.until(lambda: self.broker.stats()["parked"], "the watch")
+        master.until(lambda: self.broker.stats()["parked"]["fetch"], "the watch")
         self.assertEqual(master.pids(), [])
         self.broker.push("default", [2], partition="known")
         master.until_running(1)
+
+    def test_a_queue_of_ten_thousand_partitions_is_watched_and_its_totals_are_used(self):
+        self.broker.push("default", range(10_000), partitions=10_000)
+        master = self.start({"jobs": pool(max_processes=2)})
+        master.until(lambda: self.broker.stats()["parked"]["fetch"], "the watch")
+        master.until_running(2)
+        self.assertEqual(master.lane()["depth"], 10_000)
+
+    def test_a_broker_that_is_short_of_memory_is_named_as_the_cause(self):
+        self.broker.set_conditions(memory_percent=85)
+        master = self.start({"jobs": pool()})
+        master.until_logged("HTTP 503, the broker is short of memory (memory_pressure)")
+        self.broker.set_conditions(memory_percent=0)
+        master.until_logged("depth is known again")
 
     def test_a_job_whose_lease_expires_is_taken_up_by_a_pool_that_had_no_worker(self):
         (self.here / "shop.py").write_text("def handle(job): pass")
@@ -39,7 +53,7 @@ class DepthTests(MasterCase):
         master = self.start(
             {"jobs": pool(min_processes=0, strategy="size")}, poll_interval=600, event_driven=True
         )
-        master.until(lambda: self.broker.stats()["parked"], "the watch")
+        master.until(lambda: self.broker.stats()["parked"]["fetch"], "the watch")
         self.broker.push("default", [1], partition="laravel-0063")
         master.until_running(1)
 

@@ -1,11 +1,13 @@
 """Requests to a broker, with failover between its endpoints."""
 
 import math
+import re
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
+import msgspec
 from attrs import define, field, frozen
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.logger import Logger
@@ -32,15 +34,28 @@ STATUS_HINTS = {
     404: "not a route of a Queen broker; check the URL",
     429: "rate limited",
 }
+BUSY = "busy"
+# Each of these in a row doubles the wait that is added to `Retry-After`.
+STRAINS = {
+    BUSY: "the broker has no place for another read",
+    "memory_pressure": "the broker is short of memory",
+}
+LONGEST_STRAIN_WAIT = 10
+CODE = re.compile(r"[a-z][a-z0-9_]{0,39}")
 
 log = Logger()
 
 
+class _Refusal(msgspec.Struct):
+    code: str
+
+
 class Rejected(Unanswered):
-    def __init__(self, status: int) -> None:
+    def __init__(self, status: int, code: str = "") -> None:
         hint = "redirects are not followed" if 300 <= status < 400 else STATUS_HINTS.get(status)
-        super().__init__(f"HTTP {status}" + (f", {hint}" if hint else ""))
-        self.status = status
+        hint = STRAINS.get(code, hint)
+        super().__init__(f"HTTP {status}" + (f", {hint}" if hint else "") + (f" ({code})" if code else ""))
+        self.status, self.code = status, code
 
 
 class BrokerError(Exception):
@@ -62,6 +77,19 @@ class Request(Generic[T]):
     # How long the broker may park it. Such a request is not sent twice at once, and times no endpoint.
     parked_seconds: float = 0
 
+    @property
+    def route(self) -> str:
+        return self.path.partition("?")[0]
+
+
+@frozen
+class Hold:
+    """An endpoint's refusal, which is repeated on its behalf for a while."""
+
+    refusal: Rejected
+    until: float
+    strain_wait: float
+
 
 @define(eq=False)
 class Endpoint:
@@ -73,8 +101,8 @@ class Endpoint:
     latency: float | None = None
     error: str | None = None
     asked_at: float = -math.inf
-    # By path, so that one queue's `Retry-After` is that queue's alone.
-    retry_at: dict[str, tuple[float, Unanswered]] = field(factory=dict)
+    # By route, so that one queue's `Retry-After` is that queue's alone.
+    holds: dict[str, Hold] = field(factory=dict)
 
 
 class Broker:
@@ -96,16 +124,14 @@ class Broker:
 
     async def attempt(self, endpoint: Endpoint, request: Request[T]) -> T:
         began = endpoint.asked_at = self.reactor.seconds()
-        until, refusal = endpoint.retry_at.get(request.path, (-math.inf, None))
-        if refusal and began < until:
-            raise refusal.with_traceback(None)
+        if (hold := endpoint.holds.get(request.route)) and began < hold.until:
+            raise hold.refusal.with_traceback(None)
         try:
             seconds = self.timeout + request.parked_seconds
             answer = await endpoint.channel.exchange(
                 request.path, self._headers(endpoint, request), request.body, request.limit, seconds
             )
-            self._heed(endpoint, request, answer)
-            result = request.parse(answer)
+            result = self._interpret(endpoint, request, answer)
         except Unanswered as failure:
             if not request.parked_seconds:
                 endpoint.healthy, endpoint.error = False, str(failure)
@@ -120,13 +146,32 @@ class Broker:
                 answer = Deferred.fromCoroutine(self.attempt(endpoint, request))
                 answer.addErrback(lambda failure: failure.trap(Unanswered))
 
-    def _heed(self, endpoint: Endpoint, request: Request[T], answer: Answer) -> None:
-        if answer.status >= 400 and answer.retry_after:
-            until = self.reactor.seconds() + min(answer.retry_after, LONGEST_RETRY_AFTER)
-            endpoint.retry_at[request.path] = until, Rejected(answer.status)
+    def _interpret(self, endpoint: Endpoint, request: Request[T], answer: Answer) -> T:
+        before = endpoint.holds.pop(request.route, None)
+        if answer.status < 400:
+            return request.parse(answer)
+        refusal, strain_wait = Rejected(answer.status, self._code_of(answer)), 0.0
+        if refusal.code in STRAINS:
+            strain_wait = min(max(1, 2 * before.strain_wait if before else 0), LONGEST_STRAIN_WAIT)
+        if wait := min((answer.retry_after or 0) + strain_wait, LONGEST_RETRY_AFTER):
+            endpoint.holds[request.route] = Hold(refusal, self.reactor.seconds() + wait, strain_wait)
         if answer.status in UNAUTHORISED and self.connection.bearer_token_file:
             with suppress(ConfigError):
                 self._token = read_token(self.connection.bearer_token_file)
+        try:
+            return request.parse(answer)
+        except Rejected:
+            raise refusal from None
+
+    def _code_of(self, answer: Answer) -> str:
+        """Only a short plain word is shown, and none that echoes a credential."""
+        try:
+            code = msgspec.json.decode(answer.body, type=_Refusal).code
+        except (ValueError, RecursionError):
+            return ""
+        secrets = filter(None, (self._token, *self.connection.headers.values()))
+        echoed = code not in STRAINS and any(secret in code for secret in secrets)
+        return code if CODE.fullmatch(code) and not echoed else ""
 
     def _headers(self, endpoint: Endpoint, request: Request[T]) -> dict[bytes, bytes]:
         headers = {b"user-agent": f"queen-supervisor/{__version__}".encode()}

@@ -35,6 +35,7 @@ class _Body(msgspec.Struct, rename="camel"):
     effective_ready: Scalar = None
     partitions_pending: Scalar = None
     partitions: msgspec.Raw = msgspec.Raw(b"null")
+    partitions_truncated: Scalar = None
 
 
 class _Error(msgspec.Struct):
@@ -46,12 +47,15 @@ class _Error(msgspec.Struct):
 class Reading:
     depth: Depth
     partitions: Sequence[str]
+    # Some lease holds several jobs, so the totals overstate the leases.
+    batches: bool = False
 
 
 @lru_cache(maxsize=1024)
-def depth_request(queue: str, group: str) -> Request[Reading]:
+def depth_request(queue: str, group: str, rows: int = MOST_ENTRIES) -> Request[Reading]:
+    """Brokers before 2.7 list every partition, whatever `rows` is."""
     path = f"/api/v1/resources/queues/{quote(queue, safe='')}/depth?group={quote(group, safe='')}"
-    return Request(path, parse_depth, BODY_BYTES)
+    return Request(f"{path}&limit={rows}", parse_depth, BODY_BYTES)
 
 
 def parse_depth(answer: Answer) -> Reading:
@@ -75,13 +79,14 @@ def parse_depth(answer: Answer) -> Reading:
     if waiting is None and processing is not None:
         waiting = max(0, pending - processing)
     rows = decode_or_none(body.partitions, list[_Row])
-    if rows is not None and len(rows) < (holding or min(pending, 1)):
+    names = [row.partition for row in (rows or [])[:MOST_ENTRIES]]
+    if body.partitions_truncated is True or len(rows or []) < (holding or min(pending, 1)):
         rows = None
     leased = None if processing is None else min(processing, pending if holding is None else holding)
     if rows and leased and all(row.processing is not None for row in rows):
         leased = sum(row.processing > 0 for row in rows) or leased
     depth = Depth(pending, waiting, leased, holding, None if rows is None else len(rows))
-    return Reading(depth, [row.partition for row in (rows or [])[:MOST_ENTRIES]])
+    return Reading(depth, names, any((row.processing or 0) > 1 for row in rows or []))
 
 
 def _count(value: object, least: int, most: int) -> int | None:

@@ -1,14 +1,14 @@
 """Learns of pushes as they happen, from one parked fetch for each connection.
 
 A fetch reads by offset and takes no lease. Each partition is first probed for the offset of its next message;
-the fetch parked at those offsets returns as soon as any of them is written.
+the fetch parked at those offsets returns as soon as any of them is written. `room.py` says for how long.
 """
 
 import itertools
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 from twisted.internet.defer import CancelledError, Deferred
@@ -16,14 +16,19 @@ from twisted.internet.task import deferLater
 from twisted.logger import Logger
 
 from queen.supervisor.broker.answers import decode_batch
-from queen.supervisor.broker.client import Broker, BrokerError, Rejected, Request
+from queen.supervisor.broker.client import BUSY, Broker, BrokerError, Rejected, Request
 from queen.supervisor.broker.http import Answer, TooLarge
+from queen.supervisor.broker.room import OVERDUE_SECONDS, Room
 from queen.supervisor.policy.timing import WATCH_REST_SECONDS
+from queen.supervisor.reactor import Timer
+
+T = TypeVar("T")
 
 MOST_ENTRIES = 1024
 BODY_BYTES = 8 * 2**20
 PAST_THE_END = 2**62 - 1
-PARK_SECONDS = 20
+# Between two fetches that are not parked.
+GLANCE_SECONDS = 1
 MISSING_SECONDS = 30
 FAILURE_SECONDS = 5
 # Between two fetches, so that many busy queues cannot make us spin.
@@ -56,10 +61,12 @@ class Watch:
         self,
         broker: Broker,
         name: str,
+        room: Room,
         pushed: Callable[[Collection[str]], None],
         pushed_somewhere: Callable[[], None],
     ) -> None:
         self._broker, self._name, self._clock = broker, name, broker.reactor
+        self._room = room
         self._pushed, self._pushed_somewhere = pushed, pushed_somewhere
         self._partitions: dict[str, Sequence[str]] = {}
         self._selection: list[Partition] | None = None
@@ -67,7 +74,8 @@ class Watch:
         self._offsets: dict[Partition, int] = {}
         self._missing_until: dict[str, float] = {}
         self._resting_until: dict[str, float] = {}
-        self._parked: Deferred[list[Entry]] | Deferred[None] | None = None
+        self._parked: Deferred[list[Entry]] | None = None
+        self._idle: Deferred[None] | None = None
         self._stopped = self._failing = self._overflow_noted = False
         self._running = Deferred.fromCoroutine(self._run())
 
@@ -80,11 +88,40 @@ class Watch:
         if self._missing_until.pop(queue, None) is not None:
             self._unpark()
 
+    async def beside(self, read: Deferred[T]) -> T:
+        """Wait for a depth read, and give way to it if need be."""
+        began, parked = self._clock.seconds(), self._parked
+        result = await self._giving_way(read, OVERDUE_SECONDS)
+        still_parked = parked is not None and parked is self._parked
+        self._room.record_read(self._clock.seconds() - began, beside_a_park=still_parked)
+        return result
+
     def stop(self) -> None:
         self._stopped = True
         self._running.cancel()
 
     def _unpark(self) -> None:
+        if (waiting := self._parked or self._idle) is not None:
+            waiting.cancel()
+
+    async def _giving_way(self, answer: Deferred[T], due_in: float) -> T:
+        overdue = Timer(self._clock, self._give_way)
+        overdue.within(due_in)
+        try:
+            return await answer
+        except BrokerError as error:
+            if any(isinstance(cause, Rejected) and cause.code == BUSY for cause in error.causes):
+                self._give_way()
+            raise
+        finally:
+            overdue.cancel()
+
+    def _give_way(self) -> None:
+        now = self._clock.seconds()
+        if self._room.is_calm(now) and not self._stopped:
+            message = "the broker keeps reads waiting; for a while, pushes are looked for once a second"
+            log.info(message, event="watch_gave_way", connection=self._name)
+        self._room.record_crowding(now)
         if self._parked is not None:
             self._parked.cancel()
 
@@ -97,16 +134,19 @@ class Watch:
                 pause = await self._fetch_once()
                 self._recovered()
             except CancelledError:
-                continue
+                pass
             except BrokerError as error:
                 pause = self._failed(error)
+            if pause:
+                self._room.record_leaving()
 
     async def _fetch_once(self) -> float:
         """Returns how long to pause before the next."""
         now = self._clock.seconds()
         present = [each for each in self._selected() if self._missing_until.get(each[0], now) <= now]
         if unprobed := [each for each in present if each not in self._offsets]:
-            entries = await self._fetch(dict.fromkeys(unprobed, PAST_THE_END), 0)
+            probe = self._fetch(dict.fromkeys(unprobed, PAST_THE_END), 0)
+            entries = await self._giving_way(probe, OVERDUE_SECONDS)
             # A push may have come between the last depth read and now.
             self._pushed(self._advance_offsets(unprobed, entries))
             return GAP_SECONDS / 10
@@ -114,20 +154,23 @@ class Watch:
         changes = [
             at - now for at in (*self._resting_until.values(), *self._missing_until.values()) if at > now
         ]
-        seconds = min([PARK_SECONDS, *changes])
+        seconds = min([self._room.park_seconds(now), *changes])
         try:
             if not awake:
-                self._parked = deferLater(self._clock, seconds)
-                await self._parked
+                self._idle = deferLater(self._clock, min([MISSING_SECONDS, *changes]))
+                await self._idle
                 return 0
-            self._parked = fetch = self._fetch({each: self._offsets[each] for each in awake}, seconds)
-            entries = await fetch
+            fetch = self._fetch({each: self._offsets[each] for each in awake}, seconds)
+            self._parked = fetch if seconds else None
+            entries = await self._giving_way(fetch, seconds + OVERDUE_SECONDS)
         finally:
-            self._parked = None
+            self._parked = self._idle = None
         if written := self._advance_offsets(awake, entries):
             self._resting_until.update(dict.fromkeys(written, self._clock.seconds() + WATCH_REST_SECONDS))
             self._pushed(written)
             return GAP_SECONDS
+        if not seconds:
+            return GLANCE_SECONDS
         waited: float = self._clock.seconds() - now
         if waited < seconds - GAP_SECONDS:
             self._pushed_somewhere()

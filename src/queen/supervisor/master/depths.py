@@ -1,5 +1,6 @@
 """Keeps a client and a watch for each connection, and reads the depths that the policy asks for."""
 
+import random
 from collections import defaultdict
 from functools import partial
 
@@ -8,6 +9,8 @@ from twisted.logger import Logger
 
 from queen.supervisor.broker.client import Broker, BrokerError
 from queen.supervisor.broker.depth import Reading, depth_request
+from queen.supervisor.broker.room import Room
+from queen.supervisor.broker.rows import Rows
 from queen.supervisor.broker.watch import Watch
 from queen.supervisor.master.interfaces import IDepths
 from queen.supervisor.master.loops import FAULT
@@ -36,6 +39,9 @@ class Depths(Part):
         self._turns = defaultdict[str, DeferredSemaphore](lambda: DeferredSemaphore(READS_AT_ONCE))
         self._reads_out = 0
         self._last: dict[QueueId, Depth | None] = {}
+        self._rows = defaultdict[QueueId, Rows](Rows)
+        # These outlast the watches, so that a fleet's reload does not bring them all back at once.
+        self._rooms = defaultdict[str, Room](lambda: Room(random.random))
         self._watched_pools: set[str] = set()
         self._watches: dict[str, Watch] = {}
         self._was_healthy: dict[tuple[str, int], bool] = {}
@@ -44,6 +50,8 @@ class Depths(Part):
         """Clients whose settings are the same keep their connections."""
         config, old = self._policy.config, self._brokers
         self._brokers, self._last = {}, {}
+        # New watches need the partitions again.
+        self._rows.clear()
         for name in sorted({pool.connection for pool in config.pools.values()}):
             settings = config.connections[name], config.http_timeout
             same = name in old and (old[name].connection, old[name].timeout) == settings
@@ -80,16 +88,18 @@ class Depths(Part):
 
     async def _read(self, read: ReadDepth) -> None:
         before, depth = self._last.get(read.queue), None
+        rows = self._rows[read.queue]
+        asked = rows.wanted(self._reactor.seconds())
         self._reads_out += 1
         try:
-            reading = await self._in_turn(read)
+            reading = await self._in_turn(read.queue, asked)
         except Exception as error:
             if not isinstance(error, BrokerError):
                 log.failure(FAULT)
             self._policy.depth_read(read.queue, str(error))
         else:
             self._policy.depth_read(read.queue, depth := reading.depth)
-            self._follow(read, reading)
+            self._follow(read, reading, listed=rows.record(asked, reading, self._reactor.seconds()))
         finally:
             self._reads_out -= 1
         self._last[read.queue] = depth
@@ -101,12 +111,14 @@ class Depths(Part):
         elif depth != before:
             self._publisher.depth_changed()
 
-    async def _in_turn(self, read: ReadDepth) -> Reading:
-        broker, turns = self._brokers[read.queue.connection], self._turns[read.queue.connection]
+    async def _in_turn(self, queue: QueueId, rows: int) -> Reading:
+        broker, turns = self._brokers[queue.connection], self._turns[queue.connection]
         await turns.acquire()
         overrun = self._reactor.callLater(TURN_SECONDS, turns.release)
         try:
-            return await broker.ask(depth_request(read.queue.name, read.queue.consumer_group))
+            answer = broker.ask(depth_request(queue.name, queue.consumer_group, rows))
+            watch = self._watches.get(queue.connection)
+            return await (watch.beside(answer) if watch else answer)
         finally:
             if overrun.active():
                 overrun.cancel()
@@ -134,15 +146,15 @@ class Depths(Part):
             name = pool.connection
             if name not in self._watches:
                 callbacks = partial(self._policy.pushed, name), partial(self._policy.pushed_somewhere, name)
-                self._watches[name] = Watch(self._brokers[name], name, *callbacks)
+                self._watches[name] = Watch(self._brokers[name], name, self._rooms[name], *callbacks)
             if stripes := (config.event_driven or {}).get(name):
                 partitions = [f"{stripes.prefix}-{slot:04}" for slot in range(stripes.count)]
                 for queue in pool.queues:
                     self._watches[name].follow(queue, partitions)
 
-    def _follow(self, read: ReadDepth, reading: Reading) -> None:
+    def _follow(self, read: ReadDepth, reading: Reading, *, listed: bool) -> None:
         if read.queue.pool in self._watched_pools and (watch := self._watches.get(read.queue.connection)):
-            if read.queue.connection not in (self._policy.config.event_driven or {}):
+            if listed and read.queue.connection not in (self._policy.config.event_driven or {}):
                 watch.follow(read.queue.name, reading.partitions)
             if reading.partitions:
                 watch.exists(read.queue.name)
