@@ -1,4 +1,4 @@
-# Runs every check: the linters, the release build and all tests.
+# Runs every check: the linters, the release build and all tests. On macOS it runs the tests alone.
 # This workflow passes actionlint, and has never been run.
 name: checks
 
@@ -33,3 +33,16 @@ jobs:
           init-shell: none
           generate-run-shell: false
       - run: .ci/run
+
+  # With Python alone. Tests that need Linux or an outside program skip.
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: make test
