@@ -36,6 +36,12 @@ class VerdictTests(StateCase):
         states = [assess(STATUS, STATUS, NOW + late)["state"] for late in (-6, -5, timeout, timeout + 1)]
         self.assertEqual(states, ["stale", "running", "running", "stale"])
 
+    def test_a_dead_master_is_neither_live_nor_running_whatever_its_status_says(self):
+        found = assess(STATUS, None, NOW)
+        issues = [issue["code"] for issue in found["readiness_issues"]]
+        self.assertEqual(issues, ["supervisor_not_live", "supervisor_not_running"])
+        self.assertNotIn("not running", render(found, NOW))
+
     def test_live_needs_the_lock_and_a_consistent_state(self):
         for owner in (None, STATUS | {"pid": 1}, STATUS | {"instance_id": "other"}):
             self.assertFalse(assess(STATUS, owner, NOW)["live"])

@@ -1,6 +1,9 @@
-"""The type of the reactor that the edges are given, and a timer on it."""
+"""The reactor that the edges are given, and a timer on it."""
 
+import select
+import sys
 from collections.abc import Callable
+from typing import cast
 
 from twisted.internet import interfaces
 
@@ -17,6 +20,17 @@ class IReactor(
     interfaces.IReactorUNIX,
 ):
     """What every reactor on POSIX provides."""
+
+
+def installed_reactor() -> IReactor:
+    """On macOS Twisted would choose `select`, which fails past 1,024 descriptors. `twistd -r` still wins."""
+    if hasattr(select, "kqueue") and "twisted.internet.reactor" not in sys.modules:
+        from twisted.internet import kqreactor
+
+        kqreactor.install()
+    from twisted.internet import reactor
+
+    return cast(IReactor, reactor)
 
 
 class Timer:

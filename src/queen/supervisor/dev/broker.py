@@ -22,6 +22,7 @@ from queen.supervisor.dev.api import Broker
 from queen.supervisor.dev.conditions import Conditions
 from queen.supervisor.dev.errors import Refusal
 from queen.supervisor.dev.server import Server
+from queen.supervisor.reactor import installed_reactor
 
 LOOPBACK = "127.0.0.1"
 WANTED_FILES = 10_240  # one for each parked pop; also the most that macOS grants
@@ -67,10 +68,8 @@ def serve(port: int, settings: dict[str, object]) -> int:
 
 def _steady_reactor() -> Any:
     """The reactor, counting from the epoch but deaf to steps of the system clock."""
-    from twisted.internet import reactor
-
     epoch = time.time() - time.monotonic()
-    steady: Any = reactor
+    steady: Any = installed_reactor()
     steady.seconds = lambda: epoch + time.monotonic()
     return steady
 

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import time
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from queen.supervisor.config.faults import ConfigError
 from queen.supervisor.config.load import load
@@ -15,7 +15,6 @@ from queen.supervisor.state.locks import Ownership
 
 if TYPE_CHECKING:
     from queen.supervisor.master.lifecycle import Master
-    from queen.supervisor.reactor import IReactor
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 
@@ -29,11 +28,13 @@ def prepare(options: Options) -> "Master":
         ownership = Ownership(StateDirectory(loaded.config.state_directory, create=True), time.time())
 
         # Twisted takes a third of a second to import, which a refusal need not wait for.
-        from twisted.internet import reactor
+        from queen.supervisor.reactor import installed_reactor
 
+        # First, since any other import might install the default.
+        reactor = installed_reactor()
         from queen.supervisor.master.wiring import assemble
 
-        return assemble(cast("IReactor", reactor), options, source, loaded, ownership)
+        return assemble(reactor, options, source, loaded, ownership)
     except (ConfigError, StateError) as error:
         raise SystemExit(f"queen-supervisor: {error}") from None
 

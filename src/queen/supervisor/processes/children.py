@@ -22,6 +22,7 @@ from twisted.internet.protocol import ProcessProtocol
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
+from queen.supervisor.processes.descriptors import popen_with_limit, raise_limit
 from queen.supervisor.reactor import SLICE_SECONDS, IReactor, Timer
 
 # What is left of a group gets this long: Laravel's lease helper uses it to hand jobs back.
@@ -91,9 +92,11 @@ class Children(Service):
         self._alive: dict[int, Child] = {}
         self._leftovers: dict[Child, Failure] = {}
         self._reap_due, self._next_sweep = False, Timer(reactor, self._sweep)
+        self._inherited_limit: int | None = None
 
     def startService(self) -> None:
         """Once the reactor runs, and before the first child."""
+        self._inherited_limit = raise_limit()
         if sys.platform == "linux":
             # Orphans come to us, so a dead worker's helpers are reaped even under an init that does not.
             ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -103,7 +106,7 @@ class Children(Service):
     def spawn(self, protocol: ProcessProtocol, argv: Sequence[str], **options: Any) -> Child:
         """Raises OSError at once for a missing program or directory. `options` go to `Popen`."""
         options.setdefault("stdin", DEVNULL)
-        popen = Popen(argv, start_new_session=True, **options)
+        popen = popen_with_limit(self._inherited_limit, argv, start_new_session=True, **options)
         return self.adopt(protocol, popen.pid, popen)
 
     def adopt(self, protocol: ProcessProtocol, pid: int, popen: Popen[bytes] | None = None) -> Child:

@@ -6,7 +6,9 @@ from queen.supervisor.state.verdicts import troubles_of
 
 def describe(issue: Document, assessed: Document) -> str:
     code = issue["code"]
-    if code == "supervisor_not_live":
+    if code == "supervisor_not_live" or (
+        code == "supervisor_not_running" and assessed.get("state") == "stale"
+    ):
         return str(assessed["liveness_issue"])
     if code == "supervisor_not_running":
         return f"the master is {assessed.get('state')}, not running"

@@ -62,7 +62,7 @@ def assess(
     result = {**status, "live": fault is None, "liveness_issue": fault}
     if fault and status.get("state") in ("running", "paused"):
         result["state"] = "stale"
-    if status.get("state") != "running":
+    if result.get("state") != "running":
         issues.append({"code": "supervisor_not_running"})
 
     lanes = status.get("pool_status")
