@@ -1,4 +1,4 @@
-"""`wait` where more workers do not help, in simulation. Run `python -m bench.contention [PART...]`.
+"""`wait` where more workers do not help, in simulation and live. Run `python -m bench.contention [PART...]`.
 
 Each load is a backlog that meets a pool whose maximum is five times the useful size. It is judged from 25 s
 on, or from 20 job times if that is longer, for as long again. The peers' rules all go to the maximum under
@@ -9,9 +9,17 @@ import itertools
 import math
 import random
 import statistics
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
-from bench.support import main_of, show
+from bench.support import main_of, scratch, show
 from tests.simulation.contended import CURVES, MIXES, Contended, burst
+from tests.support.broker import DevBroker
+from tests.support.master import Master, pool, write_config
+from tests.support.programs import ROOT
 
 SEEDS = (11, 12, 13)
 KNEES = (3, 5, 10)
@@ -74,5 +82,83 @@ def unhindered():
         )
 
 
+@contextmanager
+def site(job, masters=1, **keys):
+    with scratch() as folder, DevBroker() as broker, ExitStack() as stack:
+        command, fleet = ["queen-worker", f"bench.crowded_jobs:{job}"], []
+        jobs = pool(command, cwd=str(folder), env={"PYTHONPATH": str(ROOT)}, **keys)
+        for number in range(masters):
+            (home := folder / str(number)).mkdir()
+            write_config(
+                home,
+                broker.url,
+                {"jobs": jobs},
+                poll_interval=3,
+                **{"coordination": {}} if masters > 1 else {},
+            )
+            fleet.append(stack.enter_context(Master(home)))
+        for master in fleet:
+            master.until_ready(1)
+        (folder / "done").touch()
+        yield folder, broker, fleet
+
+
+def live_cpu():
+    with site("compute", max_processes=40, timeout=5) as (folder, broker, [master]):
+        began = time.time()
+        broker.push("default", [0.5] * 50)
+        master.until(lambda: not broker.depth("default", "test")["pending"], "the jobs", 200)
+        lane, done = master.lane(), len((folder / "done").read_text().split())
+        rest = f"of 50 in {time.time() - began:.0f} s, with {lane['failed']} failed tries and {lane['starts']} starts"
+        show("jobs of 0.5 CPU-seconds, timeout = 5, max_processes = 40: finished", done, rest)
+
+
+def _live_service(name, knee, runtime, masters=1):
+    most, curve = 40, CURVES[name](knee)
+    with site("call", masters, max_processes=most // masters, prefork=True) as (folder, broker, fleet):
+        argv = [sys.executable, "-m", "bench.crowded_jobs", name, str(knee)]
+        with subprocess.Popen(argv, cwd=folder, env={"PYTHONPATH": str(ROOT)}) as service:
+            try:
+                fleet[0].until((folder / "service.sock").exists, "the service")
+                count, settled = round((100 * knee + 25 * most) / runtime), 25 * min(masters, 2)
+                broker.push(
+                    "default", [job.runtime for job in burst("spread", runtime, count, random.Random(5))]
+                )
+                time.sleep(settled)
+                began, sizes = time.time(), []
+                while time.time() - began < 25:
+                    sizes.append(sum(len(master.pids()) for master in fleet))
+                    time.sleep(0.5)
+                done = sum(began < float(at) <= began + 25 for at in (folder / "done").read_text().split())
+                (folder / "mended").touch()
+                mended = time.time()
+                fleet[0].until(
+                    lambda: sum(len(master.pids()) for master in fleet) >= 0.9 * most, "full size", 90
+                )
+            finally:
+                service.kill()
+        best = max(curve(workers, 0) for workers in range(1, most + 1))
+        back = f"full size {time.time() - mended:.0f} s after the mend"
+        rest = f"% with {statistics.mean(sizes):.1f} workers (at 40, {curve(most, 0) / best:.0%}); {back}"
+        return (
+            f"{name} at {knee}, jobs of {runtime} s, {masters} master: of the best",
+            100 * done * runtime / 25 / best,
+            rest,
+        )
+
+
+def live_service():
+    cases = (
+        ("plateau", 2, 0.1),
+        ("plateau", 6, 0.5),
+        ("thrashing", 8, 0.2),
+        ("crosstalk", 5, 0.1),
+        ("thrashing", 6, 0.2, 2),
+    )
+    with ThreadPoolExecutor(len(cases)) as threads:
+        for row in threads.map(lambda case: _live_service(*case), cases):
+            show(*row)
+
+
 if __name__ == "__main__":
-    main_of(__doc__, useful_size, release, unhindered)
+    main_of(__doc__, useful_size, release, unhindered, live_cpu, live_service)

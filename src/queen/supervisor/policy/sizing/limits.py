@@ -1,6 +1,5 @@
 """What may keep a crew from the size that it asks for, each with its reason."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -53,7 +52,8 @@ def _held(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
         "the application is in maintenance mode" if crew.held == "maintenance" else "queue:pause is in force"
     )
     return Ceiling(
-        max(1, _least(pool, crew), crew.size.allowed), Reason("held", f"{cause}, so its workers take no jobs")
+        max(1, pool.least_of(crew), crew.size.allowed),
+        Reason("held", f"{cause}, so its workers take no jobs"),
     )
 
 
@@ -68,12 +68,7 @@ def _withheld(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
     words = "it has idle workers that have yet to get one of the waiting jobs"
     if crew.size.withheld.sure:
         words = "the broker is holding the waiting jobs back (delayedProcessing, windowBuffer or retryDelay)"
-    return Ceiling(max(workers, _least(pool, crew)), Reason("withheld", words))
-
-
-def _least(pool: SizedPool, crew: SizedCrew) -> int:
-    """What the operator has set as a minimum stands."""
-    return max(crew.floor, math.ceil(pool.baseline / len(pool.crews)))
+    return Ceiling(max(workers, pool.least_of(crew)), Reason("withheld", words))
 
 
 def _cores(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
@@ -94,7 +89,7 @@ def _contended(
     pool: SizedPool, crew: SizedCrew, workers: int, found: Bottleneck | None, otherwise: str
 ) -> Ceiling:
     return Ceiling(
-        max(workers, _least(pool, crew)),
+        max(workers, pool.least_of(crew)),
         Reason("bottleneck" if found else "measuring", found.text if found else otherwise),
     )
 

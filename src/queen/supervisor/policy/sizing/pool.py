@@ -1,5 +1,7 @@
 """A pool as a value: its settings, joined to its crews and to the state of its sizing."""
 
+import math
+
 from attrs import frozen
 
 from queen.supervisor.config.model import Pool
@@ -49,6 +51,10 @@ class SizedPool:
         if not self.strategy.follows_load:
             return self.settings.processes
         return max(self.settings.min_processes, sum(crew.floor for crew in self.crews))
+
+    def least_of(self, crew: SizedCrew) -> int:
+        """Its part of the minimum that the operator has set, which no measurement overrules."""
+        return max(crew.floor, math.ceil(self.baseline / len(self.crews)))
 
     @property
     def most(self) -> int:

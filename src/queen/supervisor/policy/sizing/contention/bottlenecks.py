@@ -49,6 +49,7 @@ def reading_of(pool: SizedPool, crew: SizedCrew, load: float) -> Reading:
     return Reading(
         workers=here,
         ordered=ordered,
+        least=max(1, pool.least_of(crew) * replicas),
         most=int(most),
         saturated=waiting > 0 and size.allowed > 0 and not disturbed,
         waiting=waiting,
@@ -56,6 +57,8 @@ def reading_of(pool: SizedPool, crew: SizedCrew, load: float) -> Reading:
         runtimes=crew.seen.runtimes,
         quickest=crew.seen.quickest,
         lighter=crew.seen.lighter_loads(),
+        slowest_change=2 * crew.version.program.boot_seconds
+        + max(6 * (crew.measured_runtime or 0), crew.seen.oldest_job_seconds),
         boot_seconds=crew.version.program.boot_seconds,
     )
 

@@ -16,9 +16,10 @@ NO_GAIN = 0.25
 class Reading(NamedTuple):
     """A crew at one moment."""
 
-    # Those that can take a job or still have one, those that it should have, and the most that it may.
+    # Those that can take a job or still have one, those that it should have, and the bounds on that.
     workers: int
     ordered: int
+    least: int
     most: int
     # Whether it would have more if nothing held it.
     saturated: bool
@@ -29,6 +30,8 @@ class Reading(NamedTuple):
     quickest: float
     lighter: list[AtLoad]
     boot_seconds: float
+    # The longest that a start or a drain should take.
+    slowest_change: float
 
 
 @define

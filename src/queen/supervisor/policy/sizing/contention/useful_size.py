@@ -37,8 +37,10 @@ REST_SECONDS = 6
 REST_RUNTIMES = 4
 # A limit that has not been put to the test for this long is forgotten.
 FORGET_SECONDS = 600
-# How long a size may take to be reached, beyond the jobs that have to end first.
-REACH_SECONDS = 30
+# How long a size may take to be reached, beyond the boots and the jobs that have to end first.
+REACH_SECONDS = 15
+# After a size that could not be reached, no smaller one is tried for this long.
+RETRY_SECONDS = 300
 
 
 @define(eq=False)
@@ -58,6 +60,7 @@ class UsefulSize:
     _unhindered: float = 0
     _tried_up: bool = False
     _probes: int = 0
+    _resting_until: float = -math.inf
     _read_at: float = math.inf
     _saturated_at: float = -math.inf
 
@@ -91,10 +94,15 @@ class UsefulSize:
     def _consider_first_trial(
         self, stage: Stage, measured: Measurement | None, reading: Reading, now: float
     ) -> None:
-        size, before, cleared = max(1, round(stage.workers / LARGEST_STEP)), self._settled, None
+        size, before, cleared = max(reading.least, round(stage.workers / LARGEST_STEP)), self._settled, None
         if before and stage.workers < 2 * before.workers:
             cleared = max(self._unhindered, before.runtimes.mean / first_trial.SLOWER)
-        if stage.reached and first_trial.is_due(stage, measured, reading, size, cleared):
+        if (
+            stage.reached
+            and now >= self._resting_until
+            and size < stage.workers / 1.3
+            and first_trial.is_due(stage, measured, reading, size, cleared)
+        ):
             self._tried_up, self._unhindered = False, 0
             self._begin(size, measured or stage.reached, now)
         elif cleared and now - stage.began_at > FORGET_SECONDS:
@@ -120,18 +128,23 @@ class UsefulSize:
     def _follow_trial(
         self, stage: Stage, trial: Measurement | None, reading: Reading, seconds: float, now: float
     ) -> None:
+        assert self._best is not None
         if isinstance(self._best, Span):
             self._best.extend(reading, seconds)
             if stage.reached and (best := self._best.measure(reading)) and best.workers > stage.workers:
                 self._best = best
-            elif trial:
-                self._best, self._stage, self.limit = None, None, None
-        elif self._best and trial:
+        if trial and isinstance(self._best, Measurement):
             self._judge(self._best, trial, reading, now)
-        elif self._best and stage.reached is None:
-            patience = REACH_SECONDS + 2 * reading.boot_seconds + MOST_RUNTIMES * self._best.runtimes.mean
-            if now - stage.began_at > patience:
-                self._settle(self._best, reading)
+        elif trial or (
+            stage.reached is None and now - stage.began_at > REACH_SECONDS + reading.slowest_change
+        ):
+            # Something else has a say in the size, such as a minimum, or a master that does not follow.
+            self._best, self._stage, self.limit, self._resting_until = (
+                None,
+                None,
+                self._found,
+                now + RETRY_SECONDS,
+            )
 
     def _judge(self, best: Measurement, trial: Measurement, reading: Reading, now: float) -> None:
         gain, error = elasticity(best, trial)
@@ -180,7 +193,7 @@ class UsefulSize:
         workers = (
             min(math.ceil(size), max(reading.most, best.workers))
             if size > best.workers
-            else max(1, round(size))
+            else min(best.workers, max(reading.least, round(size)))
         )
         if workers == best.workers:
             self._settle(best, reading)
