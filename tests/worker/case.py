@@ -2,15 +2,20 @@
 
 import atexit
 import functools
+import importlib.util
 import json
+import re
 import shutil
 import subprocess
+import textwrap
 import uuid
 from pathlib import Path
 
+from twisted.trial.unittest import SkipTest
+
 from tests.support.broker import DevBroker
 from tests.support.case import Case
-from tests.support.programs import BIN, environment
+from tests.support.programs import BIN, ROOT, environment
 from tests.support.waiting import wait_until
 
 GROUP = "shop"
@@ -22,6 +27,11 @@ def shared_broker():
     broker = DevBroker()
     atexit.register(broker.stop)
     return broker
+
+
+def require_packages(*names):
+    if missing := [name for name in names if importlib.util.find_spec(name) is None]:
+        raise SkipTest(f"{missing[0]} is missing: pip install '.[test]'")
 
 
 class WorkerCase(Case):
@@ -56,6 +66,17 @@ class WorkerCase(Case):
         self.addCleanup(process.kill)
         return process
 
+    def copy_from_manual(self, *names):
+        """The examples whose first line is a comment with one of these file names."""
+        manual = (ROOT / "docs" / "python.md").read_text()
+        for name in names:
+            (self.home / name).write_text(re.search(rf"(?s)\n(# {name}\n.*?)```", manual)[1])
+
+    def application(self, source):
+        """The target of `jobs.plain` in a module that first runs `source`."""
+        (self.home / "shop.py").write_text(f"from jobs import *\n{textwrap.dedent(source)}")
+        return "shop:plain"
+
     def push(self, name, queue=None, partition=None, **job):
         self.broker.push(queue or self.queue, [{"name": name, **job}], partition=partition)
 
@@ -85,6 +106,12 @@ class WorkerCase(Case):
 
     def depth(self):
         return self.broker.depth(self.queue, GROUP)
+
+    def dead_letters(self):
+        return {row["data"]["name"]: row["errorMessage"] for row in self.broker.dead_letters(self.queue)}
+
+    def wait_until_done(self):
+        self.wait(lambda: self.depth()["pending"] == 0, "an empty queue")
 
     def wait(self, condition, what):
         return wait_until(condition, lambda: f"{what}; the log says:\n{self.read('log')}", timeout=20)

@@ -7,11 +7,15 @@ import multiprocessing
 import os
 import random
 import signal
+import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 from queen import Queen
+
+from queen.supervisor.worker import GiveUp, Retry, current_job
 
 logging.basicConfig(level=logging.INFO)
 ballast = []
@@ -25,7 +29,20 @@ def note(event, **details):
 
 
 def plain(job):
-    note("start", name=job["name"])
+    me = current_job()
+    note("start", name=job["name"], attempt=me.attempt, thread=threading.get_ident())
+    if "print" in job:
+        print("\ud800" + "x" * job["print"])
+    if "run" in job:
+        subprocess.run(job["run"], check=job.get("check", False))
+    if job.get("fork"):
+        if os.fork() == 0:
+            sys.exit(job["fork"])
+        note("child", name=job["name"], status=os.waitstatus_to_exitcode(os.wait()[1]))
+    if "retry" in job and me.attempt == 1:
+        raise Retry(after=job["retry"]) from (OSError("down") if job.get("because") else None)
+    if job.get("give_up"):
+        raise GiveUp("no such customer")
     if job.get("client"):
         asyncio.run(Queen(os.environ["QUEEN_URLS"]).close())
         note("client", name=job["name"])
@@ -41,6 +58,7 @@ def plain(job):
         wait_for(job["until"])
     ballast.append(b"x" * job.get("mib", 0) * 2**20)
     if job.get("kill"):
+        wait_for(job.get("kill_after", "."))
         os.kill(os.getpid(), signal.SIGKILL)
     if "exit" in job:
         sys.exit(job["exit"])
@@ -51,6 +69,12 @@ def plain(job):
 
 async def awaiting(job):
     await asyncio.sleep(job.get("sleep", 0))
+    if "await" in job:
+        note("awaiting", name=job["name"])
+        while not Path(job["await"]).exists():
+            await asyncio.sleep(0.01)
+    if "spawn" in job:
+        await (await asyncio.create_subprocess_exec(*job["spawn"])).wait()
     if "leave_blocked_until" in job:
         asyncio.get_running_loop().call_soon(wait_for, job["leave_blocked_until"])
     if job.get("in_task"):
@@ -61,6 +85,10 @@ async def awaiting(job):
 
 async def threaded(job):
     await asyncio.to_thread(plain, job)
+
+
+def decorated(job):
+    return awaiting(job)
 
 
 def linger():
@@ -75,6 +103,7 @@ def wait_for(name):
 
 def describe():
     return {
+        "job": {**current_job()._asdict(), "age": current_job().age},
         "session": os.getsid(0),
         "stdin_is_null": os.path.samestat(os.fstat(0), os.stat(os.devnull)),
         "random": random.random(),

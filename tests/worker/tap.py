@@ -11,7 +11,9 @@ class Tap:
         self.verdicts = []
         self.refuse = lambda path, headers: None  # or (status, body)
         self.before_answer = lambda answer: None
+        self.rewrite = lambda body: body
         self.requests = []
+        self.most_waiting, waiting = 0, []
         tap = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -19,7 +21,10 @@ class Tap:
                 body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
                 tap.requests.append((self.path, self.headers))
                 refusal = tap.refuse(self.path, self.headers)
+                waiting.append(waits := "wait=true" in self.path)
+                tap.most_waiting = max(tap.most_waiting, sum(waiting))
                 status, answer = refusal or broker.request(self.command, self.path, body)
+                waiting.remove(waits)
                 if self.path == "/api/v1/ack" and not refusal:
                     tap.verdicts.append((body["status"], body["error"]))
                 tap.before_answer(answer)
@@ -27,7 +32,7 @@ class Tap:
                     self.send_response(status)
                     self.send_header("Content-Type", "application/json")
                     self.end_headers()
-                    self.wfile.write(b"" if answer is None else json.dumps(answer).encode())
+                    self.wfile.write(b"" if answer is None else tap.rewrite(json.dumps(answer).encode()))
 
             do_POST = do_GET
 

@@ -12,14 +12,21 @@ from tests.support.case import Case
 from tests.support.programs import BIN
 from tests.worker.case import WorkerCase
 
-ARGUMENTS = ["-m", "queen.supervisor.worker", "jobs:plain", "--queue", "{queue}", "--max-jobs=1"]
 
+class ForkServerCase(WorkerCase):
+    target = "jobs:plain"
 
-class ForkServerTests(WorkerCase):
-    def boot(self, protocol="queen.fork-server/v1"):
+    def arguments(self):
+        return ["-m", "queen.supervisor.worker", self.target, "--queue", "{queue}", "--max-jobs=1"]
+
+    def boot(self, protocol="queen.fork-server/v1", **variables):
+        self.launch(protocol, **variables)
+        self.assertEqual(self.answer(), {"ready": protocol, "pid": self.server.pid}, self.read("log"))
+
+    def launch(self, protocol="queen.fork-server/v1", **variables):
         self.server = self.spawn(
-            ["sh", "-c", 'exec "$@" 3>&1 1>&2', "sh", sys.executable, *ARGUMENTS],
-            {"QUEEN_FORK_SERVER": protocol, "QUEEN_STALE": "1"},
+            ["sh", "-c", 'exec "$@" 3>&1 1>&2', "sh", sys.executable, *self.arguments()],
+            {"QUEEN_FORK_SERVER": protocol, "QUEEN_STALE": "1", **variables},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
@@ -27,14 +34,13 @@ class ForkServerTests(WorkerCase):
         self.addCleanup(self.server.stdout.close)
         self.addCleanup(self.server.wait, 20)
         self.addCleanup(self.server.stdin.close)
-        self.assertEqual(self.answer(), {"ready": protocol, "pid": self.server.pid})
 
     def answer(self):
         self.assertTrue(select.select([self.server.stdout], [], [], 20)[0], self.read("log"))
         return json.loads(self.server.stdout.readline() or "null")
 
     def request(self, number, **variables):
-        argv = [argument.replace("{queue}", self.queue) for argument in ARGUMENTS]
+        argv = [argument.replace("{queue}", self.queue) for argument in self.arguments()]
         env = {**self.variables(), "QUEEN_QUEUE": None, "QUEEN_STALE": None, **variables}
         self.server.stdin.write(
             json.dumps({"fork": {"id": number, "argv": argv, "env": env}}).encode() + b"\n"
@@ -46,6 +52,8 @@ class ForkServerTests(WorkerCase):
         self.assertEqual(answer["forked"], number)
         return answer["pid"]
 
+
+class ForkServerTests(ForkServerCase):
     def test_one_import_serves_separate_workers(self):
         self.boot("queen.fork-server/v2")
         for number in (1, 2):
@@ -116,6 +124,32 @@ class ForkServerTests(WorkerCase):
         for protocol, words in [("queen.fork-server/v1", "descriptor 3"), ("other", "must be queen.fork")]:
             self.assert_exits(self.spawn([BIN / "queen-worker", "a:b"], {"QUEEN_FORK_SERVER": protocol}), 1)
             self.assertIn(words, self.read("log"))
+
+
+class SafetyTests(ForkServerCase):
+    def test_what_workers_would_share_is_named_and_nothing_is_forked(self):
+        self.target = self.application(f"""
+            import socket, sqlite3
+            kept = socket.create_connection(("127.0.0.1", {self.broker.port})), sqlite3.connect("shop.db")
+            threading.Thread(target=linger, name="poller").start()
+        """)
+        self.launch()
+        self.assert_exits(self.server, 1)
+        for words in (f"a connection to 127.0.0.1:{self.broker.port}", "shop.db", "the thread 'poller'"):
+            self.assertIn(words, self.read("log"))
+
+    def test_logs_and_datagrams_are_shared_and_start_hooks_run_in_the_worker(self):
+        self.target = self.application("""
+            import socket
+            from queen.supervisor.worker import on_start
+            kept = logging.FileHandler("shop.log"), socket.socket(type=socket.SOCK_DGRAM)
+            on_start(lambda: note("hook"))
+        """)
+        self.boot()
+        self.push("one")
+        pid = self.fork(1)
+        self.assertEqual(self.answer(), {"exited": pid, "status": 0})
+        self.assertEqual([event["pid"] for event in self.events("hook")], [pid])
 
 
 class RequestTests(Case):

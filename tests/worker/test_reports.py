@@ -28,7 +28,7 @@ class OutcomeTests(WorkerCase):
         [failure] = outcomes.pop("failures")
         self.assertGreater(outcomes.pop("waited"), 0)
         counts = {"succeeded": 1, "failed": 3, "dead": 1, "retries": 2, "retries_failed": 2, "waits": 2}
-        self.assertEqual(outcomes, {"v": 1, **counts})
+        self.assertEqual(outcomes, {"v": 1, "jobs": [], **counts})
         self.assertEqual((failure["name"], failure["count"], failure["queue"]), ("jobs:plain", 3, self.queue))
         self.assertEqual(failure["error"], "ValueError: " + "x" * 283 + "[reda")
 

@@ -71,7 +71,7 @@ class Consumer:
                 self._runner.call_hook(hook)
             except (Exception, SystemExit):
                 raise Fatal(f"an on_start hook failed:\n{traceback.format_exc().rstrip()}") from None
-        self._check_master(time.monotonic())
+        self._check_master()
         self._parts.report.enter("idle")
         start_thread(self._patrol)
 
@@ -162,11 +162,11 @@ class Consumer:
             now = time.monotonic()
             due_at = min(now + period, self._overrun.look(now), parts.keeper.tend(now))
             parts.report.refresh(len(parts.keeper.backing_off))
-            self._check_master(now)
+            self._check_master()
             discard_unread_output()
 
-    def _check_master(self, now: float) -> None:
-        if not self._master.has_ended and self._master.check(now):
+    def _check_master(self) -> None:
+        if not self._master.has_ended and self._master.check():
             log("leaving: the master has gone")
             self._parts.stop.request()
 
@@ -202,5 +202,5 @@ class Consumer:
                 self._failures.log_error("an on_exit hook failed", error=error)
         self._parts.broker.close()
         self._loop.close()
-        if self._master.has_ended:
+        if self._master.check():
             offspring.kill()  # Nobody else is left to.

@@ -37,7 +37,7 @@ def attach() -> None:
 def close_connections() -> None:
     """This thread's, and the pools that all threads share."""
     if _is_in_use():
-        for connection in _open_connections():
+        for connection in _connections():
             connection.close()
             if connection.settings_dict.get("OPTIONS", {}).get("pool"):
                 connection.close_pool()
@@ -49,18 +49,18 @@ def _is_in_use() -> bool:
     return "django.db" in sys.modules and bool(sys.modules["django.conf"].settings.configured)
 
 
-def _open_connections() -> list[Any]:
-    return list(sys.modules["django.db"].connections.all(initialized_only=True))
+def _connections() -> list[Any]:
+    return list(sys.modules["django.db"].connections.all())
 
 
 def _around_job(job: Job) -> Iterator[None]:
     database = sys.modules["django.db"]
     database.reset_queries()
     database.close_old_connections()
-    for connection in _open_connections():
+    for connection in _connections():
         # Unless it is told to check, Django learns that a kept connection has died by failing a job on it.
-        unchecked = connection.connection is not None and not connection.settings_dict["CONN_HEALTH_CHECKS"]
-        if unchecked and not connection.is_usable():
+        checks_itself = connection.settings_dict.get("CONN_HEALTH_CHECKS")
+        if connection.connection is not None and not (checks_itself or connection.is_usable()):
             connection.close()
     try:
         yield

@@ -1,6 +1,7 @@
 """What follows from a try that raised: the verdict, the log and the application's hooks."""
 
 import logging
+import sys
 import traceback
 from typing import NamedTuple
 
@@ -63,7 +64,7 @@ class Failures:
         return judgement
 
     def tell(self, job: Job, error: BaseException, judgement: Judgement) -> None:
-        """Through `logging`, where Sentry and its like listen, and then to the hooks."""
+        """To `logging` and Sentry, and then to the hooks."""
         if judgement.outcome.error is None:
             return
         mark = CURRENT.set(job)
@@ -79,6 +80,9 @@ class Failures:
         self._logger.disabled = False  # dictConfig disables the loggers that it does not name.
         try:
             self._logger.error(message, *arguments, exc_info=error)
+            # From version 3 it makes no event of a record. Earlier ones drop the duplicate.
+            if error and (sentry := sys.modules.get("sentry_sdk")):
+                sentry.capture_exception(error)
         except Exception as fault:  # A handler or a filter of the application's.
             log(f"{message % arguments}: {error!r}; logging that raised {fault!r}")
 

@@ -38,8 +38,8 @@ class MasterLife:
             with suppress(OSError):
                 self._descriptor, self._check_at = os.open(path, os.O_RDONLY), 0
 
-    def check(self, now: float) -> bool:
-        if now >= self._check_at:
+    def check(self) -> bool:
+        if (now := time.monotonic()) >= self._check_at:
             self._check_at = now + MASTER_CHECK_SECONDS
             with suppress(OSError):
                 fcntl.flock(self._descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -10,7 +10,6 @@ import threading
 from contextlib import suppress
 
 from queen.supervisor.worker import django_support
-from queen.supervisor.worker.log import Fatal
 
 # For a thread that was told to stop, as a pool's are when it is closed.
 THREAD_SECONDS = 0.2
@@ -21,8 +20,8 @@ def open_descriptors() -> set[int]:
     return {int(name) for name in os.listdir("/dev/fd") if os.path.lexists(f"/dev/fd/{name}")}
 
 
-def check(inherited: set[int]) -> None:
-    """Close what its owner will open again, and refuse to fork over anything else."""
+def hazards(inherited: set[int]) -> list[str]:
+    """Close what its owner will open again, and name what is left."""
     django_support.close_connections()
     _empty_sqlalchemy_pools()
     gc.collect()
@@ -32,11 +31,7 @@ def check(inherited: set[int]) -> None:
             thread.join(THREAD_SECONDS)
     left = [f"the thread {thread.name!r}" for thread in threads if thread.ident in sys._current_frames()]
     left += filter(None, map(_hazard, sorted(open_descriptors() - inherited)))
-    if left:
-        raise Fatal(
-            f"not forking, since importing the application leaves behind {', '.join(dict.fromkeys(left))}. "
-            "Workers are spawned instead. To fork them, open such things in an on_start hook"
-        )
+    return list(dict.fromkeys(left))
 
 
 def _empty_sqlalchemy_pools() -> None:

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import httptools
 
 LONGEST_ANSWER = 256 << 20
-RECEIVE_BYTES = 16384
+BUFFER_BYTES = 8192
 
 
 class Silence(OSError):
@@ -29,6 +29,8 @@ class Connection:
         self._seconds = 0.0
         self._request = self._head = b""
         self._received = 0
+        # A new one for each read would fragment the heap of every thread.
+        self._buffer = memoryview(bytearray(BUFFER_BYTES))
         self._body: list[bytes] = []
         self.on_body = self._body.append
         self._reused = self._complete = self._keep_alive = False
@@ -47,11 +49,11 @@ class Connection:
         """The body. `seconds` bounds each silence. After any error but `Silence`, close the connection."""
         while not self._complete:
             try:
-                data = self._open(seconds).recv(RECEIVE_BYTES)
+                data = self._buffer[: self._open(seconds).recv_into(self._buffer)]
             except TimeoutError:
                 raise Silence(f"no answer in {seconds:.3g} s") from None
             except ConnectionError:
-                data = b""
+                data = self._buffer[:0]
             if data:
                 self._feed(data)
             elif self._reused and not self._received:
@@ -88,8 +90,8 @@ class Connection:
         self.status, self._keep_alive = self._parser.get_status_code(), self._parser.should_keep_alive()
         self._complete = self.status >= 200
 
-    def _feed(self, data: bytes) -> None:
-        if self._received < RECEIVE_BYTES:
+    def _feed(self, data: memoryview) -> None:
+        if self._received < BUFFER_BYTES:
             self._head += data
         self._received += len(data)
         if self._received > LONGEST_ANSWER:

@@ -6,7 +6,7 @@ import os
 import sys
 from contextlib import suppress
 
-from queen.supervisor.worker import fork_safety, fork_server, http, settings
+from queen.supervisor.worker import fork_safety, fork_server, http, offspring, settings
 from queen.supervisor.worker.application import load_function
 from queen.supervisor.worker.consumer import Consumer
 from queen.supervisor.worker.log import Fatal, log, protect_output
@@ -32,6 +32,7 @@ def main() -> int:
 def _work(arguments: list[str]) -> int:
     stop = Stop()
     stop.listen()
+    offspring.spare_present_children()
     chosen = settings.parse(arguments, os.environ)
     report = Report(chosen)
     report.enter("starting")
@@ -51,7 +52,12 @@ def _serve_forks(protocol: str, arguments: list[str]) -> int:
     _warm_up()
     inherited = fork_safety.open_descriptors()
     load_function(target)
-    fork_safety.check(inherited)
+    if hazards := fork_safety.hazards(inherited):
+        log(
+            f"not forking, since importing the application leaves behind {', '.join(hazards)}. "
+            "Workers are spawned instead. To fork them, open such things in an on_start hook"
+        )
+        os._exit(1)  # An ordinary exit would wait for the threads.
     gc.freeze()  # A collection in a child would otherwise copy every page that it scans.
     request = server.serve()
     if request is None:

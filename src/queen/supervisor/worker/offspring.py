@@ -1,6 +1,7 @@
 """The processes that jobs have started."""
 
 import os
+import signal
 import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -11,6 +12,14 @@ if TYPE_CHECKING:
 # The system's time of boot, from which a process's age is worked out, is rounded to a second.
 AGE_ERROR = 1.1
 DYING_SECONDS = 2
+
+# Children from before the worker began, such as the reader of its log that a wrapper script started.
+_elders: set[int] = set()
+
+
+def spare_present_children() -> None:
+    with suppress(OSError), open(f"/proc/self/task/{os.getpid()}/children", "rb") as children:
+        _elders.update(map(int, children.read().split()))
 
 
 def find() -> "list[Process]":
@@ -28,7 +37,7 @@ def find() -> "list[Process]":
     alive = []
     for process in found:
         with suppress(psutil.Error):
-            if process.status() != psutil.STATUS_ZOMBIE:
+            if process.pid not in _elders and process.status() != psutil.STATUS_ZOMBIE:
                 alive.append(process)
     return alive
 
@@ -37,6 +46,12 @@ def any_since(moment: float) -> bool:
     """`moment` is on the monotonic clock."""
     since = time.time() - (time.monotonic() - moment) - AGE_ERROR
     return any(process.create_time() >= since for process in find())
+
+
+def kill_with_worker() -> None:
+    own_group = os.getsid(0) == os.getpid() and not _elders
+    os.kill(0 if own_group else os.getpid(), signal.SIGKILL)
+    os._exit(128 + signal.SIGKILL)  # PID 1 cannot kill itself.
 
 
 def kill() -> None:

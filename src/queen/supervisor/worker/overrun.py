@@ -1,7 +1,5 @@
 """Ends a worker with a job that cannot be stopped, or a blocked event loop, once its other jobs are done."""
 
-import os
-import signal
 import sys
 import threading
 import time
@@ -43,6 +41,9 @@ class Overrun:
             if (now >= run.deadline or (blocked and run.is_async)) and run.ending.acquire(blocking=False):
                 self._parts.report.allow(run, self._seconds_to_end)
                 self._stuck.append(run)
+                log(
+                    f"{run.job} is out of time and cannot be cancelled, so this worker takes no more and ends"
+                )
         if (self._stuck or blocked) and not self.is_ending:
             self.is_ending = True
             self._parts.stop.request()
@@ -73,19 +74,22 @@ class Overrun:
             self._tell(errors, judged)
             parts.keeper.see_backoffs_out()
             offspring.kill()
-            for run in self._stuck:
-                if run in judged and not blocked:
+            for run, judgement in judged.items():
+                if not (blocked or judgement.outcome.dead):
                     parts.ledger.note_failure(run.lease, 0)
-                elif run not in judged and run not in lost:
-                    parts.ledger.note_unspent(run.lease, suspect=False)
-                parts.keeper.settle(run.lease, judged[run].verdict if run in judged else Verdict("retry"))
-                if run not in judged:
-                    log(f"{run.job} is handed back, as the event loop was blocked")
-                    parts.report.end(run, 0)
+                parts.keeper.settle(run.lease, judgement.verdict)
+            for run in set(self._stuck) - judged.keys():
+                self._hand_back(run, spends_try=run in lost)
             parts.report.enter("stopping")
         finally:
-            os.kill(0 if os.getsid(0) == os.getpid() else os.getpid(), signal.SIGKILL)
-            os._exit(128 + signal.SIGKILL)  # PID 1 cannot kill itself.
+            offspring.kill_with_worker()
+
+    def _hand_back(self, run: Run, spends_try: bool) -> None:
+        log(f"{run.job} is handed back, as the event loop was blocked")
+        if not spends_try:
+            self._parts.ledger.note_unspent(run.lease, suspect=False)
+        self._parts.keeper.settle(run.lease, Verdict("retry"))
+        self._parts.report.end(run, 0)
 
     def _wait_for_the_rest(self) -> None:
         members, settings = self._parts.company.members, self._parts.settings
@@ -104,7 +108,6 @@ class Overrun:
     def _timeout_error(self, run: Run, blocked: bool) -> JobTimeout:
         error = JobTimeout(rules.timeout_error(self._parts.settings.timeout))
         stack = _stack(next(iter(_threads_of(run, blocked)), None))
-        log(f"{run.job} {error} and cannot be cancelled, so this worker ends")
         return error.with_traceback(stack)
 
     def _stop_programs(self, blocked: bool) -> None:

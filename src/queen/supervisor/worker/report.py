@@ -68,7 +68,7 @@ class Tally:
             self._queue_members[job.queue] = "{}:[{},{},{},{:.6f}]".format(quoted(job.queue), *totals)
 
     def members(self) -> tuple[str, str, str]:
-        """Parts of a JSON object, the most needed first."""
+        """Parts of a JSON object: the counts, the latest failure and the queues."""
         return (
             f'"v":1,"succeeded":{self._succeeded},"failed":{self._failed},"dead":{self._dead},'
             f'"retries":{self._retries},"retries_failed":{self._retries_failed},'
@@ -152,27 +152,27 @@ class Report:
         self._stale = False
         if not self._path:
             return
-        state, since, limit, in_hand = self._state, self._since, self._limit, ""
+        state, since, limit = self._state, self._since, self._limit
         totals, failures, queues = self._tally.members()
-        if self._runs:
-            in_hand = f',"jobs":[{",".join(islice(self._runs.values(), MOST_JOBS))}]'
-            if state != "stopping":
-                oldest = next(iter(self._runs))
-                state, since, limit = "busy", oldest.started, f" {oldest.limit:.10g}"
+        if self._runs and state != "stopping":
+            oldest = next(iter(self._runs))
+            state, since, limit = "busy", oldest.started, f" {oldest.limit:.10g}"
         if self._concurrent:
             totals += f',"running":{len(self._runs)}'
             if self._runs:
                 totals += f',"running_since":{self._sum_of_starts / len(self._runs):.3f}'
         if self._backing_off:
             totals += f',"backing_off":{self._backing_off}'
-        text = f"{state} {since:.3f} {self._tally.jobs} {self._tally.worked:.6f}{limit}\n{{{totals}"
-        for optional in (failures, in_hand, queues):
-            if optional and len(text) + len(optional) + 2 <= MOST_BYTES:
-                text += optional
+        head = f"{state} {since:.3f} {self._tally.jobs} {self._tally.worked:.6f}{limit}\n"
+        jobs = ",".join(islice(self._runs.values(), MOST_JOBS))
+        text = f'{head}{{{totals}{failures}{queues},"jobs":[{jobs}]}}\n'
+        if len(text) > MOST_BYTES:
+            text = f'{head}{{{totals}{failures},"jobs":[{jobs}]}}\n'
+            text = text if len(text) <= MOST_BYTES else f"{head}{{{totals}}}\n"
         try:
             if self._descriptor is None:
                 self._descriptor = open_private(self._path)
-            os.pwrite(self._descriptor, f"{text}}}\n".encode(), 0)
+            os.pwrite(self._descriptor, text.encode(), 0)
         except OSError:
             pass
 

@@ -1,0 +1,60 @@
+import threading
+
+from queen.supervisor.worker import broker, settings
+from queen.supervisor.worker.broker import Broker, BrokerError
+from tests.support.broker import DevBroker
+from tests.worker.case import WorkerCase
+from tests.worker.tap import Tap
+
+
+class SlowGrantTests(WorkerCase):
+    def test_a_backlog_and_later_jobs_run_on_their_first_try(self):
+        self.broker = DevBroker.start(self)
+        self.push("waiting")
+        self.broker.set_conditions(commit_seconds=0.4)
+        worker = self.start("--max-jobs=2")
+        self.wait_until_done()
+        self.push("later")
+        self.assert_exits(worker, 0)
+        self.assertEqual([event["attempt"] for event in self.events("start")], [1, 1])
+        self.assertEqual((self.broker.stats()["pop_timeouts"], self.read("log")), (0, ""))
+
+    def test_a_poll_that_ran_out_of_time_is_followed_by_pops_that_do_not_wait(self):
+        tap = Tap(self, self.broker)
+        late = 503, {"error": "not committed in time", "code": "timeout"}
+        tap.refuse = lambda path, headers: late if "wait=true" in path else None
+        worker = self.start("--max-jobs=1", QUEEN_URLS=tap.url)
+        self.wait(lambda: tap.count("wait=false") > 2, "more pops")
+        self.push("one")
+        self.assert_exits(worker, 0)
+        self.assertEqual((tap.count("wait=true"), self.read("log")), (1, ""))
+
+
+class LateAnswerTests(WorkerCase):
+    def setUp(self):
+        super().setUp()
+        self.patch(broker, "ANSWER_SECONDS", 0.3)
+        self.tap, self.answer = Tap(self, self.broker), threading.Event()
+        self.tap.before_answer = lambda answer: self.answer.wait(20)
+        self.addCleanup(self.answer.set)
+        self.push("one")
+
+    def client(self, *urls):
+        client = Broker(settings.parse(["a:b"], {**self.variables(), "QUEEN_URLS": ",".join(urls)}))
+        self.addCleanup(client.close)
+        return client
+
+    def test_a_silent_pop_is_listened_to_again_and_not_repeated(self):
+        client = self.client(self.tap.url)
+        for _ in range(2):
+            self.assertIn("no answer", str(self.assertRaises(BrokerError, client.pop, self.queue, 0, bool)))
+        self.answer.set()
+        delivery = client.last_call()
+        self.assertEqual((delivery.number, delivery.late, self.tap.count("/pop")), (1, True, 1))
+
+    def test_a_job_from_an_endpoint_that_was_passed_over_still_arrives(self):
+        client = self.client(self.tap.url, self.broker.url)
+        self.assertIsNone(client.pop(self.queue, 0, bool))
+        self.answer.set()
+        delivery = self.wait(lambda: client.pop(self.queue, 0, bool), "the late job")
+        self.assertEqual((delivery.number, self.tap.count("/pop")), (1, 1))
