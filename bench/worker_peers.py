@@ -73,6 +73,17 @@ def push(jobs):
     for number in range(jobs):
         job.send({"id": number})
 """,
+    "Dramatiq, async": """
+import dramatiq, work
+from dramatiq.brokers.redis import RedisBroker
+dramatiq.set_broker(RedisBroker(url=f"unix://{work.SOCKET}"))
+dramatiq.get_broker().add_middleware(dramatiq.middleware.AsyncIO())
+job = dramatiq.actor(work.awaiting)
+
+def push(jobs):
+    for number in range(jobs):
+        job.send({"id": number})
+""",
     "arq": """
 import arq, asyncio, os, work
 
@@ -98,11 +109,13 @@ def push(jobs):
 def commands(at_once):
     """Without `at_once`, Dramatiq and arq keep their default concurrency, at which they are cheaper."""
     pool = ["--pool=threads", f"--concurrency={at_once}"] if at_once else ["--pool=solo"]
+    dramatiq = ["dramatiq", "peer", "--processes=1", f"--threads={at_once or 8}"]
     ours = f"--concurrency={at_once or 1}"
     return {
         "queen-worker, plain": ["queen-worker", "work:plain", ours],
         "queen-worker, async": ["queen-worker", "work:awaiting", ours],
-        "Dramatiq": ["dramatiq", "peer", "--processes=1", f"--threads={at_once or 8}"],
+        "Dramatiq": dramatiq,
+        "Dramatiq, async": dramatiq,
         "arq": ["arq", "peer.Settings", "--custom-log-dict=peer.QUIET"],
         "Celery": ["celery", "-A", "peer", "worker", "--without-gossip", "--without-mingle", *pool],
     }

@@ -5,6 +5,7 @@ import os
 from queen.supervisor.state.telemetry import MOST_SAMPLES
 from queen.supervisor.worker import settings
 from queen.supervisor.worker.files import LeasesFile, PopFailures, Telemetry, leave_exit_marker
+from queen.supervisor.worker.keeper import Keeper
 from queen.supervisor.worker.report import Report
 from tests.support.case import Case
 from tests.support.programs import EXAMPLES
@@ -26,8 +27,9 @@ class FileTests(Case):
         Telemetry(self.settings).record("q", 1, False, now=0)
         PopFailures(self.settings).record("down", now=0)
         leave_exit_marker(self.settings, "memory")
-        Report(self.settings).enter("idle")
-        LeasesFile(self.settings).add('"leaseId":"a"')
+        leases = LeasesFile(self.settings)
+        leases.add('"leaseId":"a"')
+        Report(self.settings, Keeper(leases)).enter("idle")
 
     def test_modes_are_exact_whatever_the_umask(self):
         self.addCleanup(os.umask, os.umask(0o277))

@@ -134,7 +134,7 @@ class SafetyTests(ForkServerCase):
             threading.Thread(target=linger, name="poller").start()
         """)
         self.launch()
-        self.assert_exits(self.server, 1)
+        self.assert_exits(self.server, 3)
         for words in (f"a connection to 127.0.0.1:{self.broker.port}", "shop.db", "the thread 'poller'"):
             self.assertIn(words, self.read("log"))
 

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 from queen.supervisor.worker import settings
 from queen.supervisor.worker.job import Job
+from queen.supervisor.worker.keeper import Keeper
 from queen.supervisor.worker.pace import Pace
 from queen.supervisor.worker.report import MOST_BYTES, Outcome, Report
 from queen.supervisor.worker.run import Run
@@ -70,7 +71,7 @@ class SizeTests(Case):
     def test_the_longest_names_leave_a_valid_report(self):
         path, queues = self.folder() / "report", [f"{number:02}" + "\N{DRAGON}" * 63 for number in range(70)]
         flags = ["a:b", f"--queue={','.join(queues)}", "--group=g", "--concurrency=70"]
-        report = Report(settings.parse(flags, {"QUEEN_SUPERVISOR_REPORT_FILE": str(path)}))
+        report = Report(settings.parse(flags, {"QUEEN_SUPERVISOR_REPORT_FILE": str(path)}), Keeper(None))
         for queue in queues:
             long = job("\N{DRAGON}" * 999, queue)
             report.count(long, Outcome(error="\N{DRAGON}" * 999), 1)

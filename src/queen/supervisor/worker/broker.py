@@ -207,8 +207,8 @@ class Broker:
                 return None
             raise
         delivery = wire.delivery_in(body, pop.queue)
-        late = time.monotonic() - pop.sent_at > ANSWER_SECONDS
-        return delivery._replace(late=True) if delivery and late else delivery
+        took = time.monotonic() - pop.sent_at
+        return delivery._replace(late=took) if delivery and took > ANSWER_SECONDS else delivery
 
     def _collect(self, endpoint: _Endpoint, listen_for: float) -> Delivery | None:
         """A job from a pop that was left open, each of which gets `listen_for` seconds from its start."""
@@ -233,6 +233,8 @@ class Broker:
 
     def _describe(self, endpoint: _Endpoint, error: Exception) -> BrokerError:
         words = self.without_secrets(error.words if isinstance(error, _Rejected) else str(error))[:200]
+        if isinstance(error, Silence):
+            return BrokerError(f"{endpoint.name}: {words}")
         if not isinstance(error, _Rejected):
             return BrokerError(f"{endpoint.name}: {type(error).__name__} {words}".rstrip())
         refused = error.status in access.UNAUTHORISED

@@ -118,7 +118,7 @@ class Consumer:
             self._failures.log_error("%s is dead-lettered without running: %s", str(job), refusal.error)
             parts.keeper.settle(lease, refusal)
             parts.report.count(job, Outcome(dead=True), None)
-            parts.report.refresh(len(parts.keeper.backing_off))
+            parts.report.refresh()
             return
         run = Run(lease, self._settings.timeout)
         parts.report.begin(run)
@@ -133,7 +133,7 @@ class Consumer:
             parts.keeper.settle(lease, COMPLETED)
         else:
             self._fail(lease, error, runtime)
-        parts.report.end(run, len(parts.keeper.backing_off))
+        parts.report.end(run)
 
     def _refusal(self, lease: Lease) -> Verdict | None:
         if lease.delivery.unreadable:
@@ -161,7 +161,7 @@ class Consumer:
             parts.keeper.changed.clear()
             now = time.monotonic()
             due_at = min(now + period, self._overrun.look(now), parts.keeper.tend(now))
-            parts.report.refresh(len(parts.keeper.backing_off))
+            parts.report.refresh()
             self._check_master()
             discard_unread_output()
 

@@ -39,7 +39,11 @@ class Connection:
         self._request, self._head, self._received, self._complete = request, b"", 0, False
         self._reused = self._socket is not None
         try:
-            self._open(seconds).sendall(request)
+            connection = self._open(seconds)
+            # `sendall` polls first, though an idle connection always has room.
+            sent = os.write(connection.fileno(), request) if type(connection) is socket.socket else 0
+            if sent < len(request):
+                connection.sendall(request[sent:])
         except (ConnectionError, ssl.SSLError):
             if not self._reused:
                 raise

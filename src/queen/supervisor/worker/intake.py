@@ -40,6 +40,7 @@ class Intake:
             if lease := self._ask_in_passing():
                 return lease
             self._parts.company.give_up_claim()
+            self._parts.report.refresh()
             self._turn.acquire()
         try:
             return self._wait_for_job() or self._last_call()
@@ -48,6 +49,7 @@ class Intake:
 
     def pause(self, seconds: float) -> None:
         """Sleep, but no longer than the worker is to stay."""
+        self._parts.report.refresh()
         self._parts.stop.sleep(min(seconds, self._retires_at - time.monotonic()))
 
     def close(self) -> None:
@@ -120,7 +122,7 @@ class Intake:
         """The lease of a job that is to run now. Without one, the thread leaves the company."""
         parts = self._parts
         lease = Lease(delivery, parts.broker, parts.settings.retry_after) if delivery else None
-        if lease and (not lease.delivery.late or lease.renew()):
+        if lease and (lease.due_at > time.monotonic() or lease.renew()):
             parts.keeper.hold(lease)
             suspect = lease.job.attempt > 1 and parts.ledger.review(lease)
             if not suspect or rules.verdict_before_running(lease.attempt, parts.settings.tries):
@@ -133,6 +135,7 @@ class Intake:
             return lease
         parts.company.give_up_claim()
         parts.company.leave()
+        parts.report.refresh()
         return None
 
     def _wait_to_be_alone(self) -> bool:

@@ -28,7 +28,7 @@ class Lease:
 
     def __init__(self, delivery: Delivery, broker: Broker, seconds: int) -> None:
         self.delivery, self.job = delivery, delivery.job
-        self.ends_at = time.monotonic() + (0 if delivery.late else seconds)
+        self.ends_at = time.monotonic() + seconds - delivery.late
         self._broker, self._seconds = broker, seconds
 
     @property

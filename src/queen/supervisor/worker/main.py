@@ -11,9 +11,10 @@ from queen.supervisor.worker.application import load_function
 from queen.supervisor.worker.consumer import Consumer
 from queen.supervisor.worker.log import Fatal, log, protect_output
 from queen.supervisor.worker.parts import Parts
-from queen.supervisor.worker.report import Report
 from queen.supervisor.worker.stop import Stop
 
+# The application is sound, and its workers must be spawned.
+UNFORKABLE_EXIT_STATUS = 3
 _LOADED_ON_FIRST_USE = ("encodings.idna", "psutil")
 
 
@@ -33,16 +34,15 @@ def _work(arguments: list[str]) -> int:
     stop = Stop()
     stop.listen()
     offspring.spare_present_children()
-    chosen = settings.parse(arguments, os.environ)
-    report = Report(chosen)
-    report.enter("starting")
+    parts = Parts(settings.parse(arguments, os.environ), stop)
+    parts.report.enter("starting")
     try:
-        function = load_function(chosen.target)
+        function = load_function(parts.settings.target)
         stop.listen()  # Native code may have set handlers.
         gc.freeze()  # What is imported stays, and not scanning it makes the exit quick.
-        return Consumer(Parts(chosen, report, stop), function).run()
+        return Consumer(parts, function).run()
     finally:
-        report.enter("stopping")
+        parts.report.enter("stopping")
         stop.ignore()
 
 
@@ -57,7 +57,7 @@ def _serve_forks(protocol: str, arguments: list[str]) -> int:
             f"not forking, since importing the application leaves behind {', '.join(hazards)}. "
             "Workers are spawned instead. To fork them, open such things in an on_start hook"
         )
-        os._exit(1)  # An ordinary exit would wait for the threads.
+        os._exit(UNFORKABLE_EXIT_STATUS)  # An ordinary exit would wait for the threads.
     gc.freeze()  # A collection in a child would otherwise copy every page that it scans.
     request = server.serve()
     if request is None:

@@ -89,7 +89,7 @@ class Overrun:
         if not spends_try:
             self._parts.ledger.note_unspent(run.lease, suspect=False)
         self._parts.keeper.settle(run.lease, Verdict("retry"))
-        self._parts.report.end(run, 0)
+        self._parts.report.end(run)
 
     def _wait_for_the_rest(self) -> None:
         members, settings = self._parts.company.members, self._parts.settings

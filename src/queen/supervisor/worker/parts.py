@@ -12,10 +12,11 @@ from queen.supervisor.worker.stop import Stop
 
 
 class Parts:
-    def __init__(self, settings: Settings, report: Report, stop: Stop) -> None:
-        self.settings, self.report, self.stop = settings, report, stop
+    def __init__(self, settings: Settings, stop: Stop) -> None:
+        self.settings, self.stop = settings, stop
         self.broker = Broker(settings)
         self.company = Company()
         self.keeper = Keeper(LeasesFile(settings))
         self.ledger = Ledger(settings, self.broker)
         self.pace = Pace(settings.pace_file)
+        self.report = Report(settings, self.keeper)

@@ -1,4 +1,4 @@
-"""Writes the report of docs/reports.md. That happens twice a job, so its JSON is put together by hand."""
+"""Writes the report of docs/reports.md. That happens for every job, so its JSON is put together by hand."""
 
 import os
 import threading
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from queen.supervisor.worker.files import Telemetry, open_private
 from queen.supervisor.worker.job import Job
+from queen.supervisor.worker.keeper import Keeper
 from queen.supervisor.worker.run import Run
 from queen.supervisor.worker.settings import Settings
 
@@ -81,7 +82,7 @@ class Tally:
 class Report:
     """The jobs in hand, and what became of the others. Any thread may call it."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, keeper: Keeper) -> None:
         self._path = settings.report_file
         self._descriptor: int | None = None
         self._concurrent = settings.concurrency > 1
@@ -90,7 +91,8 @@ class Report:
         # Oldest first, each with its entry in the report.
         self._runs: dict[Run, str] = {}
         self._sum_of_starts = 0.0
-        self._backing_off = 0
+        self._keeper = keeper
+        self._backing_off_written = 0
         # What is said while there is no job in hand.
         self._state, self._since, self._limit = "starting", time.monotonic(), ""
         self._stale = False
@@ -135,21 +137,21 @@ class Report:
                 self._telemetry.record(job.queue, runtime, outcome.error is not None, time.monotonic())
             self._stale = True
 
-    def end(self, run: Run, backing_off: int) -> None:
+    def end(self, run: Run) -> None:
+        """If the next job comes at once, one write serves both."""
         with self._lock:
             del self._runs[run]
             self._sum_of_starts = self._sum_of_starts - run.started if self._runs else 0
-            self._since, self._backing_off = time.monotonic(), backing_off
-            self._write()
+            self._since, self._stale = time.monotonic(), True
 
-    def refresh(self, backing_off: int) -> None:
+    def refresh(self) -> None:
+        """Write what has changed. Call it before any wait."""
         with self._lock:
-            if self._stale or backing_off != self._backing_off:
-                self._backing_off = backing_off
+            if self._stale or len(self._keeper.backing_off) != self._backing_off_written:
                 self._write()
 
     def _write(self) -> None:
-        self._stale = False
+        self._stale, self._backing_off_written = False, len(self._keeper.backing_off)
         if not self._path:
             return
         state, since, limit = self._state, self._since, self._limit
@@ -161,8 +163,8 @@ class Report:
             totals += f',"running":{len(self._runs)}'
             if self._runs:
                 totals += f',"running_since":{self._sum_of_starts / len(self._runs):.3f}'
-        if self._backing_off:
-            totals += f',"backing_off":{self._backing_off}'
+        if self._backing_off_written:
+            totals += f',"backing_off":{self._backing_off_written}'
         head = f"{state} {since:.3f} {self._tally.jobs} {self._tally.worked:.6f}{limit}\n"
         jobs = ",".join(islice(self._runs.values(), MOST_JOBS))
         text = f'{head}{{{totals}{failures}{queues},"jobs":[{jobs}]}}\n'

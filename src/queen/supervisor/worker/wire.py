@@ -27,8 +27,8 @@ class Delivery(NamedTuple):
     names: str
     # Why Python cannot read its payload.
     unreadable: str | None
-    # The answer was so slow that the lease may have ended.
-    late: bool = False
+    # For an answer that was slow, how many seconds of the lease may be gone.
+    late: float = 0
 
 
 @lru_cache(maxsize=4096)
