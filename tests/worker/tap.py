@@ -10,6 +10,7 @@ class Tap:
     def __init__(self, case, broker):
         self.verdicts = []
         self.refuse = lambda path, headers: None  # or (status, body)
+        self.refuse_body = lambda body: False
         self.before_answer = lambda answer: None
         self.rewrite = lambda body: body
         self.requests = []
@@ -20,7 +21,7 @@ class Tap:
             def do_GET(self):
                 body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
                 tap.requests.append((self.path, self.headers))
-                refusal = tap.refuse(self.path, self.headers)
+                refusal = (507, {}) if tap.refuse_body(body) else tap.refuse(self.path, self.headers)
                 waiting.append(waits := "wait=true" in self.path)
                 tap.most_waiting = max(tap.most_waiting, sum(waiting))
                 status, answer = refusal or broker.request(self.command, self.path, body)
@@ -40,6 +41,7 @@ class Tap:
                 pass
 
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server.handle_error = lambda *request: None  # A poll may outlive the broker.
         self.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         case.addCleanup(server.server_close)

@@ -126,7 +126,35 @@ class ConcurrencyTests(WorkerCase):
         self.assertEqual([event["attempt"] for event in self.events("start")[8:]], [2] * 4)
         self.assertEqual((self.dead_letters(), ("retry", None) in tap.verdicts), ({}, True))
 
-    def hand_back(self, report="report"):
-        for line in filter(str.strip, self.read(f"{report}.leases").splitlines()):
+    def test_a_job_that_is_lost_while_it_waits_to_be_alone_spends_no_try(self):
+        self.push("sound", until="gate")
+        victim = self.start(QUEEN_SUPERVISOR_REPORT_FILE="victim")
+        self.wait_for("start", "sound")
+        victim.kill()
+        self.push("poison", kill=True, kill_after="crowded")
+        worker = self.start("--concurrency=2", "--tries=2")
+        self.wait_for("start", "poison")
+        self.hand_back("victim")
+        self.wait(lambda: self.read("report.leases").count("leaseId") == 2, "the second delivery")
+        self.release("crowded")
+        self.assert_exits(worker, -signal.SIGKILL)
+        self.release()
+        sound = json.loads(self.read("victim.leases"))["transactionId"]
+        self.hand_back(only=sound)
+        self.assert_exits(self.start("--concurrency=2", "--tries=2", "--max-jobs=1"), 0)
+        self.assertEqual((self.names("end"), self.events("start")[-1]["attempt"]), (["sound"], 2))
+
+    def test_without_the_key_value_store_every_delivery_is_a_try(self):
+        for refused in ("getPrefix", "put"):
+            self.setUp()
+            tap = Tap(self, self.broker)
+            tap.refuse_body = lambda body, refused=refused: refused in str(body)
+            self.push("bad", exit=1)
+            self.start("--concurrency=2", "--backoff=0", QUEEN_URLS=tap.url)
+            self.wait(self.dead_letters, "the last try")
+            self.assertEqual([event["attempt"] for event in self.events("start")], [1, 2, 3])
+
+    def hand_back(self, report="report", only="leaseId"):
+        for line in filter(lambda line: only in line, self.read(f"{report}.leases").splitlines()):
             verdict = {**json.loads(line), "consumerGroup": GROUP, "status": "retry"}
             self.broker.request("POST", "/api/v1/ack", verdict)

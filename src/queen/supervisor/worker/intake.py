@@ -124,13 +124,14 @@ class Intake:
         lease = Lease(delivery, parts.broker, parts.settings.retry_after) if delivery else None
         if lease and (lease.due_at > time.monotonic() or lease.renew()):
             parts.keeper.hold(lease)
-            suspect = lease.job.attempt > 1 and parts.ledger.review(lease)
-            if not suspect or rules.verdict_before_running(lease.attempt, parts.settings.tries):
+            review = parts.ledger.review(lease)
+            if not review.suspect or rules.verdict_before_running(lease.attempt, parts.settings.tries):
                 parts.company.give_up_claim()
-            elif not self._wait_to_be_alone() and parts.ledger.note_unspent(lease, suspect=True):
-                # Waiting here, behind another such job, it could be lost again without having run.
+            elif not self._wait_to_be_alone() and review.unnoted_attempt:
+                # This costs it no try, and another worker may be free.
                 parts.keeper.settle(lease, Verdict("retry"))
                 return self._admit(None)
+            parts.ledger.note_start(lease, review)
             parts.pace.began(time.monotonic())
             return lease
         parts.company.give_up_claim()

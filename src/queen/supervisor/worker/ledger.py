@@ -1,12 +1,15 @@
-"""Notes on why a job came back, kept in the broker's key/value store for whichever worker gets it next.
+"""Notes on a job's tries, kept in the broker's key/value store for whichever worker gets it next.
 
 The broker only counts deliveries. It cannot tell a job that raised from one that was lost with its
-worker, nor either from one that was handed back without a fair try.
+worker, nor either from one that was lost before it began. With concurrency, where one job can cost
+another a delivery, the first delivery is a try, and a later one is a try only if a note says it began.
+Without the store, every delivery is a try.
 """
 
 import hashlib
 import json
 import math
+from typing import NamedTuple
 
 from queen.supervisor.worker.broker import Broker, BrokerError
 from queen.supervisor.worker.lease import Lease
@@ -16,35 +19,55 @@ NAMESPACE = "queen-worker"
 KEEP_SECONDS = 6 * 3600
 
 
+class Review(NamedTuple):
+    # It may be what killed a worker, and should have no other job beside it.
+    suspect: bool = False
+    # Set if this delivery is no try until `note_start`: which try it is if that note cannot be written.
+    unnoted_attempt: int | None = None
+
+
+NOTHING_TO_NOTE = Review()
+
+
 class Ledger:
     def __init__(self, settings: Settings, broker: Broker) -> None:
         self._settings, self._broker = settings, broker
 
-    def review(self, lease: Lease) -> bool:
-        """Correct the try of a job that came back. True if it may be what killed a worker with other jobs."""
+    def review(self, lease: Lease) -> Review:
+        """Also corrects the job's `attempt`."""
         number, concurrent = lease.job.attempt, self._settings.concurrency > 1
-        if not concurrent and not 0 < self._settings.tries <= number:
-            return False  # Nothing hangs on the answer yet.
+        # With one job at a time, only a last try hangs on the answer.
+        if number == 1 or not (concurrent or 0 < self._settings.tries <= number):
+            return NOTHING_TO_NOTE
         try:
-            found = self._broker.key_value(op="getPrefix", ns=NAMESPACE, prefix=self._key(lease), limit=1)
-            noted, spent, suspect = map(int, found["rows"][0]["value"])
+            rows = self._broker.key_value(op="getPrefix", ns=NAMESPACE, prefix=self._key(lease), limit=1)[
+                "rows"
+            ]
+            noted, spent, suspect = map(int, rows[0]["value"] if rows else (1, 1, True))
+            if not 0 <= spent <= noted < number:
+                raise ValueError("a note on some other job")
         except (BrokerError, LookupError, TypeError, ValueError):
-            return concurrent
-        if 0 <= spent <= noted < number:
-            lease.job = lease.job._replace(attempt=spent + number - noted)
-        return concurrent and (bool(suspect) or noted != number - 1)
+            return Review(suspect=concurrent)
+        by_deliveries = spent + number - noted
+        lease.job = lease.job._replace(attempt=spent + 1 if concurrent else by_deliveries)
+        return Review(bool(suspect), by_deliveries) if concurrent else NOTHING_TO_NOTE
+
+    def note_start(self, lease: Lease, review: Review) -> None:
+        if review.unnoted_attempt and not self._note(lease, lease.job.attempt, suspect=True):
+            lease.job = lease.job._replace(attempt=review.unnoted_attempt)
 
     def note_failure(self, lease: Lease, delay: float) -> None:
         """It harmed no other job, so its next try need not run alone."""
         if self._settings.concurrency > 1:
-            self._note(lease, lease.job.attempt, False, delay)
+            self._note(lease, lease.job.attempt, suspect=False, delay=delay)
 
-    def note_unspent(self, lease: Lease, suspect: bool) -> bool:
-        """This delivery was no try. False if that could not be noted."""
-        return self._note(lease, lease.job.attempt - 1, suspect, 0)
+    def note_unspent(self, lease: Lease) -> None:
+        """Something else kept it from having its try."""
+        self._note(lease, lease.job.attempt - 1, suspect=False)
 
-    def _note(self, lease: Lease, spent: int, suspect: bool, delay: float) -> bool:
-        value, seconds = [lease.delivery.number, spent, suspect], math.ceil(delay) + KEEP_SECONDS
+    def _note(self, lease: Lease, spent: int, suspect: bool, delay: float = 0) -> bool:
+        value = [lease.delivery.number, spent, suspect]
+        seconds = math.ceil(self._settings.timeout + delay) + KEEP_SECONDS
         try:
             self._broker.key_value(
                 op="put", ns=NAMESPACE, key=self._key(lease), value=value, ttlSeconds=seconds

@@ -87,7 +87,7 @@ class Overrun:
     def _hand_back(self, run: Run, spends_try: bool) -> None:
         log(f"{run.job} is handed back, as the event loop was blocked")
         if not spends_try:
-            self._parts.ledger.note_unspent(run.lease, suspect=False)
+            self._parts.ledger.note_unspent(run.lease)
         self._parts.keeper.settle(run.lease, Verdict("retry"))
         self._parts.report.end(run)
 
