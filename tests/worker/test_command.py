@@ -95,13 +95,15 @@ class CommandTests(WorkerCase):
         self.assertIn('broken.py", line 1', self.read("log"))
         self.assertIn("an_absent_dependency", self.read("log"))
 
-    def test_the_sdk_is_not_needed(self):
-        (self.home / "httptools").symlink_to(Path(httptools.__file__).parent)
+    def test_only_the_parser_is_needed_and_its_absence_names_the_extra(self):
         self.push("one")
         # With -S no installed package is visible.
         command = [sys.executable, "-S", "-m", "queen.supervisor.worker"]
         variables = {**self.variables(), "PYTHONPATH": str(ROOT / "src")}
         self.assert_exits(self.spawn([*command, "--help"], variables), 0)
         self.assertIn("--max-jobs", self.read("log"))
+        self.assert_exits(self.spawn([*command, "builtins:print"], variables), 1)
+        self.assertIn("queen-supervisor[worker]", self.read("log"))
+        (self.home / "httptools").symlink_to(Path(httptools.__file__).parent)
         self.assert_exits(self.spawn([*command, "builtins:print", "--max-jobs=1"], variables), 0)
         self.assertIn("{'name': 'one'}", self.read("log"))

@@ -66,6 +66,13 @@ class OutcomeTests(WorkerCase):
         self.assertEqual((self.depth()["pending"], self.read(f"exits/{worker.pid}")), (0, "timeout"))
         self.assertIn("in wait_for", self.read("log"))
 
+    def test_a_job_that_could_not_begin_on_a_blocked_loop_keeps_its_try(self):
+        self.push("first", partition="only", leave_blocked_until="never")
+        self.push("second", partition="only")
+        self.assert_exits(self.start("--timeout=0.2", "--tries=1", target="jobs:awaiting"), -signal.SIGKILL)
+        self.assert_exits(self.start("--tries=1", "--max-jobs=1", target="jobs:awaiting"), 0)
+        self.assertEqual((self.names("end"), self.dead_letters()), (["first", "second"], {}))
+
 
 class SizeTests(Case):
     def test_the_longest_names_leave_a_valid_report(self):

@@ -5,17 +5,16 @@ import importlib
 import os
 import sys
 from contextlib import suppress
+from importlib.util import find_spec
 
-from queen.supervisor.worker import fork_safety, fork_server, http, offspring, settings
+from queen.supervisor.worker import fork_safety, fork_server, offspring, settings
 from queen.supervisor.worker.application import load_function
-from queen.supervisor.worker.consumer import Consumer
 from queen.supervisor.worker.log import Fatal, log, protect_output
-from queen.supervisor.worker.parts import Parts
 from queen.supervisor.worker.stop import Stop
 
 # The application is sound, and its workers must be spawned.
 UNFORKABLE_EXIT_STATUS = 3
-_LOADED_ON_FIRST_USE = ("encodings.idna", "psutil")
+_LOADED_ON_FIRST_USE = ("queen.supervisor.worker.consumer", "encodings.idna", "psutil")
 
 
 def main() -> int:
@@ -34,10 +33,15 @@ def _work(arguments: list[str]) -> int:
     stop = Stop()
     stop.listen()
     offspring.spare_present_children()
-    parts = Parts(settings.parse(arguments, os.environ), stop)
+    chosen = settings.parse(arguments, os.environ)
+    _require_extra()
+    from queen.supervisor.worker.consumer import Consumer
+    from queen.supervisor.worker.parts import Parts
+
+    parts = Parts(chosen, stop)
     parts.report.enter("starting")
     try:
-        function = load_function(parts.settings.target)
+        function = load_function(chosen.target)
         stop.listen()  # Native code may have set handlers.
         gc.freeze()  # What is imported stays, and not scanning it makes the exit quick.
         return Consumer(parts, function).run()
@@ -67,8 +71,16 @@ def _serve_forks(protocol: str, arguments: list[str]) -> int:
     return _work(own_arguments)
 
 
+def _require_extra() -> None:
+    if find_spec("httptools") is None:
+        raise Fatal("httptools is needed: pip install 'queen-supervisor[worker]'")
+
+
 def _warm_up() -> None:
     """Pay once for what each worker would load on the way to its first job."""
+    _require_extra()
+    from queen.supervisor.worker import http
+
     for name in _LOADED_ON_FIRST_USE:
         importlib.import_module(name)
     with suppress(OSError):  # Only a worker that needs them should fail for want of certificates.

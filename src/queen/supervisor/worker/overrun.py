@@ -41,9 +41,7 @@ class Overrun:
             if (now >= run.deadline or (blocked and run.is_async)) and run.ending.acquire(blocking=False):
                 self._parts.report.allow(run, self._seconds_to_end)
                 self._stuck.append(run)
-                log(
-                    f"{run.job} is out of time and cannot be cancelled, so this worker takes no more and ends"
-                )
+                log(f"{run.job} is out of time and cannot be cancelled, so this worker will end")
         if (self._stuck or blocked) and not self.is_ending:
             self.is_ending = True
             self._parts.stop.request()
@@ -64,10 +62,8 @@ class Overrun:
             timed_out, lost = self._apportion(blocked)
             errors = {run: self._timeout_error(run, blocked) for run in timed_out}
             if blocked and not timed_out:
-                where = traceback.format_tb(_stack(threading.main_thread().ident))
-                log(
-                    f"a task blocks the event loop, so this worker ends. It is at:\n{''.join(where).rstrip()}"
-                )
+                where = "".join(traceback.format_tb(_stack(threading.main_thread().ident))).rstrip()
+                log(f"a task blocks the event loop, so this worker ends. It is at:\n{where}")
             self._stop_programs(blocked)
             leave_exit_marker(parts.settings, "timeout")
             judged = {run: self._count(run, error) for run, error in errors.items()}
