@@ -24,8 +24,9 @@ lint: .venv/lint
 chaos: .venv/test
 	$(BIN)/python -m tests.chaos.run
 
-bench: .venv/test
+bench: .venv/test .venv/bench
 	$(BIN)/python -m bench.peers
+	$(BIN)/python -m bench.worker_peers
 
 release:
 	$(PYTHON) packaging/build_release.py --pins=$(or $(PINS),keep)

@@ -109,7 +109,7 @@ def live_cpu():
         broker.push("default", [0.5] * 50)
         master.until(lambda: not broker.depth("default", "test")["pending"], "the jobs", 200)
         lane, done = master.lane(), len((folder / "done").read_text().split())
-        rest = f"of 50 in {time.time() - began:.0f} s, with {lane['failed']} failed tries and {lane['starts']} starts"
+        rest = f"of 50 in {time.time() - began:.0f} s, with {lane['failed']} failed tries"
         show("jobs of 0.5 CPU-seconds, timeout = 5, max_processes = 40: finished", done, rest)
 
 

@@ -85,6 +85,7 @@ class Intake:
                 self._failures.clear()
             if lease:
                 return lease
+            self._parts.report.count_empty_poll()
             if idle_since is None:
                 idle_since = began
             else:  # Pops that do not wait, or something that answers them at once, must not make us spin.

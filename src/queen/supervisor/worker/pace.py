@@ -14,7 +14,6 @@ class Pace:
         self._read_at = self._began_at = -math.inf
         self._line = 0.0, 0, 0.0
         self._streak = 0
-        self._last_failed: tuple[str, ...] | None = None
 
     def gap(self, now: float) -> float:
         """The least time from the start of one try to the request for the next."""
@@ -32,12 +31,11 @@ class Pace:
         self._began_at = now
 
     def succeeded(self) -> None:
-        self._streak, self._last_failed = 0, None
+        self._streak = 0
 
     def failed(self, job: Job) -> None:
-        identity = job.queue, job.partition, job.id
-        self._streak += identity != self._last_failed
-        self._last_failed = identity
+        # A retry's failure says no more than the job's first did.
+        self._streak += job.attempt == 1
 
 
 def _parse(content: bytes) -> tuple[float, int, float]:

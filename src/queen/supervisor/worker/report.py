@@ -92,7 +92,7 @@ class Report:
         self._runs: dict[Run, str] = {}
         self._sum_of_starts = 0.0
         self._keeper = keeper
-        self._backing_off_written = 0
+        self._backing_off_written = self._empty_polls = 0
         # What is said while there is no job in hand.
         self._state, self._since, self._limit = "starting", time.monotonic(), ""
         self._stale = False
@@ -144,6 +144,11 @@ class Report:
             self._sum_of_starts = self._sum_of_starts - run.started if self._runs else 0
             self._since, self._stale = time.monotonic(), True
 
+    def count_empty_poll(self) -> None:
+        with self._lock:
+            self._empty_polls += 1
+            self._write()
+
     def refresh(self) -> None:
         """Write what has changed. Call it before any wait."""
         with self._lock:
@@ -165,6 +170,8 @@ class Report:
                 totals += f',"running_since":{self._sum_of_starts / len(self._runs):.3f}'
         if self._backing_off_written:
             totals += f',"backing_off":{self._backing_off_written}'
+        if self._empty_polls:
+            totals += f',"polls":{self._empty_polls}'
         head = f"{state} {since:.3f} {self._tally.jobs} {self._tally.worked:.6f}{limit}\n"
         jobs = ",".join(islice(self._runs.values(), MOST_JOBS))
         text = f'{head}{{{totals}{failures}{queues},"jobs":[{jobs}]}}\n'
