@@ -16,18 +16,23 @@ class Lease(msgspec.Struct, frozen=True, rename="camel"):
     lease_id: str
 
 
+class _Result(msgspec.Struct):
+    success: bool = False
+
+
 def parse_leases(content: bytes) -> list[Lease]:
     leases = (decode_or_none(line.strip(b" \0"), Lease) for line in content.splitlines())
     return [lease for lease in leases if lease and lease.lease_id]
 
 
-def hand_back_request(leases: list[Lease], group: str) -> Request[None]:
-    """A lease that has ended meanwhile is refused inside the answer, which does no harm."""
+def hand_back_request(leases: list[Lease], group: str) -> Request[int]:
+    """Gives how many were taken back. A lease that has ended meanwhile is refused, which does no harm."""
     acknowledgments = [{**msgspec.to_builtins(lease), "status": "retry"} for lease in leases]
     body = msgspec.json.encode({"consumerGroup": group, "acknowledgments": acknowledgments})
     return Request("/api/v1/ack/batch", _accepted, BODY_BYTES, body)
 
 
-def _accepted(answer: Answer) -> None:
+def _accepted(answer: Answer) -> int:
     if answer.status != 200:
         raise Rejected(answer.status)
+    return sum(result.success for result in decode_or_none(answer.body, list[_Result]) or ())

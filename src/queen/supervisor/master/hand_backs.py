@@ -26,7 +26,7 @@ class HandBacks:
 
     async def _ask(self, broker: Broker, worker: int, queue: QueueId, leases: list[Lease]) -> None:
         try:
-            await broker.ask(hand_back_request(leases, queue.consumer_group))
+            taken = await broker.ask(hand_back_request(leases, queue.consumer_group))
         except BrokerError as error:
             self._trouble.report(
                 f"cannot hand back a dead worker's jobs ({error}); they wait for their leases"
@@ -34,5 +34,6 @@ class HandBacks:
         else:
             self._trouble.clear()
             self._policy.handed_back(worker, queue)
-            message = f"handed back {count(len(leases), 'job')} of a dead worker"
-            log.info("{text}", text=message, event="hand_back", pool=queue.pool, queue=queue.name)
+            if taken:
+                message = f"handed back {count(taken, 'job')} of a dead worker"
+                log.info("{text}", text=message, event="hand_back", pool=queue.pool, queue=queue.name)
