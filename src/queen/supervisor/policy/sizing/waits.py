@@ -12,10 +12,11 @@ MEASURED_SECONDS = 300
 def measured_wait(crew: Crew, queue: ObservedQueue, now: float) -> float | None:
     """Of recent jobs.
 
-    Workers that serve several queues give one figure, which is shown for those that had jobs.
+    Workers that serve several queues give one figure, which is a queue's own only if no other had jobs.
     """
     recent = now - crew.seen.wait_at < MEASURED_SECONDS
-    own = len(crew.queues) == 1 or now - queue.active_at < MEASURED_SECONDS
+    active = [each for each in crew.queues if now - each.active_at < MEASURED_SECONDS]
+    own = len(crew.queues) == 1 or active == [queue]
     return crew.seen.wait.mean if recent and own else None
 
 
