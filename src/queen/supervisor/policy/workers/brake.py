@@ -98,6 +98,11 @@ class Brake:
         return self._holding is not None
 
     @property
+    def is_mending(self) -> bool:
+        """Jobs go as usual, and it waits to see that they still do at full speed."""
+        return self._holding is not None and self._holding.sound_since < math.inf
+
+    @property
     def is_alert(self) -> bool:
         """Whether the next few outcomes may change it."""
         return self.engaged or (self._score > 1 and not self._excused)
