@@ -22,25 +22,22 @@ class TelemetryScans(Part):
         self._clock, self._policy, self._files = clock, policy, files
         self._cooperator = Cooperator(scheduler=lambda work: clock.callLater(0, work))
         self._trouble = Trouble("telemetry", "telemetry can be read again")
-        self._scanning, self._began_at = False, -math.inf
+        self._scanning, self._began_at, self._look_at = False, -math.inf, -math.inf
 
     def stopService(self) -> None:
         self._files.remove_departed()
 
     def on_tick(self) -> None:
-        config, age = self._policy.config, self._clock.seconds() - self._began_at
-        if (
-            self._scanning
-            or age < URGENT_SECONDS
-            or (age < config.poll_interval and not self._policy.lacks_outcomes())
-        ):
+        now = self._clock.seconds()
+        if self._scanning or now < self._look_at:
             return
-        self._began_at = self._clock.seconds()
-        if any(map(uses_telemetry, config.pools.values())):
-            self._scanning = True
-            self._cooperator.cooperate(self._scan())
-        else:
+        config, self._look_at = self._policy.config, now + URGENT_SECONDS
+        if not any(map(uses_telemetry, config.pools.values())):
+            self._look_at = now + config.poll_interval
             self._files.remove_departed()
+        elif now - self._began_at >= config.poll_interval or self._policy.lacks_outcomes():
+            self._scanning, self._began_at = True, now
+            self._cooperator.cooperate(self._scan())
 
     def _scan(self) -> Iterator[None]:
         try:
