@@ -5,7 +5,8 @@ import itertools
 import signal
 import time
 
-from tests.laravel.workers import V1, WORKER_ARGUMENTS, ForkServer, WorkerCase
+from queen.supervisor.broker.hand_back import parse_leases
+from tests.laravel.workers import V1, WORKER_ARGUMENTS, ForkServer, WorkerCase, mode
 from tests.support.laravel import require_laravel
 
 COUNTS = ("succeeded", "failed", "dead", "retries", "retries_failed")
@@ -101,6 +102,14 @@ class OutcomeTests(ProviderCase):
         [job] = self.app.push("default", 1, kill=True)
         self.assertEqual(self.work().wait(30), -signal.SIGKILL)
         self.assertEqual((self.report()[0], self.details()["jobs"][0]["id"]), ("busy", job))
+
+    def test_the_leases_file_has_one_line_which_is_the_job_in_hands(self):
+        self.app.push("default", 1)
+        [job] = self.app.push("default", 1, kill=True)
+        self.work().wait(30)
+        leases_file = self.report_file.with_name("report.leases")
+        self.assertEqual([each.transaction_id for each in parse_leases(leases_file.read_bytes())], [job])
+        self.assertEqual(mode(leases_file), 0o600)
 
     def test_jobs_fail_while_a_service_is_down_or_the_release_is_broken(self):
         self.gate.touch()
@@ -272,6 +281,12 @@ class PaceTests(ProviderCase):
         self.reported("idle", 12)
         self.assertGreater(self.app.started()[-2].started, lifted)
         self.assertIsNone(worker.poll())
+
+    def test_retries_add_nothing_to_a_streak_though_other_jobs_come_between_them(self):
+        self.pace_file.write_text("0.000 3 9999.000\n")
+        self.app.push("default", 2, throw=True)
+        self.drain()
+        self.assertCounts(failed=6, dead=2, retries=4, retries_failed=4)
 
     def test_a_waiting_worker_leaves_without_another_job(self):
         master = self.live_master()
