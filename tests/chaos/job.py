@@ -1,6 +1,7 @@
-"""The chaos run's job: it journals each attempt's start and end."""
+"""The chaos run's job: it journals each attempt's start, and how that ends."""
 
 import os
+import signal
 import time
 
 
@@ -12,5 +13,12 @@ def note(event, job):
 
 def handle(job):
     note("start", job)
+    if job["kind"] == "poison":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if job["kind"] == "bad":
+        raise ValueError("this job is bad")
+    if os.path.exists("down"):
+        note("refused", job)
+        raise ConnectionError("the dependency is down")
     time.sleep(job["seconds"])
     note("end", job)

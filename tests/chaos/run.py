@@ -16,7 +16,7 @@ from collections import Counter, defaultdict
 
 import psutil
 
-from tests.chaos.system import PROCESS_LIMIT, QUEUES, System
+from tests.chaos.system import PROCESS_LIMIT, QUEUES, TRIES, System
 from tests.support.master import OWN_TRACEBACK
 from tests.support.waiting import wait_until
 
@@ -26,6 +26,9 @@ FAULTS = (
     "stop_a_worker",
     "fail_an_endpoint",
     "fail_every_endpoint",
+    "fail_the_dependency",
+    "slow_the_commits",
+    "press_the_brokers_memory",
     "pause",
     "reload",
 )
@@ -33,6 +36,11 @@ MASTER_FAULTS = ("terminate_the_master", "kill_the_master")
 SETTLE_SECONDS = 240
 # What the last third of the second half may add to the first third's peak: MiB, descriptors, state files.
 LEVEL_MARGINS = (3, 8, 2 * PROCESS_LIMIT)
+
+
+def kind_of(job):
+    """A bad job raises on every try, and a poison job kills its worker."""
+    return "poison" if job % 1500 == 700 else "bad" if job % 500 == 250 else "sound"
 
 
 class Run:
@@ -69,7 +77,8 @@ class Run:
     def _carry_on(self, seconds):
         end = time.monotonic() + seconds
         while True:
-            self._push_what_is_due()
+            if self.system.takes_pushes:
+                self._push_what_is_due()
             self.most_workers = max(self.most_workers, len(self.system.live_workers()))
             master = psutil.Process(self.system.master.pid)
             files = sum(1 for _ in self.system.master.state.rglob("*"))
@@ -83,20 +92,25 @@ class Run:
         batches = defaultdict(list)
         for job in range(self.pushed, due):
             seconds = 0.3 if self.load.random() < 0.005 else self.load.uniform(0, 0.01)
-            batches[self.load.choices(QUEUES, (10, 10, 1))[0]].append({"id": job, "seconds": seconds})
+            [queue] = self.load.choices(QUEUES, (10, 10, 1))
+            batches[queue].append({"id": job, "seconds": seconds, "kind": kind_of(job)})
         for queue, jobs in batches.items():
             self.system.broker.push(queue, jobs)
         self.pushed = due
 
     def _judge(self):
         system = self.system
-        starts, ended = defaultdict(list), set()
+        # By job, the pid, the time and the last event of each attempt.
+        attempts = defaultdict(list)
         for event, job, pid, at in map(str.split, (system.folder / "journal").read_text().splitlines()):
-            if event == "end":
-                ended.add(int(job))
+            if event == "start":
+                attempts[int(job)].append([int(pid), float(at), event])
             else:
-                starts[int(job)].append((int(pid), float(at)))
-        reruns = Counter(self._excuse(*attempt) for attempts in starts.values() for attempt in attempts[:-1])
+                next(each for each in reversed(attempts[int(job)]) if each[0] == int(pid))[2] = event
+        ended = {job for job, tried in attempts.items() if any(event == "end" for *_, event in tried)}
+        reruns = Counter(self._excuse(job, *each) for job, tried in attempts.items() for each in tried[:-1])
+        dead = system.dead_letters()
+        deaths = Counter(self._why_dead(job, attempts[job]) for job in dead)
         with contextlib.suppress(AssertionError):
             wait_until(lambda: not self._strays(), "dead masters' workers to finish", 10)
         third = len(self.levels) // 3
@@ -109,6 +123,8 @@ class Run:
             "faults": dict(sorted(self.dealt.items())),
             "jobs completed": f"{len(ended)} of {self.jobs}",
             "jobs run again": dict(reruns),
+            "dead letters": dict(deaths),
+            "brakes": sum(each.log().count("most jobs are failing") for each in system.masters),
             "most workers": f"{self.most_workers} of process_limit {PROCESS_LIMIT}",
             "processes left": len(self._strays()),
             "master's MiB, descriptors, state files": "early {:.1f}, {}, {}; late {:.1f}, {}, {}".format(
@@ -116,7 +132,11 @@ class Run:
             ),
         }
         promises = {
-            "every job completed": ended == set(range(self.jobs)),
+            "every job completed or was dead-lettered": ended | set(dead) == set(range(self.jobs)),
+            "a job was dead-lettered only for cause, and once": (
+                not deaths["unexplained"] and len(dead) == len(set(dead))
+            ),
+            "no job ran more than its tries": max(map(len, attempts.values())) <= TRIES,
             "a job ran again only for cause": not reruns["unexplained"],
             "process_limit held": 0 < self.most_workers <= PROCESS_LIMIT,
             "no process is left": not self._strays(),
@@ -128,7 +148,19 @@ class Run:
         }
         self.violations = [promise for promise, kept in promises.items() if not kept]
 
-    def _excuse(self, pid, at):
+    def _why_dead(self, job, attempts):
+        if attempts and kind_of(job) != "sound":
+            return f"{kind_of(job)} jobs"
+        spent = len(attempts) == TRIES and "unexplained" not in [
+            self._excuse(job, *each) for each in attempts
+        ]
+        return "sound jobs whose every try met a fault" if spent else "unexplained"
+
+    def _excuse(self, job, pid, at, event):
+        if kind_of(job) != "sound":
+            return f"as {kind_of(job)} jobs"
+        if event == "refused":
+            return "after their dependency failed"
         if pid in self.system.killed:
             return "after a SIGKILL of their worker"
         if any(began - 1 <= at <= end and end - began > self.lease for began, end in self.system.outages):

@@ -15,6 +15,7 @@ from tests.support.master import Master, is_alive, pool, write_config
 
 QUEUES = ("spawned", "forked", "urgent")
 PROCESS_LIMIT = 10
+TRIES = 6
 
 
 class System:
@@ -23,6 +24,7 @@ class System:
         self.broker = stack.enter_context(DevBroker())
         self.gateways = [stack.enter_context(Gateway(self.broker.url)) for _ in range(2)]
         self.masters, self.killed, self.outages, self.exit_statuses = [], set(), [], []
+        self.takes_pushes = True
         shutil.copy(Path(__file__).with_name("job.py"), folder)
         self._configure()
         self._start_master()
@@ -33,6 +35,10 @@ class System:
 
     def pending(self):
         return sum(self.broker.depth(queue, "test")["pending"] for queue in QUEUES)
+
+    def dead_letters(self):
+        """The id of each one's job."""
+        return [row["data"]["id"] for queue in QUEUES for row in self.broker.dead_letters(queue)]
 
     def live_workers(self):
         """Those of the present master that all existed at one moment, by the kernel's account."""
@@ -74,6 +80,24 @@ class System:
     def outlast_the_lease(self):
         return self.fail_every_endpoint(self.lease + 2)
 
+    def fail_the_dependency(self):
+        (self.folder / "down").touch()
+        yield self._chance.uniform(1, 3)
+        (self.folder / "down").unlink()
+
+    def slow_the_commits(self):
+        self.broker.set_conditions(commit_seconds=self._chance.uniform(0.1, 0.4))
+        yield self._chance.uniform(0.5, 2)
+        self.broker.set_conditions(commit_seconds=0)
+
+    def press_the_brokers_memory(self):
+        percent = self._chance.choice((85, 95))
+        self.broker.set_conditions(memory_percent=percent)
+        self.takes_pushes = percent < 90
+        yield self._chance.uniform(1, 2)
+        self.broker.set_conditions(memory_percent=0)
+        self.takes_pushes = True
+
     def pause(self):
         self.master.do("pause")
         yield self._chance.uniform(0, 1)
@@ -104,8 +128,8 @@ class System:
         shared = {
             "timeout": 2,
             "retry_after": self.lease,
-            # A kill costs a job a try, and no job may be given up.
-            "tries": 0,
+            "tries": TRIES,
+            "backoff": 1,
             "max_jobs": 1000,
             "max_processes": 4,
             "restart_backoff_max": 2,

@@ -7,3 +7,4 @@ class ChaosTests(Case):
         run = Run(seed=1, seconds=20, jobs=2000, lease=10, gap=0.4).play()
         self.assertEqual(run.violations, [], run.figures)
         self.assertEqual(set(run.dealt), {*FAULTS, *MASTER_FAULTS})
+        self.assertLessEqual({"bad jobs", "poison jobs"}, set(run.figures["dead letters"]))
