@@ -17,7 +17,7 @@ PARTITIONS = 64
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # After the script, the pool gets this long to finish the jobs and shrink.
 SETTLE_SECONDS = 15
-HEADING = f"{'TIME':>5}  {'LOAD':6}  {'DEPTH':>5}  {'DONE':>5}  {'WAIT':>7}  WORKERS (# busy, . idle)"
+HEADING = " TIME  LOAD    DEPTH   DONE  FAILED     WAIT  WORKERS (# busy, . idle)"
 
 
 def run(*, keep: bool) -> int:
@@ -49,6 +49,7 @@ class Show:
         self._phases: list[str] = []
         self._finished: list[tuple[int, float]] = []
         self._sizes: list[int] = []
+        self._failed = self._dead = 0
         self._chance = random.Random(1)
 
     @property
@@ -61,6 +62,8 @@ class Show:
     def play(self, stage: Stage) -> None:
         began, due = time.monotonic(), deque(load.arrivals(self._chance))
         for second in range(1, load.SECONDS + SETTLE_SECONDS):
+            phase = load.phase_at(second - 0.5)
+            stage.set_outage(phase == load.OUTAGE)
             while (elapsed := time.monotonic() - began) < second:
                 if self.interrupted:
                     return
@@ -68,7 +71,7 @@ class Show:
                 if arrived:
                     stage.push([self._item(due.popleft()) for _ in arrived])
                 time.sleep(0.005)
-            self._print_line(stage, load.phase_at(second - 0.5))
+            self._print_line(stage, phase)
             if second >= load.SECONDS and self.each_ran_once and self._sizes[-1] <= self._sizes[0]:
                 return
 
@@ -80,6 +83,8 @@ class Show:
             if len(waits) > 1:
                 median, p95 = statistics.quantiles(waits, n=20, method="inclusive")[9::9]
                 lines.append(f"{phase:8} {len(waits)} jobs waited: median {median:.2f} s, p95 {p95:.2f} s")
+        if self._failed:
+            lines.append(f"outage   {self._failed} tries failed, and {self._dead} jobs failed for good")
         if sizes := self._sizes:
             lines.append(
                 f"workers  {sizes[0]} at first, {max(sizes)} at most, {sizes[-1]} at the end\n"
@@ -96,14 +101,17 @@ class Show:
 
     def _print_line(self, stage: Stage, phase: str) -> None:
         lanes, finished = stage.lanes(), stage.newly_finished()
-        depth, running, busy = (
-            sum(lane.get(key) or 0 for lane in lanes) for key in ("depth", "running", "busy")
+        depth, running, busy, self._failed, self._dead = (
+            sum(lane.get(key) or 0 for lane in lanes)
+            for key in ("depth", "running", "busy", "failed", "dead")
         )
         self._finished += finished
         self._sizes.append(running)
         wait = f"{statistics.median(waited for _, waited in finished):.2f} s" if finished else "-"
         workers = f"{running:2} {'#' * busy}{'.' * (running - busy)}"
-        _say(f"{len(self._sizes):3} s  {phase:6}  {depth:5}  {len(self._finished):5}  {wait:>7}  {workers}")
+        braked = "  braked" * any(lane.get("brake") for lane in lanes)
+        counts = f"{depth:5}  {len(self._finished):5}  {self._failed:6}"
+        _say(f"{len(self._sizes):3} s  {phase:6}  {counts}  {wait:>7}  {workers}{braked}")
 
 
 def _say(text: str) -> None:

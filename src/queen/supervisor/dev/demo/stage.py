@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from queen.supervisor.dev.demo.job import JOURNAL
+from queen.supervisor.dev.demo.job import JOURNAL, OUTAGE_FILE
 from queen.supervisor.state.documents import Document
 
 MOST_WORKERS = 20
@@ -72,6 +72,12 @@ class Stage:
             connection.request("POST", "/api/v1/push", json.dumps({"items": items}), headers)
             if (status := connection.getresponse().status) != 201:
                 raise DemoError(f"the broker refused a push with HTTP {status}")
+
+    def set_outage(self, away: bool) -> None:
+        if away:
+            (self.folder / OUTAGE_FILE).touch()
+        else:
+            (self.folder / OUTAGE_FILE).unlink(missing_ok=True)
 
     def lanes(self) -> list[Document]:
         if self._master.poll() is not None:
