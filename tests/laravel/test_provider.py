@@ -287,6 +287,7 @@ class PaceTests(ProviderCase):
         self.app.push("default", 2, throw=True)
         self.drain()
         self.assertCounts(failed=6, dead=2, retries=4, retries_failed=4)
+        self.assertEqual(self.details()["streak"], 2)
 
     def test_a_waiting_worker_leaves_without_another_job(self):
         master = self.live_master()

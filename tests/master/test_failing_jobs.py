@@ -96,6 +96,13 @@ class ReportingTests:
 class PythonTests(ReportingTests, ShopCase):
     Shop = PythonShop
 
+    def test_an_outage_that_stops_every_partition_within_one_tick_is_braked(self):
+        self.open(max_processes=1, concurrency=16, backoff=600)
+        self.shop.push([{"seconds": 0.02}] * 5000, partitions=32)
+        self.until_lane(lambda lane: lane["succeeded"], "jobs to flow")
+        self.shop.break_service()
+        self.until_lane(lambda lane: lane["brake"], "the brake")
+
     def test_dead_letters_are_listed_and_run_again(self):
         self.open(tries=1)
         self.shop.break_service()
@@ -141,7 +148,7 @@ class LaravelWithoutProviderTests(ShopCase):
         self.shop.push([{}, {"kill": True}, {}], partitions=1)
         lane = self.until_lane(lambda lane: lane["troubles"], "the wait to show")
         self.assertEqual((lane["troubles"][0]["code"], lane["busy"]), ("dead_worker_lease", 0))
-        self.assertIn("waiting for a dead worker's lease", self.master.do("status"))
+        self.master.until(lambda: "waiting for a dead worker's lease" in self.master.do("status"), "the note")
 
 
 class FleetTests(MasterCase):

@@ -7,6 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from queen.supervisor.config.model import Pool
+from queen.supervisor.policy.observed.outcomes import Tally
+from queen.supervisor.policy.observed.worker import ObservedProgram
+from queen.supervisor.policy.workers.brake import Brake
 from tests.policy.jobs import FAILS, KILLS, OK, Jobs
 from tests.policy.rig import PolicyCase, waiting
 
@@ -173,3 +176,23 @@ class PoisonTests(PolicyCase):
         for keys, most in (({}, 90), ({"max_brake_seconds": 0}, 620)):
             world = Jobs(waiting(**keys), lambda *_: KILLS, boot=0.02).push(3000).run(60)
             self.assertLess(world.starts, most)
+
+
+class StreakTests(PolicyCase):
+    """One read holds many successes and 64 failures. Those jobs then hold every partition for a backoff."""
+
+    def changes(self, streak, later):
+        brake, program, changes = Brake(), ObservedProgram(reporting=True, detailed=True), []
+        for tick, new in enumerate([Tally(succeeded=300, failed=64), *[later] * 8]):
+            program.record_outcomes(new, tick / 4)
+            changes.append(brake.update(program, 60, 600, streak=streak, has_backlog=True, now=tick / 4))
+        return list(filter(None, changes))
+
+    def test_failures_that_came_last_engage_it(self):
+        self.assertEqual(self.changes(20, Tally()), ["engaged"])
+
+    def test_failures_that_were_spread_among_the_successes_do_not(self):
+        self.assertEqual(self.changes(3, Tally()), [])
+
+    def test_nor_does_one_workers_run_while_the_others_succeed(self):
+        self.assertEqual(self.changes(20, Tally(succeeded=1)), [])

@@ -412,6 +412,7 @@ class QueenSupervisorReports extends ServiceProvider
         }
         $line = rtrim(sprintf('%s %.3F %d %.3F %s', $state, $this->since, $this->finished, $this->worked, $timeout));
         $details = ['v' => 1] + $this->totals + array_filter([
+            'streak' => $this->streak,
             'leaves' => $this->worker !== null,
             'held' => $this->down ? 'maintenance' : ($this->paused ? 'paused' : null),
             'jobs' => $this->inHand ? [$this->inHand] : null,

@@ -3,6 +3,7 @@
 *Engaging.* Each failed first try adds one to a score, and each success takes a little off. Chance keeps the
 score low on a queue with some bad jobs; a fault that all jobs share takes it to the top within a few of them.
 Workers slow themselves after the same run of failures, since jobs can fail faster than the master looks.
+Totals do not say whether the failures came last, so such a run also engages it, if no success follows.
 
 *Holding.* Tries may run at GAIN times the rate that the recent successes account for, plus a trickle. With no
 successes that is the trickle alone. After a mend it grows as TCP's slow start does. Against a service that
@@ -35,6 +36,8 @@ SHARE_JOBS = 15
 RETRY_WEIGHT = 0.1
 # How seldom chance may give a run of failures that is taken for a fault, even if a quarter more jobs are bad.
 CHANCE = 1e-4
+# After one worker's run of failures, the others have this long to show that the fault is not shared.
+DOUBT_SECONDS = 1
 LOWEST_USUAL_SHARE = 0.25
 # The usual share is judged on at least this many jobs.
 SAMPLE_JOBS = 6
@@ -86,6 +89,8 @@ class Brake:
     _score: float = 0
     # The share that succeeded before the score began to rise.
     _lately: float = 1
+    # Since when a worker has had a run of failures, with no success from any other.
+    _doubted_at: float = math.inf
     # It was ended while jobs still failed, and stays off until they have succeeded.
     _excused: bool = False
     # Where the last update left off.
@@ -105,7 +110,7 @@ class Brake:
     @property
     def is_alert(self) -> bool:
         """Whether the next few outcomes may change it."""
-        return self.engaged or (self._score > 1 and not self._excused)
+        return self.engaged or ((self._score > 1 or self._doubted_at < math.inf) and not self._excused)
 
     @property
     def patience(self) -> int:
@@ -142,15 +147,31 @@ class Brake:
         return Pace(gap, self.patience, 1 / TRICKLE_PER_SECOND if self.is_armed(max_seconds) else 0)
 
     def update(
-        self, program: ObservedProgram, capacity: int, max_seconds: int, *, has_backlog: bool, now: float
+        self,
+        program: ObservedProgram,
+        capacity: int,
+        max_seconds: int,
+        *,
+        streak: int,
+        has_backlog: bool,
+        now: float,
     ) -> Change | None:
+        """`streak` is the longest run of failures that a worker reports."""
         if now <= self._updated_at:
             return None
         new, worked = program.tally.since(self._tally), program.job_seconds - self._job_seconds
         seconds = now - self._updated_at
         self._tally, self._job_seconds, self._updated_at = program.tally, program.job_seconds, now
         if (held := self._holding) is None:
-            return self._watch(new, program, capacity, max_seconds, now) if any(new) else None
+            if new.succeeded or not (has_backlog and self.is_armed(max_seconds)):
+                self._doubted_at = math.inf
+            if streak >= self.patience and has_backlog and self.is_armed(max_seconds):
+                self._doubted_at = min(self._doubted_at, now)
+            shared = now - self._doubted_at >= DOUBT_SECONDS
+            if any(new) or shared:
+                self._keep_score(new, program, shared=shared)
+                return self._engage_if_due(program, capacity, max_seconds, now)
+            return None
         self._follow(held, new, worked, seconds, now)
         sound = now - held.sound_since >= SOUND_SECONDS and (held.sound_jobs >= SOUND_JOBS or not has_backlog)
         # A program that obeys no pace has no speed between the trickle and full.
@@ -166,18 +187,25 @@ class Brake:
         if self._holding:
             self._holding, self._excused, self.lifted_at = None, True, now
 
-    def _watch(
-        self, new: Tally, program: ObservedProgram, capacity: int, max_seconds: int, now: float
-    ) -> Change | None:
+    def _keep_score(self, new: Tally, program: ObservedProgram, *, shared: bool) -> None:
         if (program.recent.failing_share or 0) < 0.05:
             self._usual = 1
         weight = 1 / (ENGAGING * self._usual) - 1 if program.detailed else TELEMETRY_SUCCESS_WEIGHT
-        top = self.patience + 2
-        self._score = min(top, max(0, self._score + new.first_failed - weight * new.succeeded))
-        if not self._score:
+        score = math.inf if shared else self._score + new.first_failed - weight * new.succeeded
+        self._score = min(self._top_score, max(0, score))
+        if not self._score and self._doubted_at == math.inf:
             self._excused, self._lately = False, 1 - (program.recent.failing_share or 0)
-        if self._score < top or not self.is_armed(max_seconds):
+
+    @property
+    def _top_score(self) -> int:
+        return self.patience + 2
+
+    def _engage_if_due(
+        self, program: ObservedProgram, capacity: int, max_seconds: int, now: float
+    ) -> Change | None:
+        if self._score < self._top_score or not self.is_armed(max_seconds):
             return None
+        self._doubted_at = math.inf
         at_once = capacity if program.detailed else 1
         self._holding = _Holding(now, now if program.detailed else -math.inf, most_at_once=max(1, at_once))
         return "engaged"

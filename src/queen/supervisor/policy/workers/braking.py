@@ -25,7 +25,12 @@ class Braking:
         limit, changed = crew.settings.max_brake_seconds, False
         for version in {crew.version, *crew.staff.versions}:
             change = version.brake.update(
-                version.program, crew.capacity, limit, has_backlog=crew.has_backlog, now=now
+                version.program,
+                crew.capacity,
+                limit,
+                streak=_longest_streak(crew, version),
+                has_backlog=crew.has_backlog,
+                now=now,
             )
             if change:
                 changed = True
@@ -61,6 +66,13 @@ class Braking:
         else:
             message = f"the brake is lifted after {limit}, though jobs still fail: they may be bad themselves"
             self._emit(about(crew.id, "warn", "brake_lifted", message))
+
+
+def _longest_streak(crew: Crew, version: Version) -> int:
+    workers = crew.staff.running.values() if version.program.tally.failed else ()
+    return max(
+        (w.seen.details.streak for w in workers if w.seen.details and w.crew.version is version), default=0
+    )
 
 
 def _is_spent(crew: Crew, worker: Worker, now: float) -> bool:
