@@ -13,25 +13,13 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from bench.peers import SUPERVISORD
 from bench.support import main_of, scratch, show
 from tests.support.broker import DevBroker
 from tests.support.master import Master
 from tests.support.programs import BIN
 from tests.support.shops import MOST_WORKERS, LaravelShop, PythonShop
 
-SUPERVISORD = """\
-[supervisord]
-nodaemon=true
-childlogdir=%(here)s
-[program:jobs]
-command={command}
-process_name=%(process_num)d
-numprocs={count}
-startsecs=0
-autorestart=true
-redirect_stderr=true
-stdout_logfile=NONE
-"""
 SHOPS = {"Python": PythonShop, "Laravel": LaravelShop}
 JOB_SECONDS = 0.1
 SOUND = {"seconds": JOB_SECONDS}
@@ -44,7 +32,9 @@ def running(make_shop, keys):
     with scratch() as folder, DevBroker() as broker:
         shop, options = make_shop(folder, broker, **keys or {}), {}
         if keys is None:
-            stanza = SUPERVISORD.format(command=shlex.join(shop.plain_command), count=MOST_WORKERS)
+            stanza = SUPERVISORD.format(count=MOST_WORKERS).replace(
+                "sleep 3600", shlex.join(shop.plain_command)
+            )
             (folder / "peer.conf").write_text(stanza)
             options = {"program": (BIN / "supervisord", "-c", "peer.conf")}
         with Master(folder, **options) as shop.master:

@@ -85,6 +85,12 @@ class ReportingTests:
         self.assertEqual((lane["exits"], lane["failed"], lane["restart_failures"]), ({"job": 3}, 3, 0))
         self.assertEqual([each.id for each in self.shop.finished()], [sound])
 
+    def test_a_queue_of_nothing_but_such_jobs_is_braked_and_stays_ready(self):
+        self.open(prefork=True, tries=1)
+        self.shop.push([{"kill": True}] * 200)
+        self.until_lane(lambda lane: lane["brake"] and not lane["running"], "a gap between probes")
+        self.assertEqual((self.checks(), self.master.lane()["restart_failures"]), ([True, True, False], 0))
+
     def test_a_timeout_names_its_job(self):
         self.open(max_processes=1, timeout=1, tries=1)
         [job] = self.shop.push([{"seconds": 30}])
