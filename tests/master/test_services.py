@@ -25,6 +25,14 @@ from tests.support.forking import ForkingCase
 JOBS = Pool(name="jobs", queues=("default",), command=("work",), balance="simple", processes=1, prefork=True)
 
 
+class FakeReports:
+    def __init__(self, reports):
+        self.read = self.read_last = reports.get
+
+    def hide_secrets_of(self, config):
+        pass
+
+
 class Recorder(Part):
     actions = (Start, Drain)
 
@@ -72,7 +80,9 @@ class ServicesCase(ForkingCase):
             connections={"queen": Connection(urls=("http://queen.test",))},
             pools={"jobs": JOBS},
         )
-        self.engine = engine.Engine(self.clock, self.config, Identity("a", 1, "host", 0, 0), self.reports.get)
+        self.engine = engine.Engine(
+            self.clock, self.config, Identity("a", 1, "host", 0, 0), FakeReports(self.reports)
+        )
         self.publisher = Publisher(self.clock, self.engine, StateDirectory(str(self.state)))
         self.prefork = Prefork(self.clock, self)
         self.deploys, tree = Deploys(self.clock, self.engine, self, self.prefork), Tree()

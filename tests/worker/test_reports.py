@@ -16,8 +16,8 @@ from tests.support.case import Case
 from tests.worker.case import GROUP, WorkerCase
 
 
-def job(name, queue="q"):
-    return Job(name, queue, "p", 1, None, None)
+def job(name, queue="q", attempt=1):
+    return Job(name, queue, "p", attempt, None, None)
 
 
 class OutcomeTests(WorkerCase):
@@ -29,7 +29,8 @@ class OutcomeTests(WorkerCase):
         [failure] = outcomes.pop("failures")
         self.assertGreater(outcomes.pop("waited"), 0)
         counts = {"succeeded": 1, "failed": 3, "dead": 1, "retries": 2, "retries_failed": 2, "waits": 2}
-        self.assertEqual(outcomes, {"v": 1, "jobs": [], **counts})
+        outcomes.pop("polls", None)
+        self.assertEqual(outcomes, {"v": 1, "streak": 1, "jobs": [], **counts})
         self.assertEqual((failure["name"], failure["count"], failure["queue"]), ("jobs:plain", 3, self.queue))
         self.assertEqual(failure["error"], "ValueError: " + "x" * 283 + "[reda")
 
@@ -95,8 +96,8 @@ class PaceTests(Case):
 
     def test_only_different_jobs_that_fail_in_a_row_slow_the_worker(self):
         self.file.write_text("0.5 3 2.0\n")
-        for name in "aabb":
-            self.pace.failed(job(name))
+        for name, attempt in zip("abab", (1, 1, 2, 2), strict=True):
+            self.pace.failed(job(name, attempt=attempt))
         self.assertEqual(self.pace.gap(0), 0.5)
         self.pace.failed(job("c"))
         self.assertEqual(self.pace.gap(0), 2)

@@ -21,7 +21,8 @@ def run(arguments: Arguments) -> int:
 
 def _row(worker: Document) -> list[object]:
     job, others = worker.get("job", {}), worker.get("in_hand", 1) - 1
-    remarks = [f"try {job['try']}"] * (job.get("try", 1) > 1) + [f"and {others} more"] * (others > 0)
+    attempt = job.get("try", 1)
+    remarks = [f"try {attempt}"] * (attempt > 1) + [f"and {others} more"] * (others > 0)
     return [
         worker["supervisor"],
         job.get("queue") or worker["queue"],

@@ -55,6 +55,8 @@ class QueenSupervisorReports extends ServiceProvider
     private bool $forced = false;
     private bool $paused = false;
     private bool $gotJob = false;
+    private bool $looped = false;
+    private int $polls = 0;
 
     /** The seconds between tries; the failures in a row that slow a worker; the seconds between tries after those. */
     private array $pace = [0, 0, 0];
@@ -159,7 +161,9 @@ class QueenSupervisorReports extends ServiceProvider
         $this->queues ??= count($queues) > 1 ? [] : null;
         // The cache is spared while jobs are flowing.
         $this->paused = ! $this->gotJob && $this->safely(fn () => $this->allPaused($connection, $queues));
-        $this->gotJob = false;
+        // Laravel has asked for a job since it last came by, and got none.
+        $this->polls += (int) ($this->looped && ! $this->gotJob);
+        [$this->looped, $this->gotJob] = [true, false];
         $this->idle();
 
         return $this->keepPace();
@@ -414,6 +418,7 @@ class QueenSupervisorReports extends ServiceProvider
         $details = ['v' => 1] + $this->totals + array_filter([
             'streak' => $this->streak,
             'leaves' => $this->worker !== null,
+            'polls' => $this->polls,
             'held' => $this->down ? 'maintenance' : ($this->paused ? 'paused' : null),
             'jobs' => $this->inHand ? [$this->inHand] : null,
             'failures' => array_values(array_slice($this->failures, 0, 5)),

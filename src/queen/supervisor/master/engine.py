@@ -94,6 +94,11 @@ class Engine(Part):
         self.settle_soon()
 
     def telemetry_read(self, pool: str, readings: Mapping[str, Telemetry]) -> None:
+        # Until a first report is read, a program that counts its own tries would be counted twice.
+        if any(each.tries for each in readings.values()) and not all(
+            crew.version.program.booted for crew in self._policy.pool_named(pool).crews
+        ):
+            self.read_all_reports()
         self._policy.telemetry_read(pool, readings, self._now())
 
     def maintenance_read(self, pool: str, down: bool) -> None:
@@ -170,7 +175,7 @@ class Engine(Part):
         self._settling.within(seconds)
 
     def _tick(self) -> None:
-        self.parent.tell(lambda part: part.on_tick())
+        self.parent.tick()
         self._perform(self._policy.tick(self._now()))
         self._ticked_at = self._now()
 

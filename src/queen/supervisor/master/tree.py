@@ -1,6 +1,6 @@
 """The service tree: its services start in order, stop in reverse, and hear what happens through it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -38,20 +38,31 @@ class Part(Service):
 
 
 class Tree(MultiService):
-    @property
-    def parts(self) -> list[Part]:
-        return [service for service in self.services if isinstance(service, Part)]
+    parts: tuple[Part, ...] = ()
+    # Ticks are most of an idle master's work, so they go only to the parts that want them.
+    _ticking: tuple[Part, ...] = ()
 
-    def tell(self, event: Callable[[Part], None]) -> None:
+    def addService(self, service: Service) -> None:
+        if isinstance(service, Part):
+            self.parts += (service,)
+            if type(service).on_tick is not Part.on_tick:
+                self._ticking += (service,)
+        super().addService(service)  # type: ignore[no-untyped-call]
+
+    def tick(self) -> None:
+        self.tell(lambda part: part.on_tick(), self._ticking)
+
+    def tell(self, event: Callable[[Part], None], parts: Iterable[Part] | None = None) -> None:
         """One part's fault does not keep the event from the others."""
-        for part in self.parts:
+        for part in self.parts if parts is None else parts:
             try:
                 event(part)
             except Exception:
                 log.failure(FAULT)
 
     def perform(self, action: object) -> None:
-        self.tell(lambda part: part.on_action(action) if isinstance(action, part.actions) else None)
+        takers = [part for part in self.parts if isinstance(action, part.actions)]
+        self.tell(lambda part: part.on_action(action), takers)
 
     def stopService(self) -> Deferred[None]:
         return Deferred.fromCoroutine(self._stop_in_turn())

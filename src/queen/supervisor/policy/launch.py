@@ -31,7 +31,7 @@ class Launch:
         """What a fork server is sent in place of the whole command line."""
         return self.argv[3:] if self.laravel else self.argv[1:]
 
-    def with_limit(self, key: Literal["max_jobs", "max_time"], value: int) -> "Launch":
+    def with_limit(self, key: Literal["max_jobs", "max_time", "rest"], value: int) -> "Launch":
         """For one worker."""
         if not self.laravel:
             return evolve(self, env={**self.env, f"QUEEN_WORKER_{key.upper()}": str(value)})

@@ -87,6 +87,7 @@ class Details(Struct, frozen=True, gc=False):
     dead: Count = 0
     retries: Count = 0
     retries_failed: Count = 0
+    streak: Count = 0
     waits: Count = 0
     waited: Seconds = 0
     running: Count = 0

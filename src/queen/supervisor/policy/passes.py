@@ -50,7 +50,7 @@ class Passes:
     def settle(self, *, running: bool, paused: bool, now: float) -> None:
         self._follow_layout()
         stirred, self._stirred = self._stirred, []
-        if self._ask(self._report_reads.for_crews(stirred)):
+        if stirred and self._ask(self._report_reads.for_crews(stirred)):
             return
         if self._on_tick:
             self._on_tick = False
@@ -62,12 +62,12 @@ class Passes:
         if running:
             if not self._resize(now):
                 return
-            orders = self._orders(now)
-            # Only fresh reports say which workers are the cheapest to lose.
-            surplus = [crew for crew, order in orders.items() if len(crew.staff.running) > order.size]
-            if self._ask(self._report_reads.for_crews(surplus, urgent=True)):
-                return
-            short = reconcile(orders, self._roster, self._layout.config.process_limit, now)
+            if orders := self._orders(now):
+                # Only fresh reports say which workers are the cheapest to lose.
+                surplus = [crew for crew, order in orders.items() if len(crew.staff.running) > order.size]
+                if self._ask(self._report_reads.for_crews(surplus, urgent=True)):
+                    return
+                short = reconcile(orders, self._roster, self._layout.config.process_limit, now)
         if self._deploys.advance(short, paused, now):
             self.settle(running=running, paused=paused, now=now)
             return
@@ -165,7 +165,8 @@ class Passes:
                 wanted += [
                     q.id for c in pool.crews for q in c.queues if self._wants_depth(pool, c, q, may_grow)
                 ]
-        reads += self._depth_reads.early(wanted, poll_interval, now)
+        if wanted:
+            reads += self._depth_reads.early(wanted, poll_interval, now)
         for queue in reads:
             self._emit(ReadDepth(queue))
         return {queue.pool for queue in reads}
@@ -178,6 +179,8 @@ class Passes:
 
     def _resize(self, now: float) -> bool:
         """False if it has had to ask for reports first."""
+        if not any(map(sizer.has_work, self._layout.pools.values())):
+            return True
         coordinated = self._layout.config.coordination is not None
         # Between ticks, a pool that takes limited steps waits for every answer that is out.
         out = {queue.pool for queue in self._depth_reads.in_flight} if self._awaited is None else ()

@@ -133,9 +133,11 @@ def _lane_issues(lane: Document) -> list[str]:
     counted = is_int(desired) and is_int(running)
     stuck = {each["pid"] for each in lane["not_consuming"] if each["seconds"] >= NOT_CONSUMING_SECONDS}
     closed = lane.get("restart_state") == "closed" and is_int(failures, 0, 0) and lane.get("healthy") is True
+    # The brake spaces the starts of workers that their jobs kill, and a new master would not mend that.
+    between_probes = closed and bool(lane.get("brake"))
     checks = {
         "pool_capacity_malformed": not counted,
-        "pool_zero_capacity": counted and lane["desired"] > 0 and running == 0,
+        "pool_zero_capacity": counted and lane["desired"] > 0 and running == 0 and not between_probes,
         "queue_depth_unavailable": lane.get("depth_available") is not True or not is_int(lane.get("depth")),
         "pool_not_consuming": bool(stuck) and stuck.issuperset(pids_of(lane)),
         "pool_below_desired_capacity": counted and lane["running"] < lane["desired"],

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections import deque
 from itertools import islice
 from json.encoder import encode_basestring_ascii as quoted
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from queen.supervisor.worker.run import Run
 from queen.supervisor.worker.settings import Settings
 
 MOST_BYTES = 16384
+LONGEST_STREAK = 100
 MOST_JOBS = 4
 MOST_QUEUES = 64
 LONGEST_NAME = 128
@@ -38,6 +40,8 @@ class Tally:
         self.jobs, self.worked = 0, 0.0
         self._succeeded = self._failed = self._dead = self._retries = self._retries_failed = self._waits = 0
         self._waited = 0.0
+        # When first tries failed, since the last success began: one that was already running proves nothing.
+        self._streak = deque[float](maxlen=LONGEST_STREAK)
         self._several_queues = len(settings.queues) > 1
         self._queues: dict[str, tuple[int, int, int, float]] = {}
         self._queue_members: dict[str, str] = {}
@@ -54,6 +58,10 @@ class Tally:
         self._succeeded += outcome.succeeded
         self._failed += failed
         self._dead += outcome.dead
+        if failed and job.attempt == 1:
+            self._streak.append(time.monotonic())
+        while outcome.succeeded and self._streak and self._streak[0] <= time.monotonic() - runtime:
+            self._streak.popleft()
         if job.attempt > 1:
             self._retries += outcome.succeeded or failed
             self._retries_failed += failed
@@ -72,7 +80,7 @@ class Tally:
         """Parts of a JSON object: the counts, the latest failure and the queues."""
         return (
             f'"v":1,"succeeded":{self._succeeded},"failed":{self._failed},"dead":{self._dead},'
-            f'"retries":{self._retries},"retries_failed":{self._retries_failed},'
+            f'"retries":{self._retries},"retries_failed":{self._retries_failed},"streak":{len(self._streak)},'
             f'"waits":{self._waits},"waited":{self._waited:.6f}',
             self._failures,
             f',"queues":{{{",".join(self._queue_members.values())}}}' if self._queues else "",

@@ -39,9 +39,7 @@ def _queue_max(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
 def _brake(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
     if (at_once := crew.version.brake.jobs_at_once()) is None:
         return None
-    return Ceiling(
-        crew.workers_for(at_once), Reason("brake", f"jobs are failing: {braked(crew, now)}", forces=True)
-    )
+    return Ceiling(crew.workers_for(at_once), Reason("brake", braked(crew, now), forces=True))
 
 
 def _held(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:

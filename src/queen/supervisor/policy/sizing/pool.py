@@ -1,6 +1,7 @@
 """A pool as a value: its settings, joined to its crews and to the state of its sizing."""
 
 import math
+from functools import cached_property
 
 from attrs import frozen
 
@@ -27,7 +28,7 @@ class SizedPool:
             self.settings.min_processes < self.settings.max_processes or movable
         )
 
-    @property
+    @cached_property
     def watched(self) -> bool:
         """Whether the broker is watched for pushes to its queues."""
         return (self.strategy.anticipates or self.event_driven) and self.elastic

@@ -32,11 +32,15 @@ def is_ready(pool: SizedPool, *, coordinated: bool, answers_awaited: bool, now: 
     return not answers_awaited
 
 
+def has_work(pool: SizedPool) -> bool:
+    return pool.size.stale or any(crew.size.allowed != crew.size.decision.desired for crew in pool.crews)
+
+
 def resize(pool: SizedPool, emit: Emit, now: float) -> None:
+    if not has_work(pool):
+        return
     if pool.size.stale:
         _decide(pool, now)
-    elif all(crew.size.allowed == crew.size.decision.desired for crew in pool.crews):
-        return
     held = steps.without_vacancies(pool)
     sizes = steps.step(pool, held, now)
     if sizes != held:

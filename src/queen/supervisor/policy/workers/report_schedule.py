@@ -53,7 +53,7 @@ class ReportSchedule:
                 else:
                     crews.append(crew)
         due = [w for w in draining if now - max(w.seen.read_at, w.drained_at) >= DRAINING_SECONDS]
-        return Request(self._admit(crews, urgent=False), samples, due)
+        return Request(self._admit(crews, urgent=False) if crews else {}, samples, due)
 
     def for_crews(self, crews: list[Crew], *, urgent: bool = False) -> Request | None:
         """None if this pass has read them already or, unless `urgent`, has read enough."""

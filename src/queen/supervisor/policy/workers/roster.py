@@ -221,7 +221,10 @@ class Roster:
         crew.staff.starts += 1
         crew.staff.grew_at = now
         self.used += crew.version.cost
-        launch = version.launch.with_limit("max_jobs", 1) if one_job else version.launch
+        launch = version.launch
+        if one_job:
+            # It rests before it leaves, so that the queue is not seen without a worker between two probes.
+            launch = launch.with_limit("max_jobs", 1).with_limit("rest", max(1, crew.settings.rest))
         if launch.laravel and crew.settings.max_time:
             launch = launch.with_limit(
                 "max_time", math.ceil(lifetime(crew.settings.max_time, crew.staff.starts - 1))

@@ -17,7 +17,7 @@ def troubles(crew: Crew, now: float) -> Iterator[Trouble]:
     if settings.held_back:
         yield Trouble("pool_held_back", settings.held_back)
     if brake.engaged:
-        yield Trouble("jobs_failing", f"jobs are failing, and {braked(crew, now)}{last_error(crew)}")
+        yield Trouble("jobs_failing", f"{braked(crew, now)}{last_error(crew)}")
     elif recent.is_failing(now):
         yield Trouble("jobs_failing", f"{recent.failing_share:.0%} of recent jobs failed{last_error(crew)}")
     if words := orphaned(crew, now):
@@ -33,10 +33,12 @@ def braked(crew: Crew, now: float) -> str:
     brake = crew.version.brake
     _, left = brake.seconds(crew.settings.max_brake_seconds, now)
     pace = f"{brake.tries_per_second:.0f} a second"
+    if brake.is_mending:
+        return f"jobs succeed again, and the brake allows about {pace}; it lifts if they go on succeeding"
     ending = (
         f"when they succeed, on queen-ctl continue {crew.id.pool}, on a deploy, or in {left:.0f} s of failure"
     )
-    return f"the brake holds their tries to about {pace}; it lifts {ending}"
+    return f"jobs are failing, and the brake holds their tries to about {pace}; it lifts {ending}"
 
 
 def last_error(crew: Crew) -> str:
