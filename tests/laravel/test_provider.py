@@ -7,7 +7,7 @@ import time
 
 from queen.supervisor.broker.hand_back import parse_leases
 from tests.laravel.workers import V1, WORKER_ARGUMENTS, ForkServer, WorkerCase, mode
-from tests.support.laravel import require_laravel
+from tests.support.laravel import has_laravel
 
 COUNTS = ("succeeded", "failed", "dead", "retries", "retries_failed")
 NO_END = "9999.000 5 0.000\n"
@@ -375,10 +375,11 @@ class HeldTests(ProviderCase):
     def test_maintenance_mode(self):
         self.check_maintenance()
 
-    def test_maintenance_mode_in_the_cache(self):
-        require_laravel(9, "a maintenance driver")
-        self.app.configure(maintenance_driver="cache")
-        self.check_maintenance()
+    if has_laravel(9):
+
+        def test_maintenance_mode_in_the_cache(self):
+            self.app.configure(maintenance_driver="cache")
+            self.check_maintenance()
 
     def test_a_worker_forked_in_maintenance_mode_says_so_before_it_sleeps(self):
         self.app.do("down")
@@ -393,13 +394,14 @@ class HeldTests(ProviderCase):
         self.assertNotIn("held", self.drain("--force"))
         self.assertCounts(succeeded=1)
 
-    def test_a_worker_is_paused_when_all_of_its_queues_are(self):
-        require_laravel(12, "queue:pause")
-        self.app.do("queue:pause", "queen:high")
-        self.app.push("default", 1)
-        self.assertNotIn("held", self.drain("--queue=high,default"))
-        self.work("--queue=high,default")
-        self.app.do("queue:pause", "queen:default")
-        self.until_held("paused")
-        self.app.do("queue:resume", "queen:high")
-        self.until_held(None)
+    if has_laravel(12):
+
+        def test_a_worker_is_paused_when_all_of_its_queues_are(self):
+            self.app.do("queue:pause", "queen:high")
+            self.app.push("default", 1)
+            self.assertNotIn("held", self.drain("--queue=high,default"))
+            self.work("--queue=high,default")
+            self.app.do("queue:pause", "queen:default")
+            self.until_held("paused")
+            self.app.do("queue:resume", "queen:high")
+            self.until_held(None)
