@@ -9,9 +9,9 @@ from tests.support.master import ctl, pool, write_config
 from tests.support.programs import BIN, environment
 
 STATUS_TABLE = """\
-POOL  QUEUE    DEPTH  RUNNING  BUSY  DESIRED  DRAINING  NOTE
-jobs  high     120    3        -     4        0
-jobs  default  30     1        -     1        1
+POOL  QUEUE    DEPTH  RUNNING  BUSY  DESIRED  DRAINING  WAIT  SUCCEEDED  FAILED  DEAD  NOTE
+jobs  high     120    3        -     4        0         -     -          -       -
+jobs  default  30     1        -     1        1         -     -          -       -
 
 ! jobs/high: 3 of 4 desired workers are running
 """
@@ -30,6 +30,16 @@ class CommandTests(StateCase):
         self.assertEqual(
             short.stderr, "queen-ctl: not at full capacity: jobs/high: 3 of 4 desired workers are running\n"
         )
+
+    def test_config_says_what_a_master_would_say_of_the_state_directory_and_creates_nothing(self):
+        home = self.folder()
+        (home / "open").mkdir(0o755)
+        for state, code, words in (("new", 0, ""), ("open", 1, "not 0700"), ("a/b", 1, "a does not exist")):
+            path = write_config(home, "http://127.0.0.1:1", {"jobs": pool()}, state_directory=state)
+            done = ctl("config", "--config", path)
+            self.assertEqual((done.returncode, json.loads(done.stdout)["version"]), (code, 2))
+            self.assertIn(words, done.stderr)
+        self.assertEqual(sorted(each.name for each in home.iterdir()), ["open", "queen.toml"])
 
     def test_a_stale_status_fails_only_a_check(self):
         self.pose_as_upstream(updated_at_epoch=1)

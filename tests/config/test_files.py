@@ -32,9 +32,9 @@ class Trust(ConfigCase):
         self.patch(os, "geteuid", lambda: 1000)
         owned_by(0)
         self.assertEqual(read_trusted(path), b"x")
-        self.assertFault("chown 1000", read_private, path)
+        self.assertFault("sudo -u root", read_private, path)
         owned_by(1001)
-        self.assertFault("chown 1000", read_trusted, path)
+        self.assertFault("with sudo -u", read_trusted, path)
 
     def test_only_regular_files(self):
         os.mkfifo(self.home / "pipe", 0o600)

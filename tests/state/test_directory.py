@@ -1,6 +1,7 @@
 """The trust rules."""
 
 import os
+import pwd
 import stat
 import subprocess
 
@@ -51,12 +52,13 @@ class TrustTests(StateCase):
             self.path.chmod(mode)
             self.assertMended(self.path, f"its mode is {mode:04o}")
 
-    def test_what_belongs_to_another_user_is_refused(self):
+    def test_what_belongs_to_another_user_is_refused_with_no_advice_to_take_it(self):
         require_root("giving a directory away")
-        os.chown(self.path, 12345, -1)
-        self.assertMended(self.path / "inner", "belongs to user 12345")
-        os.chown(self.path, 12345, -1)
-        self.assertMended(self.path, "belongs to user 12345")
+        for owner, name in ((12345, "'#12345'"), (pwd.getpwnam("nobody").pw_uid, "nobody")):
+            os.chown(self.path, owner, -1)
+            for refusal in map(self.refusal, (self.path, self.path / "inner")):
+                self.assertIn(f"sudo -u {name}", refusal)
+                self.assertNotIn("chown", refusal)
 
     def test_an_ancestor_may_be_a_link_to_a_trusted_place_and_the_leaf_may_not(self):
         link, loop = self.path.parent / "link", self.path.parent / "loop"

@@ -8,6 +8,7 @@ from shlex import quote
 
 from queen.supervisor.access import token_in
 from queen.supervisor.config.faults import ConfigError, printable
+from queen.supervisor.config.owners import belongs_to_another
 
 FILE_BYTES = 1 << 20
 TOKEN_BYTES = 1 << 16
@@ -34,17 +35,14 @@ def read_token(path: str) -> str:
 
 def _private(status: os.stat_result, path: str) -> Iterator[str]:
     if status.st_uid != os.geteuid():
-        yield f"the file belongs to uid {status.st_uid}; run: {_command(f'chown {os.geteuid()}', path)}"
+        yield f"the file {belongs_to_another(status.st_uid)}, or use a copy of your own"
     if (mode := stat.S_IMODE(status.st_mode)) & ~0o600:
         yield f"the file has mode {mode:04o}, and may hold tokens; run: {_command('chmod 600', path)}"
 
 
 def _trusted(status: os.stat_result, path: str) -> Iterator[str]:
     if status.st_uid not in (0, os.geteuid()):
-        yield (
-            f"the file belongs to uid {status.st_uid}, who is neither this user nor root; "
-            f"run: {_command(f'chown {os.geteuid()}', path)}"
-        )
+        yield f"the file {belongs_to_another(status.st_uid)}, or use a copy that is yours or root's"
     if status.st_mode & stat.S_IWOTH:
         yield f"the file is writable by everyone; run: {_command('chmod o-w', path)}"
 

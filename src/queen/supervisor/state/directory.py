@@ -8,6 +8,8 @@ import os
 import stat
 import sys
 
+from queen.supervisor.config.owners import belongs_to_another
+
 SOCKET = "control.sock"
 MOST_LINKS = 40
 
@@ -18,6 +20,10 @@ class StateError(Exception):
 
 class MissingDirectory(StateError):
     pass
+
+
+class WrongUser(StateError):
+    """Another user might be let in."""
 
 
 class StateDirectory:
@@ -124,6 +130,16 @@ class StateDirectory:
         return True
 
 
+def check_for_master(path: str) -> None:
+    """Raise what a master's start would, and create nothing."""
+    try:
+        os.close(StateDirectory(path).fd)
+    except MissingDirectory:
+        parent = _trusted_parent(path, path.rstrip("/").split("/")[1:-1])
+        if not os.access(parent, os.W_OK):
+            raise _may_not_create(path) from None
+
+
 def _trusted_parent(path: str, parts: list[str]) -> str:
     """Walk down as the kernel would, checking each directory and link. Returns the canonical path."""
     here, links, remaining = "/", 0, parts[::-1]
@@ -144,8 +160,7 @@ def _trusted_parent(path: str, parts: list[str]) -> str:
         if links > MOST_LINKS:
             raise _refusal(path, f"the symbolic link {step} leads round in a loop")
         if os.lstat(here).st_mode & stat.S_ISVTX and found.st_uid not in (0, os.geteuid()):
-            mend = _run(f"sudo chown -h {os.geteuid()}", step)
-            raise _refusal(path, f"the symbolic link {step} belongs to user {found.st_uid}; {mend}")
+            raise _not_ours(path, f"the symbolic link {step}", found.st_uid)
         target = os.readlink(step)
         here = "/" if target.startswith("/") else here
         remaining += [part for part in target.split("/") if part][::-1]
@@ -157,12 +172,12 @@ def _check_ancestor(path: str, ancestor: str, found: os.stat_result) -> None:
     if not stat.S_ISDIR(found.st_mode):
         raise _refusal(path, f"{ancestor} is not a directory; choose another state_directory")
     if found.st_uid not in (0, os.geteuid()):
-        mend = _run(f"sudo chown {os.geteuid()}", ancestor)
-        fault = f"{ancestor} belongs to user {found.st_uid}, and this is user {os.geteuid()}"
-        raise _refusal(path, f"{fault}; run this as that user, or {mend}")
+        raise _not_ours(path, ancestor, found.st_uid)
     if mode & 0o022 and not mode & stat.S_ISVTX:
         raise _refusal(
-            path, f"others can write to {ancestor} (mode {mode:04o}); {_run('chmod go-w', ancestor)}"
+            path,
+            f"others can write to {ancestor} (mode {mode:04o}); choose a state_directory outside it or, "
+            f"if no other user needs to write there, {_run('chmod go-w', ancestor)}",
         )
 
 
@@ -172,9 +187,7 @@ def _private_leaf(path: str) -> tuple[int, int]:
     if not stat.S_ISDIR(found.st_mode):
         raise _refusal(path, "it must be a real directory, not a file or a symbolic link")
     if found.st_uid != os.geteuid():
-        mend = _run(f"sudo chown -R {os.geteuid()}", path)
-        fault = f"it belongs to user {found.st_uid}, and this is user {os.geteuid()}"
-        raise _refusal(path, f"{fault}; run this as that user, or {mend}")
+        raise _not_ours(path, "it", found.st_uid)
     if mode != 0o700:
         # chmod keeps a directory's setgid bit when the mode is a number.
         command = "chmod 700" if mode < 0o1000 else "chmod u=rwx,go=,a-st"
@@ -188,10 +201,20 @@ def _create(path: str) -> None:
     except FileExistsError:
         return
     except PermissionError:
-        mend = _run(f"sudo install -d -m 700 -o {os.geteuid()}", path)
-        raise _refusal(path, f"user {os.geteuid()} may not create it; {mend}") from None
+        raise _may_not_create(path) from None
     # The umask, or a setgid parent, may have had a say.
     os.chmod(path, 0o700)
+
+
+def _may_not_create(path: str) -> StateError:
+    mend = _run(f"sudo install -d -m 700 -o {os.geteuid()}", path)
+    return WrongUser(
+        _refusal(path, f"user {os.geteuid()} may not create it; if the master is to be that user, {mend}")
+    )
+
+
+def _not_ours(path: str, what: str, owner: int) -> StateError:
+    return WrongUser(_refusal(path, f"{what} {belongs_to_another(owner)}, or choose another state_directory"))
 
 
 def _run(command: str, path: str) -> str:
