@@ -35,7 +35,7 @@ CONFIG = Config(
 class Policy:
     def __init__(self):
         self.config, self.state, self.paused_pools, self.shares = CONFIG, "running", (), {}
-        self.share_changed = self.shares.__setitem__
+        self.share_changed, self.unfit_pools = self.shares.__setitem__, tuple
 
 
 class ClockCase(SynchronousTestCase):
@@ -196,6 +196,44 @@ class PaceTests(ClockCase):
         pauses = [fleet.spaced(3, 5000, 75, chance) for _ in range(1000)]
         self.assertGreater(max(pauses) - min(pauses), 15)
         self.assertLess(2 * max(pauses), 75)
+
+
+class ExportedLifetimeTests(ClockCase):
+    def setUp(self):
+        super().setUp()
+        self.exported = {
+            "heartbeat_timeout": 154,
+            "coordination": evolve(CONFIG.coordination, ttl=154),
+            "upstream_lifetimes": frozenset({"heartbeat_timeout", "coordination.ttl"}),
+        }
+
+    def lifetimes(self):
+        """That of its key in the list, and how long after its last status it is shown as live."""
+        self.wait(60)
+        status = {"schema": "queen.supervisor.status/v1", "instance_id": ME, "state": "running"}
+        self.remote.on_status(
+            status | {"pool_status": [], "updated_at_epoch": 0, "configuration": {"heartbeat_timeout": 154}}
+        )
+        puts = [each for call in self.store.calls for each in call if each["op"] == "put"]
+        rows = [kv.Row(put["key"], json.dumps(put["value"]).encode()) for put in puts[-2:]]
+        [stored] = remote_status.statuses_in(rows, "shop")
+        self.assertEqual(stored["configuration"]["heartbeat_timeout"], 154)
+        return puts[-3]["ttlSeconds"], max(
+            n for n in range(200) if remote_status.summary_of(stored, n)["live"]
+        )
+
+    def test_our_master_claims_no_more_than_it_needs(self):
+        self.reload(**self.exported)
+        self.assertEqual(self.lifetimes(), (15, 15))
+
+    def test_a_large_fleet_needs_more(self):
+        self.add_peers(999)
+        self.reload(**self.exported)
+        self.assertEqual((self.lifetimes(), self.events), ((75, 75), []))
+
+    def test_what_a_toml_file_sets_is_kept(self):
+        self.reload(**self.exported | {"upstream_lifetimes": frozenset()})
+        self.assertEqual(self.lifetimes(), (154, 154))
 
 
 class RemoteStatusTests(ClockCase):

@@ -26,6 +26,8 @@ PAGE = 100
 MOST_ROWS = 5000
 # A heartbeat further ahead of our clock than this would stay fresh long after its master had gone.
 CLOCK_SKEW = 5
+# Ours alone: a heartbeat that is older than this is not live, whatever `heartbeat_timeout` says.
+LIFETIME = "live_for_seconds"
 NOT_CONFIGURED = "masters list each other through remote_status, which this configuration does not set"
 
 
@@ -87,6 +89,7 @@ def summary_of(status: Document, now: float) -> Document:
     """One instance as a fleet listing shows it. The document is another program's, so nothing is assumed."""
     beat, lanes, settings = (status.get(key) for key in ("updated_at_epoch", "pool_status", "configuration"))
     timeout = settings.get("heartbeat_timeout") if isinstance(settings, dict) else None
+    timeout = status.get(LIFETIME, timeout)
     age = int(now) - beat if documents.is_int(beat) else None
     fresh = age is not None and -CLOCK_SKEW <= age <= (timeout if documents.is_int(timeout) else 60)
     lanes = [lane for lane in lanes if isinstance(lane, dict)] if isinstance(lanes, list) else []

@@ -4,6 +4,9 @@ from math import ceil
 
 from queen.supervisor.config.model import Config
 
+HEARTBEAT, MEMBERSHIP = "heartbeat_timeout", "coordination.ttl"
+SHORTEST_LIFETIME = 15
+
 _SLACK = 5
 
 
@@ -11,6 +14,13 @@ def own_budget(config: Config) -> int:
     """Our loop never blocks, so a turn takes no longer than one read that fails over every endpoint."""
     endpoints = max((len(connection.urls) for connection in config.connections.values()), default=1)
     return config.poll_interval + _SLACK + endpoints * config.http_timeout
+
+
+def own_lifetime(config: Config, key: str, configured: int, needed: float) -> int:
+    """How long a silent master should be taken for alive. One that was set for our loop is kept as it is."""
+    if key not in config.upstream_lifetimes:
+        return configured
+    return min(configured, max(SHORTEST_LIFETIME, own_budget(config) + 1, ceil(needed)))
 
 
 def upstream_budget(config: Config) -> int:

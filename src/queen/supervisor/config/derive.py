@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from attrs import evolve
 
-from queen.supervisor.config.budget import own_budget
+from queen.supervisor.config.budget import HEARTBEAT, MEMBERSHIP, SHORTEST_LIFETIME, own_budget
 from queen.supervisor.config.keys import DAY, HANDLER_POLL_SECONDS, MOST_PROCESSES, POOL, TOP, YEAR
 from queen.supervisor.config.model import Config, Coordination, Pool, RemoteStatus
 from queen.supervisor.config.rules import queue_maxima, queue_minima, reserved_slots
@@ -20,7 +20,6 @@ UNSET = 0
 
 _LEASE_MARGIN = 30
 _GRACE_MARGIN = 15
-_SHORTEST_HEARTBEAT = 15
 _SHORTEST_STATUS_TTL = 300
 
 _Value = TypeVar("_Value", Config, Pool, Coordination, RemoteStatus)
@@ -114,7 +113,7 @@ def derive_top(config: Config, top: Values, export: Config | None) -> Config:
 
     grace = min(timeout + _GRACE_MARGIN, YEAR)
     limit = min(max(TOP.defaults(toml=True)["process_limit"], 2 * slots), MOST_PROCESSES)
-    heartbeat = _SHORTEST_HEARTBEAT
+    heartbeat = SHORTEST_LIFETIME
     if export:
         grace = export.shutdown_grace if export.shutdown_grace > timeout else grace
         limit = export.process_limit if export.process_limit >= slots else limit
@@ -129,8 +128,10 @@ def derive_top(config: Config, top: Values, export: Config | None) -> Config:
         heartbeat_timeout=min(heartbeat, DAY),
         control_ttl=min(max(config.control_ttl, budget + 1), DAY),
     )
+    written = {HEARTBEAT: HEARTBEAT in top, MEMBERSHIP: "ttl" in (top.get("coordination") or {})}
     return evolve(
         config,
+        upstream_lifetimes=frozenset(key for key in written if export and not written[key]),
         coordination=_coordination(config, top.get("coordination") or {}, budget),
         remote_status=_remote_status(config, remote),
     )
@@ -139,7 +140,7 @@ def derive_top(config: Config, top: Values, export: Config | None) -> Config:
 def _coordination(config: Config, written: Values, budget: int) -> Coordination | None:
     if (section := config.coordination) is None:
         return None
-    ttl = max(section.ttl or min(config.heartbeat_timeout, _SHORTEST_HEARTBEAT), budget + 1)
+    ttl = max(section.ttl or min(config.heartbeat_timeout, SHORTEST_LIFETIME), budget + 1)
     return _unless_written(section, written, ttl=min(ttl, DAY))
 
 

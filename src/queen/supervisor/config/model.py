@@ -173,5 +173,7 @@ class Config:
     http: Http | None = None
     notify: Notify | None = None
     log_format: Literal["text", "json"] = "text"
+    # Of `heartbeat_timeout` and `coordination.ttl`, those that were sized for upstream's slower loop.
+    upstream_lifetimes: frozenset[str] = field(default=frozenset(), eq=False)
     # What `${NAME}` put into secret values. A job's error may quote such a part alone.
     secret_parts: frozenset[str] = field(default=frozenset(), repr=False, eq=False)

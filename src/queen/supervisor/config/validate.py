@@ -3,8 +3,10 @@
 import os
 from collections.abc import Mapping
 
+from attrs import evolve
+
 from queen.supervisor.config import keys, rules
-from queen.supervisor.config.budget import own_budget, upstream_budget
+from queen.supervisor.config.budget import HEARTBEAT, MEMBERSHIP, own_budget, upstream_budget
 from queen.supervisor.config.export import ExportResult, exported_document
 from queen.supervisor.config.faults import ConfigError, Faults, printable
 from queen.supervisor.config.files import read_private, read_trusted
@@ -38,6 +40,7 @@ def validate(
                     f"{printable(overlay)} is not being read; pass it as --config to use it"
                 )
         config = config_from_json(document, source, faults)
+        config = evolve(config, upstream_lifetimes=frozenset({HEARTBEAT, MEMBERSHIP}))
         budget = upstream_budget(config)
     rules.check(config, budget, faults)
     if faults.found:

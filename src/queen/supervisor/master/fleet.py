@@ -6,12 +6,14 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
+from attrs import evolve
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.logger import Logger
 
 from queen.supervisor.broker import kv, membership, remote_status
 from queen.supervisor.broker.client import Broker, BrokerError, Rejected
 from queen.supervisor.config import model
+from queen.supervisor.config.budget import HEARTBEAT, MEMBERSHIP, own_lifetime
 from queen.supervisor.master.interfaces import IShares, IView
 from queen.supervisor.master.loops import FAULT, Trouble
 from queen.supervisor.master.tree import Part
@@ -81,6 +83,11 @@ class _Writer(Part):
             self._broker = Broker(self._reactor, connection, timeout)
         return self._broker
 
+    def _lifetime(self, configured: int, calls: int, least: int = 0) -> int:
+        """No longer than this master needs, so that its death is noticed soon. A large fleet needs more."""
+        needed = max(least, calls * CALLS_PER_LIFETIME / FLEET_CALLS_PER_SECOND)
+        return own_lifetime(self._policy.config, self._lifetime_key, configured, needed)
+
     def _pause(self, least: int, calls: int, lifetime: int) -> float:
         crowded = calls > FLEET_CALLS_PER_SECOND * max(least, lifetime / CALLS_PER_LIFETIME)
         if crowded and not self._crowded:
@@ -109,9 +116,7 @@ class _Writer(Part):
 
 class Membership(_Writer):
     def __init__(self, reactor: IReactor, policy: IShares, identity: Identity) -> None:
-        super().__init__(
-            reactor, policy, Trouble("coordination", "coordination works again"), "coordination.ttl"
-        )
+        super().__init__(reactor, policy, Trouble("coordination", "coordination works again"), MEMBERSHIP)
         # As last counted. A pause or an outage is no reason to call more often, so neither resets it.
         self.replicas = 1
         self._identity, self._share_changed = identity, policy.share_changed
@@ -124,13 +129,18 @@ class Membership(_Writer):
 
     def on_change(self) -> None:
         self._timer.cancel()
-        config = self._policy.config
-        if config.coordination and (scopes := set(self._scopes().values())):
-            calls = self.replicas * math.ceil(len(scopes) / membership.SCOPES_PER_CALL)
-            self._timer.within(self._pause(config.poll_interval, calls, config.coordination.ttl))
+        if (settings := self._settings()) and (calls := self._fleet_calls()):
+            self._timer.within(self._pause(self._policy.config.poll_interval, calls, settings.ttl))
         self._submit(self._update)
 
     startService = on_change
+
+    def _fleet_calls(self) -> int:
+        return self.replicas * math.ceil(len(set(self._scopes().values())) / membership.SCOPES_PER_CALL)
+
+    def _settings(self) -> model.Coordination | None:
+        settings = self._policy.config.coordination
+        return settings and evolve(settings, ttl=self._lifetime(settings.ttl, self._fleet_calls()))
 
     def _scopes(self) -> dict[str, str]:
         """By pool, for the coordinated pools that are taking work."""
@@ -144,7 +154,7 @@ class Membership(_Writer):
         }
 
     async def _update(self) -> None:
-        settings, scopes = self._policy.config.coordination, self._scopes()
+        settings, scopes = self._settings(), self._scopes()
         for name, pool in self._policy.config.pools.items():
             if self._shares.get(name, ALONE) != ALONE and (settings is None or pool.balance == "simple"):
                 self._apply({name: ALONE})
@@ -197,7 +207,7 @@ def _place_of(settings: model.Coordination) -> tuple[str, frozenset[str]]:
 class RemoteStatus(_Writer):
     def __init__(self, reactor: IReactor, policy: IView, fleet: Membership) -> None:
         trouble = Trouble("remote_status", "the remote status is being published again")
-        super().__init__(reactor, policy, trouble, "heartbeat_timeout")
+        super().__init__(reactor, policy, trouble, HEARTBEAT)
         self._fleet = fleet
         self._state: str | None = None
         self._due = -math.inf
@@ -207,11 +217,15 @@ class RemoteStatus(_Writer):
         settings = config.remote_status
         if settings is None or (status["state"] == self._state and now < self._due - EARLY_SECONDS):
             return
+        replicas = self._fleet.replicas
+        lifetime = self._lifetime(
+            config.heartbeat_timeout, replicas, 2 * (settings.interval + config.poll_interval)
+        )
         # The next status after the due time may be a third of the timeout later, and must still be in time.
-        least = min(settings.interval, config.heartbeat_timeout * 2 // 3 - 1)
+        least = min(settings.interval, lifetime * 2 // 3 - 1)
         self._state = status["state"]
-        self._due = now + self._pause(least, self._fleet.replicas, config.heartbeat_timeout)
-        self._submit(partial(self._put, status, settings))
+        self._due = now + self._pause(least, replicas, lifetime)
+        self._submit(partial(self._put, {**status, remote_status.LIFETIME: lifetime}, settings))
 
     async def instances(self) -> list[Document]:
         settings = self._policy.config.remote_status
