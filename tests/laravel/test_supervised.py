@@ -5,6 +5,7 @@ import shutil
 from tests.laravel.case import LaravelCase
 from tests.support.master import is_alive
 from tests.support.readers import check_status
+from tests.support.releases import point
 
 
 class WithoutListenerTests(LaravelCase):
@@ -58,21 +59,22 @@ class WithListenerTests(WithoutListenerTests):
         self.assertEqual((settings["strategy"], settings["scaling_strategy"]), ("time", "wait"))
 
 
-class ReleaseTests(LaravelCase):
+class ReleaseCase(LaravelCase):
     prefork = False
 
     def release(self, name, **options):
         settings = {"state_directory": self.here / "state", "prefork": self.prefork}
         shared = {"folder": self.here / name, "journal": self.here / "journal"}
         self.app = self.application({"min_processes": 2}, settings, release=name, **shared, **options)
-        (self.here / "next").symlink_to(name)
-        (self.here / "next").replace(self.here / "current")
+        point(self.here / "current", name)
 
     def setUp(self):
         self.release("one")
         self.master = self.launch("--artisan", self.here / "current" / "artisan").until_started()
-        self.old = self.master.until_ready(2)
+        self.old = (self.master.until_ready if self.listener else self.master.until_running)(2)
 
+
+class ReleaseTests(ReleaseCase):
     def test_switch_restart_delete_and_the_new_code_answers_while_an_old_job_finishes(self):
         long = self.begin_long_job()
         self.release("two")
@@ -104,3 +106,32 @@ class ReleaseTests(LaravelCase):
 
 class PreforkedReleaseTests(ReleaseTests):
     prefork = True
+
+
+class QueueRestartTests(ReleaseCase):
+    def until_both_work(self):
+        """A worker that is still booting would miss the command."""
+        self.app.push("default", 2, until=self.here / "go")
+        self.master.until(lambda: len(self.app.started()) == 2, "both workers")
+        self.end_long_job()
+
+    def test_queue_restart_starts_no_worker_on_the_old_release(self):
+        self.until_both_work()
+        self.release("two")
+        self.app.do("queue:restart")
+        self.master.until_logged("release two runs")
+        self.master.until(lambda: self.master.status()["releases"] == {"two": 2}, "the old workers to leave")
+        self.assertEqual((self.run_one().release, self.master.lane()["starts"]), ("two", 4))
+
+    def test_queue_restart_onto_a_release_whose_jobs_fail_brings_the_old_one_back(self):
+        self.until_both_work()
+        self.release("two", broken=True)
+        self.app.push("default", 300, 0.05)
+        self.app.do("queue:restart")
+        self.master.until_logged("release two was refused")
+        self.master.until(lambda: self.master.status()["releases"] == {"one": 2}, "the old release")
+        self.assertEqual(self.master.log().count("deploying it"), 1)
+
+
+class ForkedQueueRestartWithoutProviderTests(QueueRestartTests):
+    prefork, listener = True, False

@@ -70,7 +70,7 @@ class RestartTests(MasterCase):
         (self.here / "current").unlink()
         (self.here / "current").symlink_to("two")
         done = master.ctl("restart", "jobs")
-        self.assertEqual(done.stdout, "restarted jobs: 4 workers replaced\n")
+        self.assertIn("restarted jobs: 4 workers replaced; release two runs; ", done.stdout)
         self.assertRegex(done.stderr, r"\d of 4 replaced")
         homes = {psutil.Process(pid).cwd() for pid in master.until_running(4, "jobs", but=old)}
         self.assertEqual((homes, master.pids("other")), ({str(self.here / "two")}, other))

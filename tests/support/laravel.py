@@ -73,13 +73,13 @@ class LaravelApp:
     and the failed jobs.
     """
 
-    def __init__(self, folder, broker_url, *, journal=None, **options):
+    def __init__(self, folder, broker_url, *, journal=None, storage=None, **options):
         self.php = require("php", INSTALL_HINT)
         self.version = laravel_version()
         self.folder = Path(folder)
         self.artisan = self.folder / "artisan"
         self.journal = Path(journal or self.folder / "journal.jsonl")
-        self.storage = self.journal.resolve().with_suffix(".storage")
+        self.storage = Path(storage or self.journal.resolve().with_suffix(".storage"))
         self.provider = self.folder / "app" / "Providers" / "QueenSupervisorReports.php"
         self.push_url = broker_url  # set it to push past a gateway that the workers use
         self._options = {
@@ -226,6 +226,7 @@ class LaravelApp:
         self.provider.write_text(provider_source())
         for part in ("failed", "framework"):
             (self.storage / part).mkdir(parents=True, exist_ok=True)
+        (self.folder / "storage").symlink_to(self.storage)
         (self.folder / "bootstrap" / "cache").mkdir(parents=True)
         self.journal.touch()
 

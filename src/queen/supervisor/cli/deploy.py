@@ -3,24 +3,32 @@
 import json
 import sys
 import time
+from contextlib import suppress
 
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.control import ANSWER_SECONDS, without_socket
 from queen.supervisor.cli.output import Failure, plain, say
-from queen.supervisor.cli.target import state_directory
+from queen.supervisor.cli.releases import mixed_releases
+from queen.supervisor.cli.target import source_seen, state_directory
 from queen.supervisor.control.client import CommandFailed, NoSocket, call
-from queen.supervisor.state.directory import StateDirectory
-from queen.supervisor.state.reader import read_assessed
+from queen.supervisor.state.directory import StateDirectory, StateError
+from queen.supervisor.state.reader import read_assessed, read_status
 
 
 def run(arguments: Arguments) -> int:
     directory = state_directory(arguments)
     names = {"instance": "instance", "pool": "pool", "force": "force", "minimum": "min", "maximum": "max"}
     fields: dict[str, object] = {field: getattr(arguments, name, None) for field, name in names.items()}
+    if arguments.command != "scale":
+        fields["seen"] = source_seen(arguments)
     try:
         say(plain(call(directory, arguments.command.title(), fields, None, Progress(directory).show)))
     except NoSocket:
         raise without_socket(directory, arguments.command) from None
+    # On a full disk there may be no status, and the deploy has succeeded all the same.
+    with suppress(StateError):
+        for remark in mixed_releases(read_status(directory)):
+            say(plain(remark))
     return 0
 
 

@@ -1,6 +1,7 @@
 """The status as a person reads it. It may be another engine's, so no key is taken for granted."""
 
 from queen.supervisor.cli.output import duration, failing_job, plain, table
+from queen.supervisor.cli.releases import release_remarks
 from queen.supervisor.state.documents import Document, is_int
 from queen.supervisor.state.issues import describe
 
@@ -86,6 +87,7 @@ def _remarks(status: Document, lanes: list[Document]) -> list[str]:
     remarks = list(dict.fromkeys(f"! {describe(issue, status)}" for issue in issues[:MOST_ISSUES]))
     if len(issues) > MOST_ISSUES:
         remarks.append(f"! and {len(issues) - MOST_ISSUES} more; --json lists them all")
+    remarks += release_remarks(status, lanes)
     scaled, roll = status.get("scaled"), status.get("roll")
     for name, bounds in scaled.items() if isinstance(scaled, dict) else ():
         given = bounds.items() if isinstance(bounds, dict) else ()

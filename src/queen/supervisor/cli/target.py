@@ -11,11 +11,39 @@ if TYPE_CHECKING:
     from queen.supervisor.config.model import Config
 
 
+def _names_a_source(arguments: Arguments) -> bool:
+    return bool(arguments.config or arguments.php or arguments.artisan)
+
+
+def _named_directory(arguments: Arguments) -> str | None:
+    inherited = None if _names_a_source(arguments) else os.environ.get("QUEEN_SUPERVISOR_STATE_DIRECTORY")
+    return arguments.state_directory or inherited or None
+
+
+def source_seen(arguments: Arguments) -> str | None:
+    """The file that the caller means, which tells the master what release it expects."""
+    from queen.supervisor.config.faults import ConfigError
+    from queen.supervisor.config.links import CURRENT, is_within, release_link, target_of
+    from queen.supervisor.config.source import choose_source
+
+    if _named_directory(arguments) and not _names_a_source(arguments):
+        return None
+    try:
+        path = choose_source(arguments.config, arguments.php, arguments.artisan, os.environ).path
+    except ConfigError as error:
+        raise Failure(error) from None
+    if _names_a_source(arguments):
+        return path
+    # A shell that entered `current` before the link moved is left in the old release, and means the new.
+    entered = os.environ.get("PWD", "")
+    link = release_link(entered) or ""
+    target = target_of(link) if os.path.basename(link) == CURRENT else None
+    stayed_behind = target and is_within(path, os.path.dirname(target))
+    return os.path.join(entered, os.path.basename(path)) if stayed_behind else path
+
+
 def state_directory(arguments: Arguments) -> StateDirectory:
-    path = arguments.state_directory
-    if path is None and not (arguments.config or arguments.php or arguments.artisan):
-        path = os.environ.get("QUEEN_SUPERVISOR_STATE_DIRECTORY")
-    if path:
+    if path := _named_directory(arguments):
         return StateDirectory(
             path if path.startswith("/") and ".." not in path.split("/") else os.path.abspath(path)
         )

@@ -1,11 +1,15 @@
 """queen-ctl workers."""
 
 import json
+from collections import Counter
 
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.explain import current_lanes
-from queen.supervisor.cli.output import duration, say, table
+from queen.supervisor.cli.output import duration, plain, say, table
+from queen.supervisor.cli.releases import mixed_releases
 from queen.supervisor.state.documents import Document
+
+RELEASE_COLUMN = 3
 
 
 def run(arguments: Arguments) -> int:
@@ -14,8 +18,17 @@ def run(arguments: Arguments) -> int:
         for lane in current_lanes(arguments, "list its workers")
         for worker in lane["workers"]
     ]
+    if arguments.json:
+        say(json.dumps(workers))
+        return 0
     heading: list[object] = ["POOL", "QUEUE", "PID", "STATE", "UP", "DONE", "JOB", "ID", "FOR"]
-    say(json.dumps(workers) if arguments.json else table([heading, *map(_row, workers)]))
+    rows = [heading, *map(_row, workers)]
+    releases = [worker.get("release") for worker in workers]
+    for row, release in zip(rows, ["RELEASE", *releases], strict=True) if any(releases) else ():
+        row.insert(RELEASE_COLUMN, release)
+    say(table(rows))
+    for remark in mixed_releases({"releases": Counter(filter(None, releases))}):
+        say(f"\n{plain(remark)}")
     return 0
 
 

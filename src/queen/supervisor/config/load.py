@@ -17,7 +17,7 @@ from queen.supervisor.config.syntax import parse_toml
 if TYPE_CHECKING:
     from queen.supervisor.config.model import Config
 
-__all__ = ["Loaded", "export_command", "find_state_directory", "load", "resolve"]
+__all__ = ["Loaded", "export_command", "find_state_directory", "load", "resolve", "source_files"]
 
 
 class Loaded(NamedTuple):
@@ -31,6 +31,12 @@ def export_command(source: Source, environ: Mapping[str, str]) -> ExportCommand 
     if source.kind == "toml":
         export = overlaid_export(parse_toml(read_trusted(source.path), source), source, environ)
     return None if export is None else command_for(export, environ)
+
+
+def source_files(source: Source, environ: Mapping[str, str]) -> list[str]:
+    """The file, and then the `artisan` whose export it starts from. Raises as `export_command` does."""
+    command = export_command(source, environ)
+    return [source.path, *(command.argv[1:2] if command else ())]
 
 
 def resolve(

@@ -29,6 +29,7 @@ class Request(NamedTuple):
     maximum: int | None
     most: int | None
     ids: str | None  # a JSON list, or null for all
+    seen: str | None  # the source that the caller named, which may be in another release
 
 
 class Command(amp.Command):
@@ -42,6 +43,7 @@ class Command(amp.Command):
         (b"maximum", amp.Integer(optional=True)),
         (b"most", amp.Integer(optional=True)),
         (b"ids", amp.Unicode(optional=True)),
+        (b"seen", amp.Unicode(optional=True)),
     ]
     response: ClassVar[Any] = [(b"message", LongText())]
 
@@ -69,8 +71,8 @@ COMMANDS: dict[bytes, Callable[[Controls, Request], object]] = {
     b"Pause": lambda controls, request: controls.pause(request.pool),
     b"Continue": lambda controls, request: controls.resume(request.pool),
     b"Terminate": lambda controls, _: controls.terminate(),
-    b"Reload": lambda controls, request: controls.reload(bool(request.force)),
-    b"Restart": lambda controls, request: controls.restart(request.pool, bool(request.force)),
+    b"Reload": lambda controls, request: controls.reload(bool(request.force), request.seen),
+    b"Restart": lambda controls, request: controls.restart(request.pool, bool(request.force), request.seen),
     b"Scale": _scale,
     b"Failed": lambda controls, request: controls.failed(request.pool, request.most or 1),
     b"Retry": _retry,

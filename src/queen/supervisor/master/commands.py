@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 from twisted.internet.defer import Deferred, DeferredLock
@@ -26,6 +27,11 @@ log = Logger()
 def _as_refusal(failure: Failure) -> NoReturn:
     failure.trap(DeadLetterError)
     raise Refused(str(failure.value))
+
+
+def _unattended(deploy: Deferred[str]) -> None:
+    """Nobody waits for the outcome, and it is logged either way."""
+    deploy.addErrback(lambda failure: failure.trap(Refused))
 
 
 class Commands(Part):
@@ -92,18 +98,22 @@ class Commands(Part):
         with suppress(Refused):
             self.terminate(cause)
 
-    def reload(self, force: bool = False) -> Deferred[str]:
-        return Deferred.fromCoroutine(self._deploy("reload", lambda: self._deploys.reload(force)))
+    def reload(self, force: bool = False, seen: str | None = None) -> Deferred[str]:
+        return Deferred.fromCoroutine(self._deploy("reload", lambda: self._deploys.reload(force, seen)))
 
-    def restart(self, pool: str | None = None, force: bool = False) -> Deferred[str]:
-        return Deferred.fromCoroutine(self._deploy("restart", lambda: self._deploys.restart(pool, force)))
+    def restart(self, pool: str | None = None, force: bool = False, seen: str | None = None) -> Deferred[str]:
+        restart = partial(self._deploys.restart, pool, force, seen, self._deploys.followed)
+        return Deferred.fromCoroutine(self._deploy("restart", restart))
 
     def scale(self, pool: str, bounds: Bounds | None) -> Deferred[str]:
         return Deferred.fromCoroutine(self._deploy("scale", lambda: self._deploys.scale(pool, bounds)))
 
-    def reload_unattended(self, force: bool = False) -> None:
-        """Nobody waits for the outcome, and it is logged either way."""
-        self.reload(force).addErrback(lambda failure: failure.trap(Refused))
+    def reload_unattended(self) -> None:
+        _unattended(self.reload())
+
+    def follow(self, force: bool) -> None:
+        """Deploy what the release links point to."""
+        _unattended(Deferred.fromCoroutine(self._deploy("deploy", lambda: self._deploys.follow(force))))
 
     async def _deploy(self, name: str, work: Callable[[], Awaitable[str]]) -> str:
         self._refuse_when_terminating()

@@ -1,18 +1,24 @@
 """Reload, restart and scale: a new configuration, tried on the running pools and kept only if it works."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
-from attrs import evolve
+from attrs import evolve, frozen
 from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import deferLater
 from twisted.logger import Logger
 
+from queen.supervisor.config.faults import ConfigError
+from queen.supervisor.config.links import Targets, targets_on_the_way_to
 from queen.supervisor.config.model import Config
+from queen.supervisor.config.pinning import Pinned, pin
 from queen.supervisor.config.rescale import rescale
 from queen.supervisor.master.exporter import SourceReader
+from queen.supervisor.master.held_starts import HeldStarts
 from queen.supervisor.master.interfaces import IRolls
+from queen.supervisor.master.releases import Releases, check_meant, why_blind
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.actions import RollEnded
 from queen.supervisor.policy.launch import ForkServerLaunch, launch_of
@@ -25,19 +31,44 @@ Bounds = tuple[int | None, int | None]
 log = Logger()
 
 
+@frozen(eq=False)
+class Followed:
+    """What came of a deploy that nobody asked for."""
+
+    targets: Targets
+    words: str
+    # The pools that it moved; None if it was refused.
+    moved: Collection[str] | None
+
+
+class RolledBack(Refused):
+    """New workers were tried, and found wanting."""
+
+
 class Deploys(Part):
     """Run one at a time. Each returns what to tell the operator, or raises `Refused` or `ConfigError`."""
 
     actions = (RollEnded,)
 
-    def __init__(self, clock: IReactorTime, policy: IRolls, reader: SourceReader, prefork: Prefork) -> None:
+    def __init__(
+        self,
+        clock: IReactorTime,
+        policy: IRolls,
+        reader: SourceReader,
+        prefork: Prefork,
+        releases: Releases,
+        held: HeldStarts,
+    ) -> None:
+        self.followed: Followed | None = None
         self._clock, self._policy, self._reader, self._prefork = clock, policy, reader, prefork
-        self._from_source = policy.config
+        self._releases, self._held = releases, held
         # What `scale` has set, by pool. It outlasts a reload.
         self._scaled: dict[str, Bounds] = {}
         self._outcome = Deferred[RollEnded]()
 
     def startService(self) -> None:
+        if blind := why_blind(self._reader.source.path):
+            log.warn("{text}", text=blind, event="config_warning")
         self._prefork.begin(_fork_servers(self._policy.config), ())
 
     def on_action(self, outcome: RollEnded) -> None:
@@ -46,21 +77,48 @@ class Deploys(Part):
         self._clock.callLater(0, self._outcome.callback, outcome)
 
     def status_fields(self) -> Document:
-        return {"scaled": {name: {"min": least, "max": most} for name, (least, most) in self._scaled.items()}}
+        return {
+            "scaled": {name: {"min": least, "max": most} for name, (least, most) in self._scaled.items()},
+            "refused": self._releases.refusal_status(),
+        }
 
-    async def reload(self, force: bool) -> str:
-        config = await self._read()
-        done = await self._roll(config, self._scaled, (), config.pools, force)
+    async def reload(self, force: bool, seen: str | None) -> str:
+        """`seen` is the source that the caller named."""
+        self._check_meant(seen)
+        pinned = await self._pin_anew(read=True)
+        done = await self._deploy(pinned, (), pinned.config.pools, force)
         return f"reloaded {self._reader.source}: {done}"
 
-    async def restart(self, pool: str | None, force: bool) -> str:
+    async def restart(self, pool: str | None, force: bool, seen: str | None, known: Followed | None) -> str:
+        """`known` is `followed` as it was when the operator asked. A later one did this restart's work."""
         if pool is not None:
             self._policy.require_pool(pool)
-        # PHP resolves symlinks in its export, so only a new export follows a switched release.
-        config = await self._read() if self._reader.has_export() else self._from_source
-        pools = [name for name in config.pools if pool in (None, name)]
-        done = await self._roll(config, self._scaled, pools, pools, force)
-        return f"restarted {', '.join(pools)}: {done}"
+        if seen is None and (blind := why_blind(self._reader.source.path)):
+            raise Refused(blind)
+        self._check_meant(seen)
+        said, moved, shared = [], set[str](), self.followed
+        if shared and shared is not known and shared.targets == self._releases.linked():
+            if shared.moved is None and not force:
+                raise Refused(shared.words)
+            if shared.moved is not None:
+                said, moved = [shared.words], set(shared.moved)
+        pinned = self._releases.running if said else await self._pin_anew()
+        if pools := [name for name in pinned.config.pools if pool in (None, name) and name not in moved]:
+            said.append(f"restarted {', '.join(pools)}: {await self._deploy(pinned, pools, pools, force)}")
+        return "; ".join(said) or f"the new configuration has no pool {pool}, so nothing has changed"
+
+    async def follow(self, force: bool) -> str:
+        """Move the pools that start from a link to where it points now."""
+        targets = self._releases.linked()
+        try:
+            pinned = await self._pin_anew()
+            moved = sorted(self._releases.changed_pools(pinned.config))
+            done = await self._deploy(pinned, (), (), force)
+        except (ConfigError, Refused) as error:
+            self.followed = Followed(targets, str(error), None)
+            raise
+        self.followed = Followed(pinned.targets, f"restarted {', '.join(moved) or 'no pool'}: {done}", moved)
+        return self.followed.words
 
     async def scale(self, pool: str, bounds: Bounds | None) -> str:
         """No bounds means the source's own."""
@@ -69,13 +127,27 @@ class Deploys(Part):
         if bounds is not None:
             (least, most), (had_least, had_most) = bounds, self._scaled.get(pool, (None, None))
             scaled[pool] = (had_least if least is None else least, had_most if most is None else most)
-        await self._roll(self._from_source, scaled, (), (), force=False)
+        await self._roll(await self._prepare(self._releases.running.config, scaled, ()), (), force=False)
+        self._scaled = scaled
         settings = self._policy.config.pools[pool]
         return f"{pool} now runs {settings.min_processes} to {count(settings.max_processes, 'worker')}"
 
+    def _check_meant(self, seen: str | None) -> None:
+        if seen is not None:
+            files = self._reader.files()
+            check_meant(seen, files, {**self._releases.linked(), **targets_on_the_way_to(*files)})
+
+    async def _pin_anew(self, read: bool = False) -> Pinned:
+        running = self._releases.running
+        with self._refusing(self._releases.linked()):
+            targets = targets_on_the_way_to(*self._reader.files())
+            # A file in a release is a part of it. And PHP resolves links, so only a new export follows one.
+            read = read or not targets.items() <= running.targets.items() or self._reader.has_export()
+            return pin(await self._read() if read else running.written, targets)
+
     async def _read(self) -> Config:
         config, warnings = await self._reader.read()
-        running = self._from_source
+        running = self._releases.running.written
         fixed = {
             "state_directory": os.path.realpath(config.state_directory) != running.state_directory,
             "http": config.http != running.http,
@@ -89,17 +161,36 @@ class Deploys(Part):
             log.warn("{text}", text=warning, event="config_warning")
         return evolve(config, state_directory=running.state_directory)
 
-    async def _roll(
-        self,
-        from_source: Config,
-        scaled: dict[str, Bounds],
-        restarted: Collection[str],
-        rebooted: Collection[str],
-        force: bool,
+    async def _deploy(
+        self, pinned: Pinned, restarted: Collection[str], rebooted: Collection[str], force: bool
     ) -> str:
-        """Returns what it did. `rebooted` pools get a new fork server."""
-        config = from_source
-        scaled = {name: bounds for name, bounds in scaled.items() if name in config.pools}
+        """Returns what it did. `rebooted` pools get a new fork server, even with the same launch."""
+        changed, pools = self._releases.changed_pools(pinned.config), pinned.config.pools
+        scaled = {name: bounds for name, bounds in self._scaled.items() if name in pools}
+        with self._refusing(pinned.targets, in_place=set(restarted) - changed):
+            config = await self._prepare(pinned.config, scaled, {*rebooted, *changed})
+            self._held.withdraw()
+            with self._releases.trying(pinned.targets):
+                done, proof = await self._roll(config, restarted, force)
+        self._scaled = scaled
+        self._releases.record_success(pinned, restarted)
+        names = sorted({pool.release for pool in pools.values() if pool.release})
+        return "; ".join(filter(None, (done, (names and f"release {', '.join(names)} runs") or "", proof)))
+
+    @contextmanager
+    def _refusing(self, targets: Targets, in_place: Collection[str] = ()) -> Iterator[None]:
+        """A refusal is remembered if it is one of code: that of a new release, or that which was tried."""
+        try:
+            yield
+        except RolledBack as error:
+            raise Refused(self._releases.record_refusal(targets, str(error), in_place)) from None
+        except (ConfigError, Refused) as error:
+            if not self._releases.has_news(targets) or self._policy.state == "terminating":
+                raise
+            raise Refused(self._releases.record_refusal(targets, str(error))) from None
+
+    async def _prepare(self, config: Config, scaled: dict[str, Bounds], rebooted: Collection[str]) -> Config:
+        """`config` with the bounds that `scale` has set, once its new fork servers have booted."""
         # Shrinking first, so that no step on the way passes `process_limit`.
         for name in sorted(
             scaled, key=lambda name: (scaled[name][1] or 0) > config.pools[name].max_processes
@@ -109,6 +200,10 @@ class Deploys(Part):
             await self._prefork.boot_next(servers)
             # We were resumed from inside a fork server's transition, so let that finish first.
             await deferLater(self._clock, 0)
+        return config
+
+    async def _roll(self, config: Config, restarted: Collection[str], force: bool) -> tuple[str, str]:
+        """Returns what it did, and what its new workers were shown to do."""
         try:
             # A failed server is normally judged by spawning workers instead, which a paused pool cannot do.
             paused = config.pools if self._policy.state == "paused" else self._policy.paused_pools
@@ -125,12 +220,10 @@ class Deploys(Part):
         self._outcome = Deferred()
         self._policy.settle()
         outcome = await self._outcome
-        if not outcome.rolled_back:
-            self._from_source, self._scaled = from_source, scaled
         if outcome.fault:
-            raise Refused(outcome.fault)
+            raise (RolledBack if outcome.rolled_back else Refused)(outcome.fault)
         caveat = "" if all_taken else "; a new fork server failed to boot, so the old one runs on"
-        return f"{count(replaced, 'worker')} replaced{caveat}"
+        return f"{count(replaced, 'worker')} replaced{caveat}", outcome.proof
 
 
 def _fork_servers(config: Config, names: Collection[str] | None = None) -> set[ForkServerLaunch]:

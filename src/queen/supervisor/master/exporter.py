@@ -8,7 +8,7 @@ from twisted.internet.protocol import ProcessProtocol
 from twisted.internet.task import deferLater
 
 from queen.supervisor.config.export import POLL_SECONDS, ExportCommand, export_steps
-from queen.supervisor.config.load import Loaded, export_command, resolve
+from queen.supervisor.config.load import Loaded, export_command, resolve, source_files
 from queen.supervisor.config.source import Source
 from queen.supervisor.processes.children import Child
 from queen.supervisor.processes.groups import Groups
@@ -28,6 +28,9 @@ class SourceReader(Service):
 
     def has_export(self) -> bool:
         return export_command(self.source, self._environ) is not None
+
+    def files(self) -> list[str]:
+        return source_files(self.source, self._environ)
 
     async def read(self) -> Loaded:
         """Raises ConfigError."""

@@ -7,7 +7,8 @@ import time
 from typing import TYPE_CHECKING
 
 from queen.supervisor.config.faults import ConfigError
-from queen.supervisor.config.load import load
+from queen.supervisor.config.links import targets_on_the_way_to, through_current
+from queen.supervisor.config.load import load, source_files
 from queen.supervisor.config.source import choose_source
 from queen.supervisor.master.options import Options
 from queen.supervisor.state.directory import StateDirectory, StateError
@@ -23,7 +24,8 @@ def prepare(options: Options) -> "Master":
     """The service, ready to start; or a message and exit status 1."""
     _take_signals_until_the_reactor_runs()
     try:
-        source = choose_source(options.config, options.php, options.artisan, os.environ)
+        source = through_current(choose_source(options.config, options.php, options.artisan, os.environ))
+        targets = targets_on_the_way_to(*source_files(source, os.environ))
         loaded = load(source, os.environ)
         ownership = Ownership(StateDirectory(loaded.config.state_directory, create=True), time.time())
 
@@ -34,7 +36,7 @@ def prepare(options: Options) -> "Master":
         reactor = installed_reactor()
         from queen.supervisor.master.wiring import assemble
 
-        return assemble(reactor, options, source, loaded, ownership)
+        return assemble(reactor, options, source, loaded, targets, ownership)
     except (ConfigError, StateError) as error:
         raise SystemExit(f"queen-supervisor: {error}") from None
 

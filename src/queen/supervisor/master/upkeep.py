@@ -1,7 +1,6 @@
-"""Looks after the state directory, obeys its `control.json`, and notices when the release is deleted."""
+"""Looks after the state directory and obeys its `control.json`."""
 
 import math
-import os
 import time
 
 from twisted.internet.interfaces import IReactorTime
@@ -9,7 +8,6 @@ from twisted.logger import Logger
 
 from queen.supervisor.control.server import ControlSocket
 from queen.supervisor.master.commands import Commands
-from queen.supervisor.master.interfaces import IView
 from queen.supervisor.master.loops import Trouble
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.words import Refused
@@ -20,7 +18,6 @@ from queen.supervisor.state.worker_files import WorkerFiles
 
 # The whole path is checked this often, and always before a control file is read.
 VERIFY_SECONDS = 2
-EXPORT_AGAIN_SECONDS = 10
 
 log = Logger()
 
@@ -80,21 +77,3 @@ class StateUpkeep(Part):
             self._request_trouble.report(f"cannot read control.json: {error}")
         else:
             self._request_trouble.clear()
-
-
-class ReleaseUpkeep(Part):
-    """For a master whose configuration is Laravel's export, which names one release's directory."""
-
-    def __init__(self, clock: IReactorTime, policy: IView, commands: Commands) -> None:
-        self._clock, self._policy, self._commands, self._due = clock, policy, commands, -math.inf
-
-    def on_tick(self) -> None:
-        cwd, now = self._policy.config.cwd, self._clock.seconds()
-        if now < self._due or self._commands.deploying.locked or self._policy.state == "terminating":
-            return
-        self._due = now + VERIFY_SECONDS
-        if not os.path.isdir(cwd):
-            self._due = now + EXPORT_AGAIN_SECONDS
-            log.warn("{cwd} is gone; exporting the configuration again", event="release_gone", cwd=cwd)
-            # Its workers have no code left to load, so a gap is better than keeping them.
-            self._commands.reload_unattended(force=True)

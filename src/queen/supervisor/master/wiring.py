@@ -7,8 +7,10 @@ from collections.abc import Callable
 from attrs import evolve
 from twisted.logger import globalLogPublisher
 
+from queen.supervisor.config.links import Targets
 from queen.supervisor.config.load import Loaded
 from queen.supervisor.config.model import Http
+from queen.supervisor.config.pinning import pin
 from queen.supervisor.config.source import Source
 from queen.supervisor.control.server import ControlSocket
 from queen.supervisor.master.commands import Commands
@@ -18,17 +20,20 @@ from queen.supervisor.master.depths import Depths
 from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.exporter import SourceReader
 from queen.supervisor.master.fleet import Membership, RemoteStatus
+from queen.supervisor.master.follower import Follower
 from queen.supervisor.master.hand_backs import HandBacks
+from queen.supervisor.master.held_starts import HeldStarts
 from queen.supervisor.master.lifecycle import Master
 from queen.supervisor.master.logs import LOGS, Notes
 from queen.supervisor.master.maintenance import Maintenance
 from queen.supervisor.master.memory import Memory
 from queen.supervisor.master.options import Options
 from queen.supervisor.master.publisher import Publisher
+from queen.supervisor.master.releases import Releases
 from queen.supervisor.master.systemd import Systemd
 from queen.supervisor.master.telemetry import TelemetryScans
 from queen.supervisor.master.tree import Part
-from queen.supervisor.master.upkeep import ReleaseUpkeep, StateUpkeep
+from queen.supervisor.master.upkeep import StateUpkeep
 from queen.supervisor.master.workers import Workers
 from queen.supervisor.processes.cgroup import ContainerMemory
 from queen.supervisor.processes.groups import Groups
@@ -43,12 +48,18 @@ from queen.supervisor.state.worker_files import WorkerFiles
 
 
 def assemble(
-    reactor: IReactor, options: Options, source: Source, loaded: Loaded, ownership: Ownership
+    reactor: IReactor,
+    options: Options,
+    source: Source,
+    loaded: Loaded,
+    targets: Targets,
+    ownership: Ownership,
 ) -> Master:
     # Before any timer: a step of the wall clock must not move a deadline.
     reactor.seconds = time.monotonic  # type: ignore[method-assign]
     directory, environ = ownership.directory, dict(os.environ)
-    config = evolve(loaded.config, state_directory=directory.path)
+    releases = Releases(pin(evolve(loaded.config, state_directory=directory.path), targets))
+    config, held = releases.running.config, HeldStarts()
     hostname = os.uname().nodename.encode(errors="replace").decode()
     identity = Identity(
         ownership.instance_id, ownership.pid, hostname, ownership.started_at, reactor.seconds()
@@ -69,8 +80,9 @@ def assemble(
     membership = Membership(reactor, engine, identity)
     remote = RemoteStatus(reactor, engine, membership)
     reader = SourceReader(reactor, groups, source, environ)
-    deploys = Deploys(reactor, engine, reader, prefork)
+    deploys = Deploys(reactor, engine, reader, prefork, releases, held)
     commands = Commands(reactor, engine, deploys, publisher, remote, ownership.instance_id)
+    follower = Follower(reactor, engine, releases, held, commands)
     socket = ControlSocket(reactor, directory, commands)
     serving = None
     if http := config.http if options.http is None else _at_address(config.http, *options.http):
@@ -86,7 +98,7 @@ def assemble(
         Notes(source, loaded.warnings, directory.path),
         commands,
         StateUpkeep(reactor, ownership, files, socket, commands),
-        ReleaseUpkeep(reactor, engine, commands) if reader.has_export() else None,
+        follower,
         remote,
         socket,
         depths,
@@ -99,7 +111,9 @@ def assemble(
         groups.children,
         groups.watchdog,
         prefork,
-        Workers(reactor, engine, groups, prefork, files, reports, telemetry, publisher, hand_backs),
+        Workers(
+            reactor, engine, groups, prefork, files, reports, telemetry, publisher, hand_backs, follower.admit
+        ),
         deploys,
         membership,
         reader,

@@ -2,6 +2,8 @@
 
 import signal
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 
 from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IReactorTime
@@ -10,6 +12,7 @@ from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from queen.supervisor.master.hand_backs import HandBacks
+from queen.supervisor.master.held_starts import PendingStart
 from queen.supervisor.master.interfaces import IWorkers
 from queen.supervisor.master.loops import Backlog
 from queen.supervisor.master.publisher import Publisher
@@ -63,10 +66,11 @@ class Workers(Part):
         telemetry: TelemetryFiles,
         publisher: Publisher,
         hand_backs: HandBacks,
+        admit: Callable[[PendingStart], None],
     ) -> None:
         self._clock, self._policy, self._groups, self._prefork = clock, policy, groups, prefork
         self._files, self._telemetry, self._changed = files, telemetry, publisher.workers_changed
-        self._reports, self._hand_backs = reports, hand_backs
+        self._reports, self._hand_backs, self._admit = reports, hand_backs, admit
         # A version has a pace file while it has workers.
         self._versions: Counter[str] = Counter()
         self._processes: dict[int, WorkerProcess] = {}
@@ -93,7 +97,8 @@ class Workers(Part):
             if action.version not in self._versions:
                 self._files.write_pace(action.version, action.pace)
             self._versions[action.version] += 1
-            self._start(WorkerProcess(self, action))
+            process = self._processes[action.worker] = WorkerProcess(self, action)
+            self._admit(PendingStart(partial(self._start, process), partial(self._withdraw, process)))
         elif process and isinstance(action, Drain):
             self._drain(process, action.gently)
         elif process and process.child:
@@ -131,7 +136,8 @@ class Workers(Part):
         self._forget(process)
 
     def _start(self, process: WorkerProcess) -> None:
-        self._processes[process.id] = process
+        if process.draining:
+            return
         if server := process.launch.fork_server:
             arguments, env = process.launch.fork_arguments, self._environment(process)
             process.fork = Fork(arguments, env, process, fall_back=lambda: self._enqueue(process))

@@ -1,0 +1,92 @@
+"""Deploys unasked: when a worker is to start after the link has moved, or the running release is deleted.
+
+A plain process monitor would start that worker from the new release, and `queue:restart` counts on it.
+"""
+
+import math
+
+from twisted.internet.interfaces import IReactorTime
+from twisted.logger import Logger
+
+from queen.supervisor.config.links import Targets
+from queen.supervisor.master.commands import Commands
+from queen.supervisor.master.held_starts import HeldStarts, PendingStart
+from queen.supervisor.master.interfaces import IView
+from queen.supervisor.master.releases import Releases, names_of
+from queen.supervisor.master.tree import Part
+from queen.supervisor.reactor import Timer
+
+# An export or a fork server that takes longer to boot no longer keeps a queue waiting.
+HOLD_SECONDS = 30
+LOOK_SECONDS = 2
+# Each further try of a refused release may cost jobs, so they grow rarer.
+FIRST_RETRY_SECONDS = 10
+LONGEST_RETRY_SECONDS = 600
+
+log = Logger()
+
+
+class Follower(Part):
+    def __init__(
+        self, clock: IReactorTime, policy: IView, releases: Releases, held: HeldStarts, commands: Commands
+    ) -> None:
+        self._clock, self._policy, self._commands = clock, policy, commands
+        self._releases, self._held = releases, held
+        self._soon, self._hold_ends = Timer(clock, self._follow), Timer(clock, self._stop_holding)
+        # What a start has found the links to point to, until that has been tried.
+        self._awaited: Targets | None = None
+        self._holding = False
+        self._look_at, self._retry_seconds = -math.inf, FIRST_RETRY_SECONDS
+
+    def admit(self, start: PendingStart) -> None:
+        untried = self._releases.untried()
+        if untried and untried != self._awaited:
+            self._awaited, self._holding = untried, True
+            self._hold_ends.within(HOLD_SECONDS)
+            self._soon.within(0)
+        # A roll that is under way needs its starts to end.
+        if untried and self._holding and self._releases.on_trial is None:
+            self._held.add(start)
+        else:
+            start.proceed()
+
+    def on_deploy(self, under_way: bool) -> None:
+        if not under_way and self._awaited:
+            self._soon.within(0)
+
+    def on_tick(self) -> None:
+        now = self._clock.seconds()
+        if now < self._look_at or not self._may_deploy():
+            return
+        if not (gone := self._releases.deleted()):
+            self._look_at, self._retry_seconds = now + LOOK_SECONDS, FIRST_RETRY_SECONDS
+            return
+        self._look_at = now + self._retry_seconds
+        self._retry_seconds = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)
+        log.warn("{gone} is gone; deploying what is there now", event="release_gone", gone=gone)
+        # Its workers have no code left to load, so a gap is better than keeping them.
+        self._commands.follow(force=True)
+
+    def _may_deploy(self) -> bool:
+        return not self._commands.deploying.locked and self._policy.state != "terminating"
+
+    def _follow(self) -> None:
+        if not self._may_deploy():
+            return
+        if untried := self._releases.untried():
+            names = names_of(untried.values())
+            log.info("the link has moved to release {names}; deploying it", event="link_moved", names=names)
+            self._commands.follow(force=False)
+        else:
+            self._awaited = None
+            self._hold_ends.cancel()
+            self._held.proceed()
+
+    def _stop_holding(self) -> None:
+        self._holding = False
+        if self._releases.untried():
+            message = (
+                "the deploy has not begun in {seconds} s; until it does, workers start from the old release"
+            )
+            log.warn(message, event="hold_ended", seconds=HOLD_SECONDS)
+        self._held.proceed()
