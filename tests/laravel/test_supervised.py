@@ -37,6 +37,13 @@ class WithoutListenerTests(LaravelCase):
         self.assertEqual((master.exit_status(), master.descendants()), (0, []))
         self.assertRanOnce([first.id, *waiting, second.id])
 
+    def test_maintenance_mode_is_named_and_is_no_fault(self):
+        master = self.supervise()
+        self.run_one()
+        self.app.do("down")
+        master.until(lambda: master.lane()["held"], "maintenance mode")
+        self.assertIn("maintenance mode", master.do("status", "--check"))
+
     def test_memory_and_timeout_exits_are_no_crashes(self):
         master = self.supervise({"memory": 32, "max_processes": 1, "balance_max_shift": 1})
         self.app.push("default", 1, allocate=40)

@@ -45,7 +45,7 @@ class RestartTests(ReleaseCase):
         self.assertEqual(self.homes(master.until_running(3, but=old)), {"42"})
         master.until(lambda: master.lane()["draining"] == 1, "the idle one to leave")
         for command in ("status", "workers"):
-            self.assertIn("more than one release: 1 on 41, 3 on 42", master.do(command))
+            self.assertIn("more than one release: 1 on release 41, 3 on release 42", master.do(command))
         self.assertRegex(master.do("workers"), rf"RELEASE(.|\n)*{old[0]} +41 ")
 
     def test_after_a_refusal_every_worker_comes_from_the_last_good_release(self):
@@ -140,6 +140,16 @@ class FollowingTests(ReleaseCase):
         self.assertIn("release 42 was refused", restart.communicate(timeout=30)[1])
         self.assertEqual(self.homes(master.until_ready(2, but=[canary])), {"41"})
         self.assertEqual((restart.returncode, master.lane()["starts"]), (1, 4))
+
+    def test_a_refusal_for_a_link_to_nothing_does_not_end_the_following(self):
+        self.release("41")
+        master = self.start({"jobs": fixed(puppet(), cwd="current")})
+        old = master.until_ready(1)
+        point(self.here / "current", "nowhere")
+        self.assertEqual(master.ctl("restart").returncode, 1)
+        self.release("42")
+        os.kill(old[0], signal.SIGTERM)
+        self.assertEqual(self.homes(master.until_running(1, but=old)), {"42"})
 
     def test_a_release_with_a_bad_configuration_is_refused_and_the_held_start_goes_ahead(self):
         master = self.supervise(self.release("41"))

@@ -15,7 +15,7 @@ def mixed_releases(status: Document) -> list[str]:
     counts = status.get("releases")
     if not isinstance(counts, dict) or len(counts) < 2:
         return []
-    each = ", ".join(f"{workers} on {name}" for name, workers in sorted(counts.items()))
+    each = ", ".join(f"{workers} on release {name}" for name, workers in sorted(counts.items()))
     return [f"workers are on more than one release: {each}"]
 
 

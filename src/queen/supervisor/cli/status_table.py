@@ -23,6 +23,7 @@ NOTES = {
     "dead_lease": "waiting for a dead worker's lease",
     "first_queue": "served by the first queue's workers",
 }
+HELD = {"maintenance": "maintenance mode", "paused": "held by queue:pause"}
 
 
 def render(status: Document, now: float) -> str:
@@ -71,6 +72,7 @@ def _note(lane: Document) -> str:
     scaling = lane.get("scaling")
     notes = [
         "paused" if lane.get("pool_paused") else "",
+        HELD.get(str(lane.get("held")), ""),
         "removed" if lane.get("removed") else "",
         "" if lane.get("restart_state") in ("closed", None) else f"restarts: {lane['restart_state']}",
         NOTES.get(str(scaling.get("bound")), "") if isinstance(scaling, dict) else "",

@@ -35,13 +35,13 @@ class Follower(Part):
         self._soon, self._hold_ends = Timer(clock, self._follow), Timer(clock, self._stop_holding)
         # What a start has found the links to point to, until that has been tried.
         self._awaited: Targets | None = None
-        self._holding = False
+        self._holding = self._asked = False
         self._look_at, self._retry_seconds = -math.inf, FIRST_RETRY_SECONDS
 
     def admit(self, start: PendingStart) -> None:
         untried = self._releases.untried()
         if untried and untried != self._awaited:
-            self._awaited, self._holding = untried, True
+            self._awaited, self._holding, self._asked = untried, True, False
             self._hold_ends.within(HOLD_SECONDS)
             self._soon.within(0)
         # A roll that is under way needs its starts to end.
@@ -73,12 +73,14 @@ class Follower(Part):
     def _follow(self) -> None:
         if not self._may_deploy():
             return
-        if untried := self._releases.untried():
-            names = names_of(untried.values())
+        untried = self._releases.untried()
+        # Only once, so that a deploy which ends with no verdict does not repeat without end.
+        if untried and not (self._asked and untried == self._awaited):
+            self._awaited, self._asked, names = untried, True, names_of(untried.values())
             log.info("the link has moved to release {names}; deploying it", event="link_moved", names=names)
             self._commands.follow(force=False)
         else:
-            self._awaited = None
+            self._awaited, self._holding = untried, False
             self._hold_ends.cancel()
             self._held.proceed()
 

@@ -79,7 +79,7 @@ class Releases:
         """Returns the reason, with what runs from now on."""
         name, kept = self._new_in(targets), names_of(self.running.targets.values())
         in_place = () if name else in_place
-        self._refusal = Refusal(targets, reason, frozenset(in_place))
+        self._refusal = Refusal({**self.linked(), **targets}, reason, frozenset(in_place))
         if gone := self.deleted():
             then = f"The old code is gone: {gone} has been deleted, so no worker can start from it"
         elif in_place:
