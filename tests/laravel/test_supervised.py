@@ -2,7 +2,10 @@
 
 import shutil
 
+import psutil
+
 from tests.laravel.case import LaravelCase
+from tests.support.laravel import INVOICES, ORDERS, LaravelApp
 from tests.support.master import is_alive
 from tests.support.readers import check_status
 from tests.support.releases import point
@@ -64,6 +67,35 @@ class WithListenerTests(WithoutListenerTests):
         self.assertRanOnce(jobs)
         [settings] = master.status()["configuration"]["supervisors"]
         self.assertEqual((settings["strategy"], settings["scaling_strategy"]), ("time", "wait"))
+
+
+class HandlerTests(LaravelCase):
+    def forked(self, prefork, **server):
+        """For each queue, whether the worker that served it came from a fork server."""
+        handlers = {"orders": ORDERS, "bills": INVOICES}
+        pools = {"events": {"handlers": handlers, "min_processes": 2}, "jobs": {}}
+        settings = {"poll_interval": 1, "prefork": prefork}
+        self.app = LaravelApp(self.here, self.broker.url, pools=pools, settings=settings, fork_server=server)
+        self.master = self.launch().until_started()
+        for queue in (*handlers, "default"):
+            self.app.push(queue, 1)
+        self.master.until(lambda: len(self.app.finished()) == 3, "each queue's job")
+        done = self.app.finished()
+        self.assertEqual({each.queue: each.handler for each in done}, handlers | {"default": None})
+        return {each.queue: psutil.Process(each.pid).ppid() != self.master.pid for each in done}
+
+    def test_spawned(self):
+        self.assertEqual(set(self.forked(False).values()), {False})
+
+    def test_forked_beside_queue_work_by_one_server(self):
+        self.assertEqual(set(self.forked(True).values()), {True})
+        self.assertEqual(self.master.log().count("the fork server is ready"), 1)
+
+    def test_an_old_server_forks_only_queue_work(self):
+        self.assertEqual(
+            self.forked(True, versions=["v1"]), {"orders": False, "bills": False, "default": True}
+        )
+        self.assertEqual(self.master.log().count("cannot fork handlers"), 1)
 
 
 class ReleaseCase(LaravelCase):

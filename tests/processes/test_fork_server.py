@@ -3,8 +3,8 @@
 from typing import get_args
 
 from queen.supervisor.processes import fork_server
-from queen.supervisor.processes.fork_server import Event, ForkServer, State
-from queen.supervisor.processes.prefork import FIRST_RETRY_SECONDS, V1, V2, Prefork
+from queen.supervisor.processes.fork_server import V1, V2, Event, ForkServer, State
+from queen.supervisor.processes.prefork import FIRST_RETRY_SECONDS, Prefork
 from tests.support.forking import NO_SUCH_PID, ForkingCase, server_launch
 
 LAUNCH = server_launch()
@@ -87,7 +87,7 @@ class ForkServerTests(ForkingCase):
 class PreforkTests(ForkingCase):
     def begin(self, launch=LAUNCH):
         self.prefork = Prefork(self.clock, self)
-        self.prefork.begin({launch}, ())
+        self.prefork.begin({launch: (V1, V2) if launch.laravel else (V1,)}, ())
         return self.servers[0]
 
     def test_laravel_is_asked_for_v2_when_it_turns_down_v1_and_requests_follow(self):
@@ -108,7 +108,7 @@ class PreforkTests(ForkingCase):
 
     def test_a_stop_during_a_boot_ends_the_wait_for_it_and_is_no_fault(self):
         self.begin().become_ready()
-        booted = self.prefork.boot_next({LAUNCH})
+        booted = self.prefork.boot_next({LAUNCH: (V1,)})
         stopped = self.prefork.stopService()
         self.successResultOf(booted)
         self.assertNoResult(stopped)

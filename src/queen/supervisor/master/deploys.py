@@ -11,7 +11,7 @@ from twisted.internet.task import deferLater
 from twisted.logger import Logger
 
 from queen.supervisor.config.faults import ConfigError
-from queen.supervisor.config.links import Targets, targets_on_the_way_to
+from queen.supervisor.config.links import Targets, is_within, targets_on_the_way_to
 from queen.supervisor.config.model import Config
 from queen.supervisor.config.pinning import Pinned, pin
 from queen.supervisor.config.rescale import rescale
@@ -21,9 +21,8 @@ from queen.supervisor.master.interfaces import IRolls
 from queen.supervisor.master.releases import Releases, check_meant, why_blind
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.actions import RollEnded
-from queen.supervisor.policy.launch import ForkServerLaunch, launch_of
 from queen.supervisor.policy.words import Refused, count
-from queen.supervisor.processes.prefork import Prefork
+from queen.supervisor.processes.prefork import Prefork, servers_of
 from queen.supervisor.state.documents import Document
 
 Bounds = tuple[int | None, int | None]
@@ -69,7 +68,7 @@ class Deploys(Part):
     def startService(self) -> None:
         if blind := why_blind(self._reader.source.path):
             log.warn("{text}", text=blind, event="config_warning")
-        self._prefork.begin(_fork_servers(self._policy.config), ())
+        self._prefork.begin(servers_of(self._policy.config), ())
 
     def on_action(self, outcome: RollEnded) -> None:
         # Before any action of this pass starts a worker from the wrong server.
@@ -154,9 +153,15 @@ class Deploys(Part):
             "log_format": config.log_format != running.log_format,
         }
         if changed := [key for key, differs in fixed.items() if differs]:
-            raise Refused(
-                f"a change of {' and '.join(changed)} needs a new master: terminate this one, or undo it"
+            inside = any(
+                is_within(running.state_directory, t) for t in self._releases.running.targets.values()
             )
+            mend = (
+                "keep state_directory outside the releases, and terminate this one"
+                if inside
+                else "terminate this one, or undo it"
+            )
+            raise Refused(f"a change of {' and '.join(changed)} needs a new master: {mend}")
         for warning in warnings:
             log.warn("{text}", text=warning, event="config_warning")
         return evolve(config, state_directory=running.state_directory)
@@ -174,8 +179,8 @@ class Deploys(Part):
                 done, proof = await self._roll(config, restarted, force)
         self._scaled = scaled
         self._releases.record_success(pinned, restarted)
-        names = sorted({pool.release for pool in pools.values() if pool.release})
-        return "; ".join(filter(None, (done, (names and f"release {', '.join(names)} runs") or "", proof)))
+        names = ", ".join(sorted({pool.release for pool in pools.values() if pool.release}))
+        return "; ".join(filter(None, (done, names and f"release {names} runs", proof)))
 
     @contextmanager
     def _refusing(self, targets: Targets, in_place: Collection[str] = ()) -> Iterator[None]:
@@ -196,7 +201,7 @@ class Deploys(Part):
             scaled, key=lambda name: (scaled[name][1] or 0) > config.pools[name].max_processes
         ):
             config = rescale(config, name, *scaled[name])
-        if servers := _fork_servers(config, rebooted):
+        if servers := servers_of(config, rebooted):
             await self._prefork.boot_next(servers)
             # We were resumed from inside a fork server's transition, so let that finish first.
             await deferLater(self._clock, 0)
@@ -207,7 +212,7 @@ class Deploys(Part):
         try:
             # A failed server is normally judged by spawning workers instead, which a paused pool cannot do.
             paused = config.pools if self._policy.state == "paused" else self._policy.paused_pools
-            if fault := self._prefork.new_boot_fault(_fork_servers(config, paused)):
+            if fault := self._prefork.new_boot_fault(servers_of(config, paused)):
                 raise Refused(
                     f"a new fork server failed ({fault}), and no worker can try the change during a pause; "
                     "the previous settings stay"
@@ -216,7 +221,7 @@ class Deploys(Part):
         except Refused:
             self._prefork.end(keep_new=True)
             raise
-        all_taken = self._prefork.begin(_fork_servers(config), on_trial)
+        all_taken = self._prefork.begin(servers_of(config), on_trial)
         self._outcome = Deferred()
         self._policy.settle()
         outcome = await self._outcome
@@ -224,9 +229,3 @@ class Deploys(Part):
             raise (RolledBack if outcome.rolled_back else Refused)(outcome.fault)
         caveat = "" if all_taken else "; a new fork server failed to boot, so the old one runs on"
         return f"{count(replaced, 'worker')} replaced{caveat}", outcome.proof
-
-
-def _fork_servers(config: Config, names: Collection[str] | None = None) -> set[ForkServerLaunch]:
-    pools = [pool for name, pool in config.pools.items() if names is None or name in names]
-    launches = (launch_of(config, pool, pool.queues) for pool in pools)
-    return {launch.fork_server for launch in launches if launch.fork_server}

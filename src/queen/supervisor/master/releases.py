@@ -133,7 +133,7 @@ def check_meant(seen: str, source_files: Collection[str], targets: Targets) -> N
     if release_link(home) or is_among_releases(real) or beside_ours:
         links = " and ".join(f"{link} points to {target}" for link, target in targets.items())
         would = (
-            f"{links}; move the link first"
+            f"{links}; move the link first, or name the release by the link"
             if links
             else f"this master runs {ours[-1]}; {START_IT_BY_THE_LINK}"
         )

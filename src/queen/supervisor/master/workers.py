@@ -23,6 +23,7 @@ from queen.supervisor.processes.children import Child
 from queen.supervisor.processes.fork_server import Fork
 from queen.supervisor.processes.groups import Groups
 from queen.supervisor.processes.prefork import Prefork
+from queen.supervisor.processes.priority import Priorities
 from queen.supervisor.state.reports import Reports
 from queen.supervisor.state.telemetry import TelemetryFiles
 from queen.supervisor.state.worker_files import WorkerFiles
@@ -71,6 +72,7 @@ class Workers(Part):
         self._clock, self._policy, self._groups, self._prefork = clock, policy, groups, prefork
         self._files, self._telemetry, self._changed = files, telemetry, publisher.workers_changed
         self._reports, self._hand_backs, self._admit = reports, hand_backs, admit
+        self._priorities = Priorities()
         # A version has a pace file while it has workers.
         self._versions: Counter[str] = Counter()
         self._processes: dict[int, WorkerProcess] = {}
@@ -107,6 +109,8 @@ class Workers(Part):
     def started(self, process: WorkerProcess, child: Child) -> None:
         self._policy.started(process.id, child.pid)
         self._files.forget_marker(child.pid)
+        if process.launch.nice is not None:
+            self._priorities.apply(child.pid, process.launch.nice, process.queue.pool)
         message, queue = "worker forked" if process.fork else "worker started", process.queue
         log.info("{text}", text=message, event="start", pool=queue.pool, queue=queue.name, pid=child.pid)
         if process.draining:
@@ -140,7 +144,9 @@ class Workers(Part):
             return
         if server := process.launch.fork_server:
             arguments, env = process.launch.fork_arguments, self._environment(process)
-            process.fork = Fork(arguments, env, process, fall_back=lambda: self._enqueue(process))
+            process.fork = Fork(
+                arguments, env, process, lambda: self._enqueue(process), process.launch.artisan_command
+            )
             self._prefork.fork(server, process.fork)
         else:
             self._enqueue(process)

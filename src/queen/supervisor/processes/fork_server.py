@@ -21,6 +21,10 @@ from queen.supervisor.processes.groups import Groups
 from queen.supervisor.processes.pipes import PipeReader
 from queen.supervisor.reactor import IReactor, Timer
 
+V1, V2 = "queen.fork-server/v1", "queen.fork-server/v2"
+# What a Laravel server runs unless a request names another command, which only v2 allows.
+DEFAULT_COMMAND = "queue:work"
+
 BOOT_SECONDS = 60
 FORK_SECONDS = 5
 CLOSE_SECONDS = 5
@@ -48,7 +52,19 @@ class Fork:
     protocol: ProcessProtocol
     # Called in place of `protocol.makeConnection` when the worker has to be spawned after all.
     fall_back: Callable[[], None]
+    # Artisan's, for a Laravel worker.
+    command: str | None = None
     timer: Any = None
+
+    def line(self, number: int) -> bytes:
+        named = {"command": self.command} if needs_v2(self.command) else {}
+        return (
+            json.dumps({"fork": {"id": number, **named, "argv": self.argv, "env": self.env}}).encode() + b"\n"
+        )
+
+
+def needs_v2(command: str | None) -> bool:
+    return command not in (None, DEFAULT_COMMAND)
 
 
 def parse_event(line: bytes) -> tuple[str, Any, Any] | None:
@@ -167,12 +183,13 @@ class ForkServer(ProcessProtocol):
     def _send(self) -> None:
         while self.waiting and len(self._sent) < MOST_IN_FLIGHT:
             request = self.waiting[0]
+            if needs_v2(request.command) and self._version == V1:
+                self.waiting.popleft().fall_back()
+                continue
             self._last_id += 1
-            line = (
-                json.dumps({"fork": {"id": self._last_id, "argv": request.argv, "env": request.env}}) + "\n"
-            )
+            line = request.line(self._last_id)
             try:
-                complete = os.write(self._requests, line.encode()) == len(line)
+                complete = os.write(self._requests, line) == len(line)
             except OSError:
                 complete = False
             if not complete:

@@ -1,30 +1,46 @@
 """Which fork server, if any, starts a pool's next worker."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 
 from attrs import define, field
 from twisted.application.service import Service
 from twisted.internet.defer import Deferred, gatherResults
 from twisted.logger import Logger
 
-from queen.supervisor.policy.launch import ForkServerLaunch
-from queen.supervisor.processes.fork_server import Fork, ForkServer
+from queen.supervisor.config.model import Config
+from queen.supervisor.policy.launch import ForkServerLaunch, launch_of
+from queen.supervisor.processes.fork_server import V1, V2, Fork, ForkServer, needs_v2
 from queen.supervisor.processes.groups import Groups
 from queen.supervisor.reactor import IReactor
 
-# v2 only adds a `command` to requests, which defaults to the `queue:work` that we run. Every Laravel package
-# so far accepts v1 and only the newest accept v2, so v2 is asked for when v1 is turned down.
-V1, V2 = "queen.fork-server/v1", "queen.fork-server/v2"
 FIRST_RETRY_SECONDS = 60
 LONGEST_RETRY_SECONDS = 900
 
+# For each server, the versions of the protocol to ask it for, in turn.
+Servers = Mapping[ForkServerLaunch, Sequence[str]]
+
 log = Logger()
+
+
+def servers_of(config: Config, names: Collection[str] | None = None) -> Servers:
+    """Those of the named pools, or of all.
+
+    Every Laravel package accepts v1 and only the newest accept v2, so v2 comes first only where it is needed.
+    """
+    launches = {name: launch_of(config, pool, pool.queues) for name, pool in config.pools.items()}
+    newer = {launch.fork_server for launch in launches.values() if needs_v2(launch.artisan_command)}
+    return {
+        server: (V2, V1) if server in newer else (V1, V2) if server.laravel else (V1,)
+        for name, launch in launches.items()
+        if (server := launch.fork_server) and (names is None or name in names)
+    }
 
 
 @define(eq=False)
 class Slot:
     launch: ForkServerLaunch
+    versions: Sequence[str]
     server: ForkServer | None = None
     failed_boots: int = 0
     boot_fault: str | None = None
@@ -47,11 +63,11 @@ class Prefork(Service):
         self._next: dict[ForkServerLaunch, Slot] = {}
         self._servers: set[ForkServer] = set()
 
-    def boot_next(self, launches: Collection[ForkServerLaunch]) -> Deferred[list[None]]:
+    def boot_next(self, launches: Servers) -> Deferred[list[None]]:
         """Boot new servers for the coming `begin`. Meanwhile the old ones go on forking."""
-        self._next = {launch: Slot(launch) for launch in launches}
+        self._next = {launch: Slot(launch, versions) for launch, versions in launches.items()}
         for slot in self._next.values():
-            self._boot(slot, V1)
+            self._boot(slot)
         return gatherResults([slot.settled for slot in self._next.values()])
 
     def new_boot_fault(self, launches: Collection[ForkServerLaunch]) -> str | None:
@@ -62,19 +78,19 @@ class Prefork(Service):
                 return fault
         return None
 
-    def begin(self, launches: Collection[ForkServerLaunch], on_trial: Collection[ForkServerLaunch]) -> bool:
+    def begin(self, launches: Servers, on_trial: Collection[ForkServerLaunch]) -> bool:
         """Have a server for each of `launches`, and say whether every new one was taken.
 
         One that failed replaces one that works only if workers `on_trial` will show that spawning does.
         """
         self._previous, self._slots, all_taken = self._slots, {}, True
-        for launch in launches:
+        for launch, versions in launches.items():
             old, new = self._previous.get(launch), self._next.get(launch)
             if old and old.is_ready and new and not new.is_ready and launch not in on_trial:
                 new, all_taken = None, False
-            self._slots[launch] = new or old or Slot(launch)
+            self._slots[launch] = new or old or Slot(launch, versions)
             if not (new or old):
-                self._boot(self._slots[launch], V1)
+                self._boot(self._slots[launch])
         return all_taken
 
     def end(self, keep_new: bool) -> None:
@@ -108,7 +124,7 @@ class Prefork(Service):
         unusable = slot.server.state not in ("booting", "ready") and self._reactor.seconds() >= slot.retry_at
         if unusable or (pid in slot.server.workers and slot.is_ready):
             self._retire(slot)
-            self._boot(slot, V1)
+            self._boot(slot)
 
     def stopService(self) -> Deferred[list[None]]:
         ended = [server.ended for server in self._servers]
@@ -121,20 +137,24 @@ class Prefork(Service):
             slot.server.retire()
             slot.server = None
 
-    def _boot(self, slot: Slot, version: str) -> None:
-        server = slot.server = ForkServer(self._reactor, self._groups, slot.launch, version)
+    def _boot(self, slot: Slot, turn: int = 0) -> None:
+        server = slot.server = ForkServer(self._reactor, self._groups, slot.launch, slot.versions[turn])
         self._servers.add(server)
         server.ended.addCallback(lambda _: self._servers.remove(server))
-        server.booted.addCallback(self._booted, slot, server, version)
+        server.booted.addCallback(self._booted, slot, server, turn)
         server.start()
 
-    def _booted(self, fault: str | None, slot: Slot, server: ForkServer, version: str) -> None:
+    def _booted(self, fault: str | None, slot: Slot, server: ForkServer, turn: int) -> None:
         slot.boot_fault = fault
         if fault is None:
             slot.failed_boots = 0
+            version = slot.versions[turn]
             log.info("the fork server is ready ({version})", event="prefork_ready", version=version)
-        elif slot.server is server and server.state == "dead" and version == V1 and slot.launch.laravel:
-            self._boot(slot, V2)
+            if turn and version == V1:
+                message = "fork server: this Laravel package cannot fork handlers, so they are spawned"
+                log.warn(message, event="prefork_failed")
+        elif slot.server is server and server.state == "dead" and turn + 1 < len(slot.versions):
+            self._boot(slot, turn + 1)
             while server.waiting:
                 self.fork(slot.launch, server.waiting.popleft())
             return
