@@ -2,15 +2,20 @@
 
 import json
 import time
+from types import SimpleNamespace
 
 from attrs import evolve
 from twisted.internet.defer import Deferred
 from zope.interface.verify import verifyObject
 
 from queen.supervisor.config.model import Config, Connection, Pool
+from queen.supervisor.config.pinning import pin
+from queen.supervisor.config.source import Source
 from queen.supervisor.master import engine, interfaces
 from queen.supervisor.master.deploys import Deploys
+from queen.supervisor.master.held_starts import HeldStarts
 from queen.supervisor.master.publisher import DEPTH_GAP_SECONDS, WORKERS_GAP_SECONDS, Publisher
+from queen.supervisor.master.releases import Releases
 from queen.supervisor.master.tree import Part, Tree
 from queen.supervisor.policy.actions import Drain, Start
 from queen.supervisor.policy.observations import Exit, Report
@@ -23,14 +28,6 @@ from tests.support.case import Case
 from tests.support.forking import ForkingCase
 
 JOBS = Pool(name="jobs", queues=("default",), command=("work",), balance="simple", processes=1, prefork=True)
-
-
-class FakeReports:
-    def __init__(self, reports):
-        self.read = self.read_last = reports.get
-
-    def hide_secrets_of(self, config):
-        pass
 
 
 class Recorder(Part):
@@ -67,7 +64,7 @@ class TreeTests(Case):
 class ServicesCase(ForkingCase):
     """It stands in for the source too. One worker is idle, and one fork server is ready."""
 
-    source = "queen.toml"
+    source = Source("toml", "queen.toml", "/")
 
     def setUp(self):
         super().setUp()
@@ -80,18 +77,21 @@ class ServicesCase(ForkingCase):
             connections={"queen": Connection(urls=("http://queen.test",))},
             pools={"jobs": JOBS},
         )
-        self.engine = engine.Engine(
-            self.clock, self.config, Identity("a", 1, "host", 0, 0), FakeReports(self.reports)
-        )
+        reports = SimpleNamespace(read=self.reports.get, read_last=self.reports.get, hide_secrets_of=id)
+        self.engine = engine.Engine(self.clock, self.config, Identity("a", 1, "host", 0, 0), reports)
         self.publisher = Publisher(self.clock, self.engine, StateDirectory(str(self.state)))
         self.prefork = Prefork(self.clock, self)
-        self.deploys, tree = Deploys(self.clock, self.engine, self, self.prefork), Tree()
+        releases, tree = Releases(pin(self.config, {})), Tree()
+        self.deploys = Deploys(self.clock, self.engine, self, self.prefork, releases, HeldStarts())
         for service in (self.recorder, self.publisher, self.engine, self.prefork, self.deploys):
             service.setServiceParent(tree)
         tree.startService()
         self.servers[0].become_ready()
         self.wait(1)
         self.boot_worker(1)
+
+    def files(self):
+        return []
 
     async def read(self):
         return self.config, ()
@@ -108,7 +108,7 @@ class ServicesCase(ForkingCase):
 class DeployTests(ServicesCase):
     def reload(self, **changes):
         self.config = evolve(self.config, pools={"jobs": evolve(JOBS, **changes)})
-        return Deferred.fromCoroutine(self.deploys.reload(force=False))
+        return Deferred.fromCoroutine(self.deploys.reload(force=False, seen=None))
 
     def assertNothingChanged(self, reload, words):
         self.wait(1)
@@ -128,7 +128,7 @@ class DeployTests(ServicesCase):
         self.wait(1)
         self.assertNoResult(reload)
         self.boot_worker(2)
-        self.assertEqual(self.successResultOf(reload), "reloaded queen.toml: 1 worker replaced")
+        self.assertIn("reloaded queen.toml: 1 worker replaced; ", self.successResultOf(reload))
         self.assertEqual((self.recorder.heard[-1], self.servers[0].requests), (Drain(1), None))
 
     def test_a_new_worker_that_crashes_brings_back_the_old_server(self):
