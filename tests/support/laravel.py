@@ -37,9 +37,12 @@ def laravel_version():
     return int(found.stdout.partition(b".")[0])
 
 
-def require_laravel(version, purpose):
-    if laravel_version() < version:
-        raise SkipTest(f"{purpose} needs Laravel {version}: make test-laravel13")
+def has_laravel(version):
+    """For tests of what older versions lack. `make test-laravel13` runs them."""
+    try:
+        return laravel_version() >= version
+    except SkipTest:
+        return False
 
 
 class JobRecord(NamedTuple):

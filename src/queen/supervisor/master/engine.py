@@ -68,6 +68,24 @@ class Engine(Part):
             c.version.launch.laravel and not c.version.program.detailed and c.has_backlog for c in crews
         )
 
+    def useful_sizes(self) -> dict[str, Mapping[str, int]]:
+        return {
+            name: {crew.id.name: crew.size.useful.limit for crew in pool.crews if crew.size.useful.limit}
+            for name, pool in self._policy.layout.pools.items()
+            if pool.size.share.rank == 0 and pool.size.share.replicas > 1
+        }
+
+    def pools_that_follow(self) -> list[str]:
+        return [
+            name
+            for name, pool in self._policy.layout.pools.items()
+            if pool.size.share.rank and pool.strategy.anticipates
+            if any(crew.has_backlog or crew.size.fleet_limit for crew in pool.crews)
+        ]
+
+    def fleet_limits_read(self, pool: str, limits: Mapping[str, int]) -> None:
+        self._policy.fleet_limits_read(pool, limits)
+
     def running_workers(self) -> list[tuple[int, int, QueueId]]:
         workers = self._policy.workers.values()
         return [(w.id, w.pid, w.crew.id) for w in workers if w.pid and not w.drain_cause]

@@ -44,7 +44,7 @@ def spaced(least: float, calls: float, lifetime: float, chance: random.Random) -
     return max(least, usual * chance.uniform(1 - SCATTER, 1 + SCATTER))
 
 
-class _Writer(Part):
+class Writer(Part):
     """Makes one call at a time, so that a later write cannot be overtaken by an earlier one."""
 
     def __init__(self, reactor: IReactor, policy: IView, trouble: Trouble, lifetime_key: str) -> None:
@@ -114,7 +114,7 @@ class _Writer(Part):
         self._trouble.clear()
 
 
-class Membership(_Writer):
+class Membership(Writer):
     def __init__(self, reactor: IReactor, policy: IShares, identity: Identity) -> None:
         super().__init__(reactor, policy, Trouble("coordination", "coordination works again"), MEMBERSHIP)
         # As last counted. A pause or an outage is no reason to call more often, so neither resets it.
@@ -204,7 +204,7 @@ def _place_of(settings: model.Coordination) -> tuple[str, frozenset[str]]:
     return settings.namespace, frozenset(settings.connection.urls)
 
 
-class RemoteStatus(_Writer):
+class RemoteStatus(Writer):
     def __init__(self, reactor: IReactor, policy: IView, fleet: Membership) -> None:
         trouble = Trouble("remote_status", "the remote status is being published again")
         super().__init__(reactor, policy, trouble, HEARTBEAT)

@@ -32,6 +32,16 @@ class IShares(IView):
     def share_changed(pool: str, share: Share) -> None: ...
 
 
+class IUsefulSizes(IView):
+    def useful_sizes() -> dict[str, Mapping[str, int]]:
+        """By pool and queue, for the pools whose fleet this master is the first of."""
+
+    def pools_that_follow() -> list[str]:
+        """Those that have a backlog or a limit, in a fleet whose first master is another."""
+
+    def fleet_limits_read(pool: str, limits: Mapping[str, int]) -> None: ...
+
+
 class ITelemetry(IView):
     def lacks_outcomes() -> bool:
         """Whether jobs wait for workers of whose failures only telemetry can tell."""
@@ -92,5 +102,16 @@ class IStatus(IView):
 
 
 class IEngine(
-    IDepths, IMemory, IRolls, ITelemetry, IHandBacks, IMaintenance, ICpu, IShares, IStates, IStatus, IWorkers
+    IDepths,
+    IMemory,
+    IRolls,
+    ITelemetry,
+    IHandBacks,
+    IMaintenance,
+    ICpu,
+    IUsefulSizes,
+    IShares,
+    IStates,
+    IStatus,
+    IWorkers,
 ): ...

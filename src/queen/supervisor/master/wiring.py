@@ -20,6 +20,7 @@ from queen.supervisor.master.depths import Depths
 from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.exporter import SourceReader
 from queen.supervisor.master.fleet import Membership, RemoteStatus
+from queen.supervisor.master.fleet_sizes import FleetSizes
 from queen.supervisor.master.follower import Follower
 from queen.supervisor.master.hand_backs import HandBacks
 from queen.supervisor.master.held_starts import HeldStarts
@@ -116,6 +117,7 @@ def assemble(
         ),
         deploys,
         membership,
+        FleetSizes(reactor, engine, membership),
         reader,
         serving,
         systemd,
