@@ -1,0 +1,104 @@
+"""Reads the history, with or without a master.
+
+Each function blocks, may be called from any thread, and raises `HistoryError` with words for the operator.
+Where nothing has been recorded, the result is empty. Importing this module loads SQLite.
+"""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from queen.supervisor.history.database import opened, unpacked
+from queen.supervisor.history.values import ALL, PEAKS, STEPS, Event, Lane, Point, Sums, combined
+from queen.supervisor.state.directory import StateDirectory
+
+# A master confirms what goes on with each write. After this long without one, it is taken to be gone.
+CONFIRMED_SECONDS = 90
+
+TOTALS = ", ".join(f"max({name})" if name in PEAKS else f"sum({name})" for name in Sums._fields)
+# Points are stored by time, so one queue's are looked up one by one.
+ONE_LANE = f"""
+WITH RECURSIVE times(at) AS (
+    VALUES (:start) UNION ALL SELECT at + :stored FROM times WHERE at + :stored < :end
+)
+SELECT time / :step * :step, {TOTALS}
+FROM times CROSS JOIN points ON step = :stored AND time = at AND lane = :lane GROUP BY 1
+"""
+EACH_LANE = f"SELECT lane, {TOTALS} FROM points WHERE step = ? AND time >= ? AND time < ? GROUP BY lane"
+
+
+class Span(NamedTuple):
+    # Oldest first. There are none for a time when no master ran, which a chart shows as a gap.
+    points: list[Point]
+    # Those that overlap the span, in order of beginning.
+    events: list[Event]
+
+
+def read(directory: StateDirectory, since: float, until: float, step: int = 0, lane: Lane = ALL) -> Span:
+    """The points of one `(pool, queue)` or of the total, and the events that concern it.
+
+    `step` is the seconds that a point should span. It is rounded down to a multiple of a stored step, and
+    points that have aged into a coarser one come as they are, so go by each point's own `step`.
+    `Point.figures()` and `Event._asdict()` are ready for JSON.
+    """
+    with opened(directory) as database:
+        lanes, points = _lanes(database), list[Point]()
+        for id in (id for id in lanes if lanes[id] == lane):
+            for stored, start, end in _stretches(database, since, until, step):
+                length = max(stored, step - step % stored)
+                values = {"lane": id, "stored": stored, "start": start, "end": end, "step": length}
+                for time, *sums in database.execute(ONE_LANE, values):
+                    if points and time <= points[-1].time:
+                        points[-1] = points[-1]._replace(sums=combined([points[-1].sums, unpacked(sums)]))
+                    else:
+                        points.append(Point(time, length, unpacked(sums)))
+        events = _events(database, lanes, since, until)
+        return Span(points, [each for each in events if lane == ALL or not each.lanes or lane in each.lanes])
+
+
+def totals(directory: StateDirectory, since: float, until: float) -> dict[Lane, Sums]:
+    """The whole span as one stretch, for each queue that was recorded in it and for `ALL`."""
+    parts: dict[int, list[Sums]] = {}
+    with opened(directory) as database:
+        lanes = _lanes(database)
+        # The first point may begin before the span, by a small part of its length.
+        for stretch in _stretches(database, since, until, int(until - since) // 60):
+            for id, *sums in database.execute(EACH_LANE, stretch):
+                parts.setdefault(id, []).append(unpacked(sums))
+    return {lanes[id]: combined(parts[id]) for id in sorted(lanes, key=lanes.__getitem__) if id in parts}
+
+
+def _stretches(
+    database: sqlite3.Connection, since: float, until: float, step: int
+) -> list[tuple[int, int, int]]:
+    """The stored step to read from each start to each end, oldest first: the best that is still kept."""
+    found, end = [], int(until) + 1
+    for stored in STEPS[max(0, sum(each <= step for each in STEPS) - 1) :]:
+        (oldest,) = database.execute("SELECT min(time) FROM points WHERE step = ?", (stored,)).fetchone()
+        if oldest is not None:
+            start = max(int(since) // stored * stored, oldest - oldest % STEPS[-1])
+            if start < end:
+                found.append((stored, start, end))
+            if start <= since:
+                break
+            end = min(end, start)
+    return found[::-1]
+
+
+def _lanes(database: sqlite3.Connection) -> dict[int, Lane]:
+    return {id: (pool, queue) for id, pool, queue, _ in database.execute("SELECT * FROM lanes")}
+
+
+def _events(
+    database: sqlite3.Connection, lanes: dict[int, Lane], since: float, until: float
+) -> Iterator[Event]:
+    rows = database.execute(
+        "SELECT kind, code, began, CASE WHEN NOT open OR ended < ? THEN ended END, text, lanes, times "
+        "FROM events WHERE ended >= ? AND began <= ? ORDER BY began",
+        (until - CONFIRMED_SECONDS, since, until),
+    )
+    for kind, code, began, ended, text, ids, times in rows:
+        yield Event(
+            kind, code, began, ended, text, tuple(lanes[id] for id in json.loads(ids) if id in lanes), times
+        )
