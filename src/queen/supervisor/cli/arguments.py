@@ -11,6 +11,7 @@ COMMANDS = {
     "status": "show the master and its queues",
     "explain": "say why each queue has its size",
     "workers": "list the workers and their jobs",
+    "history": "show the incidents, deploys and load of the last days, also with no master",
     "pause": "drain the workers, and start none until continue",
     "continue": "undo a pause, or lift a pool's brake",
     "terminate": "drain the workers and end the master",
@@ -41,6 +42,7 @@ SWITCHES = {
     },
     "explain": {"--json": "print JSON"},
     "workers": {"--json": "print JSON"},
+    "history": {"--json": "print JSON"},
     "terminate": {"--wait": "return once the master has stopped"},
     "reload": {"--force": "accept a gap where process_limit leaves no slot for a successor"},
     "restart": {"--force": "accept a gap where process_limit leaves no slot for a successor"},
@@ -55,6 +57,7 @@ SWITCHES = {
 }
 # They must fit one field of a command to the master.
 MOST_IDS = 100
+UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 FENCED = ("status", "pause", "continue", "terminate", "reload", "restart", "scale")
 
 
@@ -102,7 +105,7 @@ def _add_where(parser: argparse.ArgumentParser, default: object) -> None:
 
 
 def _add_own(parser: argparse.ArgumentParser, name: str) -> None:
-    if name in ("explain", "workers", "pause", "continue", "restart", "failed"):
+    if name in ("explain", "workers", "history", "pause", "continue", "restart", "failed"):
         parser.add_argument("pool", metavar="POOL", nargs="?")
     if name in ("scale", "retry"):
         parser.add_argument("pool", metavar="POOL")
@@ -113,6 +116,10 @@ def _add_own(parser: argparse.ArgumentParser, name: str) -> None:
     if name == "scale":
         parser.add_argument("--min", type=int, metavar="N", help="min_processes")
         parser.add_argument("--max", type=int, metavar="N", help="max_processes")
+    if name == "history":
+        parser.add_argument(
+            "--since", type=_span, default="24h", metavar="SPAN", help="how far back (default: 24h)"
+        )
     if name == "simulate":
         parser.add_argument(
             "--trace", required=True, metavar="CSV", help="columns arrival, queue, runtime, in seconds"
@@ -130,6 +137,14 @@ def _add_own(parser: argparse.ArgumentParser, name: str) -> None:
     if name in FENCED:
         parser.add_argument("--instance", metavar="ID", help="fail unless the master is this instance")
     _add_where(parser, argparse.SUPPRESS)
+
+
+def _span(text: str) -> int:
+    number, unit = text[:-1].strip(), UNITS.get(text[-1:].lower(), 0)
+    seconds = float(number) * unit if number.replace(".", "", 1).isdecimal() else 0
+    if not 1 <= seconds <= 366 * UNITS["d"]:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a span of time such as 90s, 30m, 24h or 7d")
+    return int(seconds)
 
 
 def _conflict(arguments: Arguments) -> str | None:

@@ -86,12 +86,11 @@ def _prune(database: sqlite3.Connection, now: float) -> None:
 
 
 def _put_event(database: sqlite3.Connection, event: Event, now: float) -> None:
-    subject = "/".join(event.lanes[0]) if event.lanes else ""
     # One that goes on is stored as lasting until now, which is all that is known if the master is killed.
     ended = now if event.ended is None else event.ended
     text = event.text[:TEXT_CHARACTERS].encode(errors="backslashreplace").decode()
     ids = json.dumps(_ids(database, event.lanes, ended), separators=(",", ":"))
     database.execute(
         "INSERT OR REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (event.began, event.code, subject, event.kind, ended, event.ended is None, text, ids, event.times),
+        (*event.key, event.kind, ended, event.ended is None, text, ids, event.times),
     )

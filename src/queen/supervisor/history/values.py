@@ -10,6 +10,7 @@ ALL: Lane = ("", "")
 # The seconds that a stored point spans, finest first. Each divides the next.
 STEPS = (10, 120, 1200)
 KEPT_SECONDS = 7 * 86400
+NAMED_LANES = 3
 
 
 class HistoryError(Exception):
@@ -107,6 +108,17 @@ class Event(NamedTuple):
     lanes: tuple[Lane, ...] = ()
     # How often its cause came.
     times: int = 1
+
+    @property
+    def key(self) -> tuple[float, str, str]:
+        """What stays the same as it goes on."""
+        return self.began, self.code, "/".join(self.lanes[0]) if self.lanes else ""
+
+    @property
+    def where(self) -> str:
+        names = ", ".join("/".join(lane) for lane in self.lanes[:NAMED_LANES])
+        more = len(self.lanes) - NAMED_LANES
+        return f"{names} and {more} more" if more > 0 else names
 
 
 def ratio(amount: float | None, per: float | None) -> float | None:

@@ -1,0 +1,112 @@
+"""queen-ctl history."""
+
+import json
+import time
+
+from queen.supervisor.cli.arguments import Arguments
+from queen.supervisor.cli.output import Failure, duration, plain, say, table
+from queen.supervisor.cli.target import state_directory
+from queen.supervisor.history.incidents import TITLES
+from queen.supervisor.history.reader import read, totals
+from queen.supervisor.history.values import ALL, Event, HistoryError, Lane, Point, Sums, combined, ratio
+from queen.supervisor.state.directory import StateDirectory
+
+# The timeline has the shortest of these steps that gives it no more than ROWS rows.
+ROW_SECONDS = (10, 30, 60, 120, 600, 1200, 3600, 7200, 21600, 43200)
+ROWS = 30
+FIGURES = ["JOBS", "FAILED", "DEAD", "RUNTIME", "WAIT", "PEAK EST. WAIT", "PEAK DEPTH", "WORKERS"]
+
+
+def run(arguments: Arguments) -> int:
+    directory, until = state_directory(arguments), time.time()
+    since = until - arguments.since
+    try:
+        queues = totals(directory, since, until)
+        whole = queues.pop(ALL, Sums())
+        if arguments.pool is not None:
+            queues = _of_pool(queues, arguments.pool)
+        # A short record is shown in detail, however long the span that was asked for.
+        step = next((each for each in ROW_SECONDS if whole.seconds / each <= ROWS), ROW_SECONDS[-1])
+        points, events = read(directory, since, until, step)
+        if arguments.pool is not None:
+            points = _side_by_side(directory, since, until, step, list(queues))
+            events = [each for each in events if not each.lanes or arguments.pool in dict(each.lanes)]
+    except HistoryError as error:
+        raise Failure(error) from None
+    if arguments.json:
+        span = (int(since), arguments.since)
+        document = {
+            "since": int(since),
+            "until": int(until),
+            "recorded_seconds": round(whole.seconds),
+            "events": [event._asdict() for event in events],
+            "queues": [
+                {"supervisor": pool, "queue": queue, **Point(*span, sums).figures()}
+                for (pool, queue), sums in queues.items()
+            ],
+            "points": [point.figures() for point in points],
+        }
+        say(json.dumps(document))
+    elif not (points or events):
+        say(f"Nothing was recorded in {plain(directory.path)} in the last {duration(arguments.since)}.")
+    else:
+        heading = f"A master ran for {duration(whole.seconds)} of the last {duration(arguments.since)}."
+        by_queue = [["/".join(lane), *_figures(sums)] for lane, sums in queues.items()]
+        by_time = [[_clock(point.time), *_figures(point.sums)] for point in points]
+        sections = (
+            f"{heading} Times are in {time.strftime('%Z')}.",
+            "\n".join(map(_line, events)) or "There was no incident and no deploy.",
+            table([["QUEUE", *FIGURES], *by_queue]),
+            table([["FROM", *FIGURES], *by_time]),
+        )
+        say("\n\n".join(sections))
+    return 0
+
+
+def _of_pool(queues: dict[Lane, Sums], pool: str) -> dict[Lane, Sums]:
+    pools = dict.fromkeys(name for name, _ in queues)
+    if pools and pool not in pools:
+        raise Failure(f"no pool {pool!r} was recorded in that time; the pools are {', '.join(pools)}")
+    return {lane: sums for lane, sums in queues.items() if lane[0] == pool}
+
+
+def _side_by_side(
+    directory: StateDirectory, since: float, until: float, step: int, lanes: list[Lane]
+) -> list[Point]:
+    """The total of some queues. Its peaks are the highest of any one."""
+    parts: dict[tuple[int, int], list[Sums]] = {}
+    for lane in lanes:
+        for point in read(directory, since, until, step, lane).points:
+            parts.setdefault(point[:2], []).append(point.sums)
+    points = []
+    for when, each in sorted(parts.items()):
+        known = all(sums.depth_seconds for sums in each)
+        depth = sum(ratio(sums.depth, sums.depth_seconds) or 0 for sums in each) if known else None
+        seconds = max(sums.seconds for sums in each)
+        points.append(Point(*when, combined(each)._replace(seconds=seconds, depth=depth, depth_seconds=1)))
+    return points
+
+
+def _line(event: Event) -> str:
+    title = TITLES.get(event.code)
+    if title is None:
+        return plain(f"{_clock(event.began)}  {event.kind:8}  {event.text}")
+    notes = [event.where] if event.lanes else []
+    if event.ended is None:
+        notes.append("it goes on")
+    elif event.ended - event.began >= 1:
+        notes.append(f"for {duration(event.ended - event.began)}")
+    if event.times > 1:
+        notes.append(f"{event.times} times")
+    head = f"{_clock(event.began)}  {event.kind:8}  "
+    return plain(head + "; ".join([title, *notes])) + "\n" + " " * len(head) + plain(event.text)
+
+
+def _figures(sums: Sums) -> list[object]:
+    times = (None if each is None else duration(each) for each in (sums.runtime, sums.wait, sums.wait_peak))
+    workers = ratio(sums.running, sums.seconds)
+    return [sums.jobs, sums.failed, sums.dead, *times, sums.depth_peak, workers and round(workers, 1)]
+
+
+def _clock(epoch: float) -> str:
+    return time.strftime("%b %d %H:%M:%S", time.localtime(epoch))
