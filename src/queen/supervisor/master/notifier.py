@@ -1,0 +1,93 @@
+"""Posts the news of incidents to the webhook, one message at a time and in order."""
+
+from collections import deque
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import msgspec
+from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet.task import deferLater
+from twisted.logger import Logger
+
+from queen.supervisor.access import request_headers, without_login
+from queen.supervisor.broker.http import Channel, Unanswered
+from queen.supervisor.history.incidents import Change
+from queen.supervisor.history.message import body
+from queen.supervisor.master.interfaces import IView
+from queen.supervisor.master.loops import FAULT, Trouble
+from queen.supervisor.master.tree import Part
+from queen.supervisor.reactor import IReactor
+
+# Long, because a message that is sent again may show twice.
+ANSWER_SECONDS = 30
+ANSWER_BYTES = 2**20
+# Before each further try. After the last, the message is dropped.
+RETRY_SECONDS = (2, 10, 30, 60, 120, 300, 600)
+WAITING_MESSAGES = 50
+# A stop waits no longer for a message that is on its way, such as that of a worker which the stop killed.
+FLUSH_SECONDS = 1
+
+log = Logger()
+
+
+class Notifier(Part):
+    def __init__(self, reactor: IReactor, policy: IView, host: str) -> None:
+        self._reactor, self._policy, self._host = reactor, policy, host
+        self._waiting: deque[Change] = deque(maxlen=WAITING_MESSAGES)
+        self._sending: Deferred[None] | None = None
+        self._trouble = Trouble("notify", "the webhook takes messages again")
+
+    def announce(self, change: Change) -> None:
+        if self._policy.config.notify:
+            self._waiting.append(change)
+            if self._sending is None:
+                self._sending = Deferred.fromCoroutine(self._send_all())
+
+    def stopService(self) -> Deferred[None] | None:
+        if self._sending is None:
+            return None
+        return self._sending.addTimeout(0 if self._trouble.fault else FLUSH_SECONDS, self._reactor)
+
+    async def _send_all(self) -> None:
+        with log.failuresHandled(FAULT), suppress(CancelledError):
+            # News may come from inside the log's own observers.
+            await deferLater(self._reactor, 0)
+            while self._waiting:
+                await self._deliver(self._waiting.popleft())
+        self._sending = None
+
+    async def _deliver(self, change: Change) -> None:
+        content = msgspec.json.encode(body(change, self._host))
+        for delay in (*RETRY_SECONDS, None):
+            # A reload may have mended the URL, or removed it.
+            if (notify := self._policy.config.notify) is None:
+                return
+            try:
+                status, asked = await self._post(notify.url, content)
+            except Unanswered as error:
+                status, asked, fault = 503, None, str(error)
+            else:
+                fault = f"it answered {status}"
+            if 200 <= status < 300:
+                self._trouble.clear()
+                return
+            again = delay is not None and (status in (408, 429) or status >= 500)
+            then = "it will be tried again" if again else "check the URL in [notify]"
+            self._trouble.report(f"cannot post to the webhook ({fault}); {then}")
+            if not again or delay is None:
+                return
+            await deferLater(self._reactor, min(max(delay, asked or 0), RETRY_SECONDS[-1]))
+
+    async def _post(self, url: str, content: bytes) -> tuple[int, int | None]:
+        """The answer's status, and the delay that it asks for."""
+        parts = urlsplit(url)
+        channel = Channel(self._reactor, without_login(f"{parts.scheme}://{parts.netloc}"))
+        path = parts._replace(scheme="", netloc="", fragment="").geturl()
+        headers = request_headers(
+            url, None, {"Content-Type": "application/json", "User-Agent": "queen-supervisor"}
+        )
+        try:
+            answer = await channel.exchange(path, headers, content, ANSWER_BYTES, ANSWER_SECONDS)
+        finally:
+            channel.close()
+        return answer.status, answer.retry_after

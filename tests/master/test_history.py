@@ -1,0 +1,106 @@
+"""A real master remembers what happened, and tells a webhook."""
+
+import json
+import signal
+from types import SimpleNamespace
+
+from twisted.internet import reactor
+from twisted.internet.defer import inlineCallbacks
+from twisted.trial.unittest import TestCase
+
+from queen.supervisor.config.model import Notify
+from queen.supervisor.history.incidents import Change
+from queen.supervisor.history.values import Event
+from queen.supervisor.master import notifier
+from tests.support.endpoint import Endpoint, Stall, answer
+from tests.support.master import MasterCase, fixed, pool
+from tests.support.programs import BIN
+
+SECRET = "/hooks/T000/a-secret-part/"
+APPLICATION = "def handle(job):\n    if job['bad']:\n        raise ValueError('<!channel> no such order')\n"
+
+
+class HistoryTests(MasterCase):
+    def history(self, master, *words):
+        return json.loads(master.do("history", "--json", *words))
+
+    def test_jobs_failures_and_deploys_are_there_after_the_master_has_gone(self):
+        hook = Endpoint.start(self, lambda request: answer(200, b"ok"))
+        (self.here / "application.py").write_text(APPLICATION)
+        jobs = pool(
+            [str(BIN / "queen-worker"), "application:handle"], tries=1, min_processes=1, max_processes=1
+        )
+        master = self.start(
+            {"jobs": jobs, "other": fixed(queues=["idle"])}, notify={"url": hook.url + SECRET}
+        )
+        master.until_ready(1, "jobs")
+        master.do("reload")
+        self.broker.push("default", [{"bad": n >= 12} for n in range(20)], partitions=1)
+        master.until(lambda: hook.requests and master.lane("jobs")["jobs"] == 20, "the jobs and a message")
+        master.until(lambda: master.lane("jobs")["depth"] == 0, "an empty queue")
+        master.signal(signal.SIGTERM)
+        master.exit_status()
+
+        found = self.history(master, "jobs")
+        self.assertEqual(
+            [each["code"] for each in found["events"]], ["started", "reload", "jobs_failing", "terminate"]
+        )
+        [queue] = found["queues"]
+        self.assertEqual((queue["jobs"], queue["failed"], queue["dead"]), (20, 8, 8))
+        self.assertEqual(sum(point["jobs"] or 0 for point in found["points"]), 20)
+        other = self.history(master, "other")
+        self.assertEqual((other["queues"][0]["jobs"], len(other["events"])), (None, 3))
+        self.assertRegex(master.do("history"), r"Jobs are failing; jobs/default.*\n.*no such order")
+        self.assertIn("the pools are jobs, other", master.ctl("history", "jbos").stderr)
+        self.assertEqual(master.ctl("history", "--since", "yesterday").returncode, 2)
+
+        [request] = hook.requests
+        self.assertEqual((request.path, request.headers["content-type"]), (SECRET, "application/json"))
+        self.assertRegex(
+            json.loads(request.body)["text"], "(?s)Jobs are failing.*jobs/default.*no such order"
+        )
+
+    def test_a_damaged_file_and_a_silent_webhook_stop_nothing(self):
+        hook = Endpoint.start(self, lambda request: Stall(b"HTTP/1.1 200"))
+        (self.here / "state").mkdir(0o700)
+        (self.here / "state" / "history.sqlite").write_bytes(b"rubbish" * 999)
+        master = self.start({"jobs": fixed()}, notify={"url": hook.url + SECRET})
+        self.assertEqual(master.ctl("restart", "nothing").returncode, 1)
+        master.until(lambda: hook.stalled, "a message")
+        master.until_logged("history.damaged")
+        master.do("scale", "jobs", "--min", 2, "--max", 2)
+        master.until_running(2)
+        master.signal(signal.SIGTERM)
+        self.assertEqual(master.exit_status(), 0)
+        codes = [each["code"] for each in self.history(master)["events"]]
+        self.assertEqual(codes, ["started", "deploy_refused", "scale", "terminate"])
+        self.assertNotIn("a-secret-part", master.log())
+
+
+class NotifierTests(TestCase):
+    @inlineCallbacks
+    def deliveries(self, statuses, url=lambda base: base + SECRET):
+        """What a webhook that gives these answers is sent of a beginning and an end."""
+        self.patch(notifier, "RETRY_SECONDS", (0.01, 0.01))
+        self.hook = Endpoint.start(self, lambda request: answer(statuses.pop(0), b""))
+        policy = SimpleNamespace(config=SimpleNamespace(notify=Notify(url=url(self.hook.url))))
+        part = notifier.Notifier(reactor, policy, "host")
+        event = Event("incident", "jobs_failing", 0, None, "boom")
+        part.announce(Change(event, news=True))
+        part.announce(Change(event._replace(ended=60), news=True, over=True))
+        yield part._sending
+        return [json.loads(request.body)["text"].partition(":")[0] for request in self.hook.requests]
+
+    async def test_a_busy_webhook_is_tried_again_and_the_order_is_kept(self):
+        self.assertEqual(await self.deliveries([503, 429, 200, 204]), ["Incident"] * 3 + ["Ended"])
+
+    async def test_a_message_that_is_refused_or_never_taken_does_not_hold_up_the_next(self):
+        self.assertEqual(await self.deliveries([404, 200]), ["Incident", "Ended"])
+        self.assertEqual(await self.deliveries([500, 500, 500, 200]), ["Incident"] * 3 + ["Ended"])
+
+    async def test_a_login_and_a_query_in_the_url_are_sent(self):
+        await self.deliveries([200, 200], lambda base: base.replace("//", "//me:pw@") + "/hook?wait=true")
+        request = self.hook.requests[0]
+        self.assertEqual(
+            (request.path, request.headers["authorization"]), ("/hook?wait=true", "Basic bWU6cHc=")
+        )
