@@ -27,6 +27,29 @@ class TraceTests(Case):
         ):
             self.assertEqual(self.read(content), JOBS)
 
+    def test_dates_and_unix_times_count_from_the_earliest(self):
+        for late, early in (
+            ("1790000001.25", "1790000000.5"),
+            ("1790000001250", "1790000000500"),
+            ("1790000001250000", "1790000000500000"),
+            ("2027-02-01T00:00:00.25Z", "2027-02-01T00:59:59.5+01:00"),
+            ("2027-02-01 00:00:00.25", "2027-01-31 23:59:59.500"),
+            ("2027-02-01 00:00:00.25 UTC", "2027-01-31 23:59:59.5+00"),
+        ):
+            jobs = parse_trace(f"arrival,queue,runtime\n{late},default,0.1\n{early},high,2", QUEUES)
+            self.assertEqual(jobs, [Job(0, "high", 2), Job(0.75, "default", 0.1)])
+
+    def test_times_that_cannot_be_compared_are_refused(self):
+        for second, words in (("2027-02-01T00:00", "no zone"), ("1970-01-01T00:00Z", "more than a year")):
+            text = f"arrival,queue,runtime\n2027-02-01T00:00Z,high,1\n{second},high,1"
+            self.assertRegex(
+                str(self.assertRaises(TraceError, parse_trace, text, QUEUES)), f"line 3: .*{words}"
+            )
+
+    def test_a_spreadsheets_days_are_not_taken_for_seconds(self):
+        text = "arrival,queue,runtime\n46389.5869,high,1\n46389.5878,high,1"
+        self.assertIn("spreadsheet's days", str(self.assertRaises(TraceError, parse_trace, text, QUEUES)))
+
     def test_a_bad_row_is_refused_with_its_line(self):
         for row, words in {
             b"1,high": "it has 2 cells",
@@ -35,7 +58,11 @@ class TraceTests(Case):
             b"soon,high,2": "arrival 'soon' is not a number",
             b"1,high,-2": "runtime -2 is not between",
             b"nan,high,2": "arrival nan is not between",
-            b"1790000000,high,2": "count from the start",
+            b"1790000000,high,2": "is a Unix time, and the first was seconds from the start",
+            b"20270131140509,high,2": "nor a Unix time",
+            b"1.79E+09,high,2": "has lost its last digits",
+            b"2027-01-31,high,2": "nor a time such as",
+            b"01/02/2027 14:05,high,2": "nor a time such as",
         }.items():
             error = self.assertRaises(TraceError, self.read, b"arrival,queue,runtime\n\n0,high,1\n" + row)
             self.assertRegex(str(error), f"trace.csv: line 4: .*{words}")

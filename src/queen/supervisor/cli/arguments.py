@@ -23,7 +23,8 @@ COMMANDS = {
     "dashboard": "print a URL that signs a browser in to the dashboard",
     "config": "validate the configuration, and print it resolved",
     "laravel-provider": "print the Laravel provider that matches this version",
-    "simulate": "replay a trace of jobs against a configuration, offline",
+    "simulate": "replay a trace, the recorded load or a steady one against a configuration, offline",
+    "advise": "find the cheapest settings that meet the wait under the recorded load",
 }
 WHERE = {
     "--state-directory": ("DIR", "the master's state directory: the quickest way to name it"),
@@ -54,7 +55,20 @@ SWITCHES = {
     },
     "config": {"--pretty": "indent", "--for-engine": "include tokens and header values"},
     "simulate": {"--json": "print the figures as JSON"},
+    "advise": {"--json": "print JSON"},
 }
+# Each one's type, least and greatest value, placeholder and help.
+NUMBERS = {
+    "--rate": (float, 0.001, 100_000, "N", "jobs a second of a steady load, spread over the queues"),
+    "--runtime": (float, 0, 86_400, "SECONDS", "the mean runtime of the jobs of --rate"),
+    "--wait": (float, 0.1, 86_400, "SECONDS", "the wait to meet (default: the pool's target_wait_seconds)"),
+    "--load": (float, 0.001, 1000, "X", "multiply the number of jobs by this"),
+    "--boot": (float, 0, 3600, "SECONDS", "a worker's start-up time (default: as recorded, or 0.5)"),
+    "--partitions": (int, 1, 10**9, "N", "partitions of each queue (default: as recorded, or unlimited)"),
+    "--cores": (int, 1, 10**6, "N", "cores, on one of which each job computes for its whole runtime"),
+    "--shared-limit": (int, 1, 10**6, "N", "jobs at once that a service takes, which every job needs"),
+}
+MODEL = ("--load", "--boot", "--partitions", "--cores", "--shared-limit")
 # They must fit one field of a command to the master.
 MOST_IDS = 100
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -105,7 +119,7 @@ def _add_where(parser: argparse.ArgumentParser, default: object) -> None:
 
 
 def _add_own(parser: argparse.ArgumentParser, name: str) -> None:
-    if name in ("explain", "workers", "history", "pause", "continue", "restart", "failed"):
+    if name in ("explain", "workers", "history", "pause", "continue", "restart", "failed", "advise"):
         parser.add_argument("pool", metavar="POOL", nargs="?")
     if name in ("scale", "retry"):
         parser.add_argument("pool", metavar="POOL")
@@ -121,22 +135,37 @@ def _add_own(parser: argparse.ArgumentParser, name: str) -> None:
             "--since", type=_span, default="24h", metavar="SPAN", help="how far back (default: 24h)"
         )
     if name == "simulate":
-        parser.add_argument(
-            "--trace", required=True, metavar="CSV", help="columns arrival, queue, runtime, in seconds"
+        source = parser.add_mutually_exclusive_group(required=True)
+        source.add_argument(
+            "--trace", metavar="CSV", help="a file with the columns arrival, queue and runtime"
         )
-        parser.add_argument(
-            "--boot",
-            type=float,
-            default=0.5,
-            metavar="SECONDS",
-            help="a worker's start-up time (default: 0.5)",
+        source.add_argument(
+            "--recorded",
+            type=_span,
+            nargs="?",
+            const="24h",
+            metavar="SPAN",
+            help="the history's last SPAN (default: 24h)",
         )
+        _add_numbers(source, "--rate")
+        parser.add_argument("--queue", metavar="NAME", help="give all the jobs of --rate to this queue")
+        _add_numbers(parser, "--runtime", *MODEL)
+    if name == "advise":
         parser.add_argument(
-            "--partitions", type=int, metavar="N", help="partitions of each queue (default: unlimited)"
+            "--recorded", type=_span, default="7d", metavar="SPAN", help="how far back (default: 7d)"
         )
+        _add_numbers(parser, "--wait", *MODEL)
     if name in FENCED:
         parser.add_argument("--instance", metavar="ID", help="fail unless the master is this instance")
     _add_where(parser, argparse.SUPPRESS)
+
+
+def _add_numbers(parser: argparse._ActionsContainer, *flags: str) -> None:
+    for flag in flags:
+        kind, _, _, metavar, summary = NUMBERS[flag]
+        parser.add_argument(
+            flag, type=kind, default=1 if flag == "--load" else None, metavar=metavar, help=summary
+        )
 
 
 def _span(text: str) -> int:
@@ -160,10 +189,14 @@ def _conflict(arguments: Arguments) -> str | None:
         return "give ids, or else --all"
     if arguments.command == "retry" and len(arguments.ids) > MOST_IDS:
         return f"give at most {MOST_IDS} ids at a time, as with xargs -n {MOST_IDS}, or else --all"
-    if arguments.command == "simulate" and not 0 <= arguments.boot <= 3600:
-        return "--boot must be from 0 to 3600 seconds"
-    if arguments.command == "simulate" and arguments.partitions is not None and arguments.partitions < 1:
-        return "--partitions must be at least 1"
+    if arguments.command == "simulate" and (arguments.rate is None) != (arguments.runtime is None):
+        return "--rate and --runtime go together"
+    if arguments.command == "simulate" and arguments.queue is not None and arguments.rate is None:
+        return "--queue goes with --rate"
+    for flag, (_, least, most, *_) in NUMBERS.items() if arguments.command in ("simulate", "advise") else ():
+        value = getattr(arguments, flag[2:].replace("-", "_"), None)
+        if value is not None and not least <= value <= most:
+            return f"{flag} must be from {least} to {most}"
     if arguments.command == "status":
         checks = arguments.check or arguments.check_capacity or arguments.check_liveness
         if arguments.watch and (checks or arguments.json or arguments.fleet):

@@ -18,6 +18,14 @@ def figures(outcome: Outcome) -> dict[str, float]:
     }
 
 
+def together(outcomes: list[Outcome]) -> Outcome:
+    """For their figures only."""
+    waits = [wait for each in outcomes for wait in each.waits]
+    return Outcome(
+        waits, sum(each.worker_seconds for each in outcomes), sum(each.starts for each in outcomes), []
+    )
+
+
 def render(outcome: Outcome) -> str:
     found = figures(outcome)
     end = max(outcome.timeline[-1][0], 1)

@@ -1,0 +1,137 @@
+"""Loads that are recorded or made up, and the advice that comes of them."""
+
+import json
+import time
+import tomllib
+
+from queen.supervisor.history import store
+from queen.supervisor.history.values import ALL, Sums
+from queen.supervisor.state.directory import StateDirectory
+from tests.support.case import Case
+from tests.support.master import ctl, fixed, pool, write_config
+
+
+def step(jobs, runtime=1, **more):
+    return Sums(seconds=10, arrivals=jobs, jobs=jobs, timed=jobs, worked=jobs * runtime, boot=0.2)._replace(
+        **more
+    )
+
+
+class RecordedCase(Case):
+    def setUp(self):
+        self.here = self.folder()
+
+    def configure(self, **pools):
+        write_config(self.here, "http://queen.test", pools, poll_interval=3)
+
+    def record(self, steps, ago=0, name="jobs"):
+        start = int(time.time()) // 10 * 10 - 10 * len(steps) - ago
+        points = [(start + 10 * n, {ALL: sums, (name, "default"): sums}) for n, sums in enumerate(steps)]
+        store.write(StateDirectory(str(self.here / "state"), create=True), points, [], time.time())
+
+    def ask(self, *words):
+        done = ctl(*words, "--json", cwd=self.here)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return json.loads(done.stdout)
+
+
+class SimulateTests(RecordedCase):
+    def test_a_replay_joins_the_times_when_a_master_ran_and_can_be_multiplied(self):
+        self.configure(jobs=fixed(count=8))
+        self.record([step(20)] * 6, ago=7200)
+        self.record([step(20)] * 6)
+        found = self.ask("simulate", "--recorded")
+        self.assertEqual((found["jobs"], list(found["pools"])), (240, ["jobs"]))
+        self.assertApproximates(found["worker_seconds"], 8 * 120, 20)
+        self.assertEqual(self.ask("simulate", "--recorded", "1h", "--load", 3)["jobs"], 360)
+
+    def test_a_burst_is_replayed_at_once_with_the_runtime_that_was_learnt_later(self):
+        self.configure(jobs=fixed(count=10))
+        burst = Sums(seconds=10, arrivals=200, burst=200, burst_squares=200**2)
+        self.record([step(20, 0.01), burst, step(200, 1, arrivals=0)])
+        self.assertApproximates(self.ask("simulate", "--recorded")["wait_mean"], 9, 1)
+
+    def test_with_no_record_it_says_what_else_to_do(self):
+        self.configure(jobs=fixed())
+        self.record([Sums(seconds=10, depth_peak=5)])
+        done = ctl("simulate", "--recorded", cwd=self.here)
+        self.assertRegex(done.stderr, "(?s)no worker has told of the jobs of default.*--rate with --runtime")
+        self.assertEqual(done.returncode, 1)
+
+    def test_a_steady_load_needs_no_data(self):
+        self.configure(jobs=fixed(count=4))
+        light, heavy = (self.ask("simulate", "--rate", 1, "--runtime", 1, "--load", x) for x in (1, 8))
+        self.assertEqual((light["jobs"], light["wait_p50"], heavy["jobs"]), (600, 0, 4800))
+        self.assertApproximates(heavy["wait_mean"], 300, 30)
+
+    def test_a_trace_can_be_multiplied(self):
+        self.configure(jobs=fixed(count=4))
+        (self.here / "trace.csv").write_text(
+            "arrival,queue,runtime\n" + "".join(f"{t},default,0.1\n" for t in range(200))
+        )
+        for load, jobs in ((3, 600), (0.5, 100)):
+            self.assertApproximates(
+                self.ask("simulate", "--trace", "trace.csv", "--load", load)["jobs"], jobs, 15
+            )
+
+    def test_wrong_usage_is_refused(self):
+        for words in (
+            "",
+            "--rate 1",
+            "--rate 1 --runtime nan",
+            "--recorded --trace x",
+            "--recorded 3",
+            "--recorded --load 0",
+        ):
+            self.assertEqual(ctl("simulate", *words.split(), cwd=self.here).returncode, 2, words)
+
+
+class AdviseTests(RecordedCase):
+    def test_the_printed_lines_meet_the_wait_and_then_leave_nothing_to_change(self):
+        keys = {"strategy": "size", "min_processes": 1, "max_processes": 4}
+        self.configure(jobs=pool(**keys))
+        self.record([step(50)] * 30)
+        [report] = self.ask("advise")
+        self.assertGreater(min(report[row]["wait_mean"] for row in ("before", "under_wait")), 20)
+        _, stanza, *_ = ctl("advise", cwd=self.here).stdout.split("\n\n")
+        changes = tomllib.loads(stanza)["supervisors"]["jobs"]
+        self.assertEqual((changes, changes["strategy"]), (report["changes"], "wait"))
+        self.assertIn(changes["max_processes"], range(6, 11))
+        self.configure(jobs=pool(**keys | changes))
+        self.assertLessEqual(self.ask("simulate", "--recorded")["wait_p95"], 1)
+        self.assertEqual(self.ask("advise")[0]["changes"], {})
+
+    def test_a_fixed_pool_that_is_too_large_is_cut(self):
+        self.configure(jobs=fixed(count=30))
+        self.record([step(20)] * 30)
+        [report] = self.ask("advise")
+        self.assertIn(report["changes"]["processes"], (3, 4, 5))
+        self.assertTrue(report["meets_target"])
+
+    def test_stretches_of_a_long_record_see_a_backlog_that_takes_hours_to_grow(self):
+        self.configure(jobs=fixed(count=2))
+        self.record([step(0)] * 360 + [step(22)] * 720 + [step(0)] * 360)
+        [report] = self.ask("advise")
+        self.assertApproximates(report["before"]["wait_mean"], 360, 50)
+        self.assertApproximates(report["before"]["worker_hours"], 8, 0.2)
+        self.assertIn("stretches", str(report["notes"]))
+
+    def test_it_asks_for_no_more_workers_than_a_recorded_bottleneck_can_use(self):
+        self.configure(jobs=pool(max_processes=2))
+        for limit, words in (
+            ("cores", "the CPU"),
+            ("shared_limit", "a service"),
+            ("partitions", "only 3 partitions"),
+        ):
+            self.record([step(50, 0.5, **{limit: 3})] * 30)
+            [report] = self.ask("advise", "--load", 2)
+            self.assertEqual((report["changes"].get("max_processes"), report["meets_target"]), (3, False))
+            self.assertIn(words, str(report["notes"]))
+            (self.here / "state" / "history.sqlite").unlink()
+
+    def test_it_says_when_it_has_too_little(self):
+        self.configure(jobs=pool())
+        self.record([step(1)] * 40)
+        done = ctl("advise", cwd=self.here)
+        self.assertEqual((done.returncode, "too little to go on: 40 jobs" in done.stdout), (1, True))
+        self.assertIn("the pools are jobs", ctl("advise", "jbos", cwd=self.here).stderr)
