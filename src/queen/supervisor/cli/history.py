@@ -51,12 +51,14 @@ def run(arguments: Arguments) -> int:
         say(f"Nothing was recorded in {plain(directory.path)} in the last {duration(arguments.since)}.")
     else:
         heading = f"A master ran for {duration(whole.seconds)} of the last {duration(arguments.since)}."
-        by_queue = [["/".join(lane), *_figures(sums)] for lane, sums in queues.items()]
+        used = {lane: sums for lane, sums in queues.items() if sums.jobs or sums.depth_peak != 0}
+        by_queue = [["/".join(lane), *_figures(sums)] for lane, sums in used.items()]
+        idle = f"\nQueues with no jobs seen: {len(queues) - len(used)}." if used != queues else ""
         by_time = [[_clock(point.time), *_figures(point.sums)] for point in points]
         sections = (
             f"{heading} Times are in {time.strftime('%Z')}.",
             "\n".join(map(_line, events)) or "There was no incident and no deploy.",
-            table([["QUEUE", *FIGURES], *by_queue]),
+            table([["QUEUE", *FIGURES], *by_queue]) + idle,
             table([["FROM", *FIGURES], *by_time]),
         )
         say("\n\n".join(sections))

@@ -15,7 +15,7 @@ def body(change: Change, host: str) -> Document:
     event = change.event
     headline = f"{'Ended' if change.over else 'Incident'}: {TITLES[event.code]}"
     span = f"from {iso(event.began)} to {iso(event.ended or 0)}" if change.over else f"at {iso(event.began)}"
-    lines = [f"{host}, {span}", event.where, event.text]
+    lines = [f"{host}, {span}", event.where, "It began with: " * change.over + event.text]
     details = "\n".join(_inert(line) for line in lines if line)
     marked_up = f"{headline}\n```\n{details}\n```"
     return {
