@@ -19,14 +19,17 @@ def step(jobs, runtime=1, **more):
 
 class RecordedCase(Case):
     def setUp(self):
-        self.here = self.folder()
+        self.here, self.now = self.folder(), int(time.time()) // 10 * 10
 
     def configure(self, **pools):
         write_config(self.here, "http://queen.test", pools, poll_interval=3)
 
-    def record(self, steps, ago=0, name="jobs"):
-        start = int(time.time()) // 10 * 10 - 10 * len(steps) - ago
-        points = [(start + 10 * n, {ALL: sums, (name, "default"): sums}) for n, sums in enumerate(steps)]
+    def record(self, steps, ago=0, queue="default", total=True):
+        start = self.now - 10 * len(steps) - ago
+        points = [
+            (start + 10 * n, dict.fromkeys([("jobs", queue), *[ALL] * total], sums))
+            for n, sums in enumerate(steps)
+        ]
         store.write(StateDirectory(str(self.here / "state"), create=True), points, [], time.time())
 
     def ask(self, *words):
@@ -63,6 +66,24 @@ class SimulateTests(RecordedCase):
         light, heavy = (self.ask("simulate", "--rate", 1, "--runtime", 1, "--load", x) for x in (1, 8))
         self.assertEqual((light["jobs"], light["wait_p50"], heavy["jobs"]), (600, 0, 4800))
         self.assertApproximates(heavy["wait_mean"], 300, 30)
+
+    def test_a_limit_that_is_given_or_recorded_bounds_the_work_done(self):
+        self.configure(jobs=fixed(count=20))
+        free = self.ask("simulate", "--rate", 4, "--runtime", 1)["wait_mean"]
+        for flag in ("--cores", "--shared-limit"):
+            limited = self.ask("simulate", "--rate", 4, "--runtime", 1, flag, 2)["wait_mean"]
+            self.assertEqual((free, round(limited, -2)), (0, 300))
+        # Each took 10 s only because 20 shared the service.
+        self.record([step(20, 10, shared_limit=2)] * 60)
+        self.assertLess(self.ask("simulate", "--recorded")["wait_mean"], 10)
+        self.assertApproximates(self.ask("simulate", "--recorded", "--load", 2)["wait_mean"], 300, 30)
+
+    def test_one_queues_bottleneck_does_not_slow_the_others(self):
+        self.configure(jobs=pool(queues=["default", "mail"], max_processes=30))
+        self.record([step(10, cores=2)] * 30)
+        self.record([step(100)] * 30, queue="mail", total=False)
+        self.assertLess(self.ask("simulate", "--recorded")["wait_mean"], 1)
+        self.assertGreater(self.ask("simulate", "--recorded", "--cores", 2)["wait_mean"], 100)
 
     def test_a_trace_can_be_multiplied(self):
         self.configure(jobs=fixed(count=4))

@@ -104,9 +104,7 @@ def _notes(
     waits = sorted([advice.now.estimate.wait_mean, recording.sums.wait or advice.now.estimate.wait_mean])
     sampled = duration(sum(each.end - each.start for each in stretches))
     limits = {"the CPU": setting.cores, "a service that the jobs share": setting.shared_limit}
-    limits |= {
-        f"a service that the jobs of {queue} share": most for queue, most in recording.queue_limits.items()
-    }
+    limits |= {f"what the jobs of {queue} share": most for queue, most in recording.queue_limits.items()}
     notes = {
         f"Remove {', '.join(PACE)} from the TOML file if it has them, apart from any above.": (
             best.strategy != now.strategy

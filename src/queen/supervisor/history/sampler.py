@@ -66,18 +66,21 @@ class _Track:
         seconds = 0 if self._at is None else now - self._at
         self._hold(self._lane, seconds)
         self._lane, self._at = lane, now
-        ended, rise = self._count(lane), 0.0
+        # The masters of a fleet each record their share.
+        ended, rise, masters = self._count(lane), 0.0, lane.get("replicas") or 1
         if (depth := lane["depth"]) is not None:
-            # The masters of a fleet each record their share.
-            rise = (depth - (depth if self._depth is None else self._depth)) / (lane.get("replicas") or 1)
+            rise = (depth - (depth if self._depth is None else self._depth)) / masters
             self._depth = depth
         self._changes.append((seconds, ended, rise))
         self._peak("depth_peak", depth)
         self._peak("wait_peak", lane.get("estimated_wait_seconds"))
         self._peak("boot", lane.get("boot_seconds"))
-        self._peak("partitions", lane.get("partitions"))
+        if partitions := lane.get("partitions"):
+            self._peak("partitions", math.ceil(partitions / masters))
         if (bottleneck := lane.get("bottleneck")) and bottleneck["kind"] in BOTTLENECKS:
-            self._peak(BOTTLENECKS[bottleneck["kind"]], bottleneck["workers"] * lane["concurrency"])
+            # Cores are this host's own.
+            workers = bottleneck["workers"] / (1 if bottleneck["kind"] == "cpu" else masters)
+            self._peak(BOTTLENECKS[bottleneck["kind"]], math.ceil(workers) * lane["concurrency"])
         for worker in lane.get("workers", ()):
             if worker.get("in_hand") == 1 and worker.get("job", lane)["queue"] in (lane["queue"], ""):
                 self._add("sightings", 1)

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ class Recording(NamedTuple):
     # Over all of the pool's queues.
     sums: Sums
     setting: Setting
-    # For a shared limit that only some of the queues met, their jobs at once.
+    # For a bottleneck that only some of the queues met, their jobs at once.
     queue_limits: Mapping[str, int]
     # Queues that had jobs, of which neither reports nor telemetry told.
     unknown: list[str]
@@ -70,26 +71,27 @@ def _recording(
 ) -> Recording:
     sums = {queue: combined([point.sums for point in each]) for queue, each in points.items()}
     loaded = [queue for queue in sums if sums[queue].arrivals and sums[queue].runtime is not None]
-    cores = max((each for queue in sums if (each := _latest(points[queue], "cores"))), default=None)
-    shared = {queue: each for queue in sums if (each := _latest(points[queue], "shared_limit"))}
-    for_all = pool.balance == "off" or shared.keys() >= set(loaded)
-    shared_limit = max(shared.values(), default=None) if for_all else None
+    limits: dict[str, int | None] = {"cores": None, "shared_limit": None}
+    queue_limits: dict[str, int] = {}
+    for name in limits:
+        met = {queue: each for queue in sums if (each := _latest([points[queue]], name))}
+        if pool.balance == "off" or met.keys() >= set(loaded):
+            limits[name] = _latest(list(points.values()), name)
+        else:
+            queue_limits |= met
+    for_all = min(filter(None, limits.values()), default=None)
     flows = [
         flow._replace(jobs=flow.jobs * load, variation=variation)
         for queue in loaded
         for variation in [_variation(sums[queue], poll_interval)]
-        for flow in _flows(queue, points[queue], starts, cores or shared_limit or shared.get(queue))
+        for flow in _flows(queue, points[queue], starts, queue_limits.get(queue, for_all))
     ]
     partitions = max(sums.values(), key=lambda each: each.worked or 0).partitions or LISTED_PARTITIONS
-    setting = Setting(
-        _boot(points), partitions if partitions < LISTED_PARTITIONS else None, cores, shared_limit
-    )
+    setting = Setting(_boot(points), partitions if partitions < LISTED_PARTITIONS else None, **limits)
     unknown = [
         queue for queue in sums if queue not in loaded and (sums[queue].arrivals or sums[queue].depth_peak)
     ]
-    return Recording(
-        seconds, flows, combined(list(sums.values())), setting, {} if for_all else shared, unknown
-    )
+    return Recording(seconds, flows, combined(list(sums.values())), setting, queue_limits, unknown)
 
 
 def _boot(points: Mapping[str, list[Point]]) -> float | None:
@@ -104,8 +106,13 @@ def _boot(points: Mapping[str, list[Point]]) -> float | None:
     return ratio(seconds, weights)
 
 
-def _latest(points: list[Point], name: str) -> int | None:
-    return next((value for point in reversed(points) if (value := getattr(point.sums, name))), None)
+def _latest(queues: list[list[Point]], name: str) -> int | None:
+    """The jobs at once that the queues had between them, when that limit was last met."""
+    limits: Counter[int] = Counter()
+    for point in itertools.chain(*queues):
+        if value := getattr(point.sums, name):
+            limits[point.time] += value
+    return limits[max(limits)] if limits else None
 
 
 def _flows(queue: str, points: list[Point], starts: Mapping[int, float], limit: int | None) -> Iterator[Flow]:

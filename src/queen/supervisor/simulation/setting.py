@@ -31,7 +31,7 @@ class Setting(NamedTuple):
 
     def run(self, config: Config, jobs: Sequence[Job]) -> Outcome:
         boot = USUAL_BOOT_SECONDS if self.boot is None else self.boot
-        return World(config, boot, self.partitions).run(jobs)
+        return World(config, boot, self.partitions, self.cores, self.shared_limit).run(jobs)
 
     def __str__(self) -> str:
         boot = f"{USUAL_BOOT_SECONDS} s, as a guess" if self.boot is None else f"{self.boot:.2g} s"
