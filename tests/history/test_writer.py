@@ -50,6 +50,13 @@ class WriterTests(Case):
         patch.restore()
         self.assert_holds(10)
 
+    def test_the_last_of_a_disk_is_left_alone(self):
+        patch = self.patch(store, "SPARED_BYTES", 2**70)
+        self.assertIn("MiB free", self.write())
+        self.assertFalse(self.file.exists())
+        patch.restore()
+        self.assert_holds(2)
+
     def test_a_damaged_file_is_set_aside(self):
         self.file.write_bytes(b"rubbish" * 999)
         self.assertIn(store.SET_ASIDE, self.write())

@@ -117,6 +117,10 @@ def _notes(
         f"A queue has only {setting.partitions} partitions, each of which runs one job at a time.": (
             setting.partitions and setting.partitions <= advice.best.estimate.peak_workers * best.concurrency
         ),
+        f"Most of that cost keeps workers ready. A wait of {duration(advice.thrifty.wait)} would take "
+        f"{advice.thrifty.estimate.worker_seconds / 3600:.2f} worker-hours; ask for it with --wait.": (
+            advice.best.estimate.worker_seconds > 2 * advice.thrifty.estimate.worker_seconds
+        ),
         f"The replay takes {setting}.": True,
         "The replay does not know of memory. Check that the host can hold that many workers.": (
             best.max_processes > now.max_processes

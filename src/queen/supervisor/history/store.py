@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Collection, Mapping, Sequence
 
 from queen.supervisor.history.database import NAME, opened, packed
-from queen.supervisor.history.values import KEPT_SECONDS, PEAKS, STEPS, Event, Lane, Sums
+from queen.supervisor.history.values import KEPT_SECONDS, PEAKS, STEPS, Event, HistoryError, Lane, Sums
 from queen.supervisor.state.directory import StateDirectory
 
 SET_ASIDE = "history.damaged"
@@ -14,6 +14,8 @@ SET_ASIDE = "history.damaged"
 MOST_POINTS = (130_000, 188_000, 131_000)
 MOST_EVENTS = 2000
 TEXT_CHARACTERS = 500
+# The last of a disk is left to the status and the workers' reports, which matter more.
+SPARED_BYTES = 4 * 2**20
 
 
 def _merge(name: str) -> str:
@@ -34,6 +36,9 @@ def write(
     now: float,
 ) -> None:
     """All or nothing. `events` are those that are new or changed, and all that still go on."""
+    disk = os.fstatvfs(directory.fd)
+    if disk.f_blocks and disk.f_bavail * disk.f_frsize < SPARED_BYTES:
+        raise HistoryError(f"the state directory's disk has less than {SPARED_BYTES // 2**20} MiB free")
     with opened(directory, create=True) as database:
         for time, lanes in points:
             begun = "SELECT 1 FROM points WHERE step = ? AND time = ?"

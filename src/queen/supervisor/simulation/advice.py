@@ -16,8 +16,11 @@ from queen.supervisor.simulation.stretches import Estimate, Stretch, estimate
 KEYS = ("strategy", "target_wait_seconds", "processes", "min_processes", "max_processes", "scale_down_delay")
 # What `wait` sets for itself, unless the file does.
 PACE = ("balance_cooldown", "balance_max_shift", "scale_down_delay")
-LARGEST_POOL = 1024
+# Advice stays below this.
+LARGEST_POOL = 1001
 LONG_HOLD_SECONDS = 60
+# A maximum of this many times the most workers that ran gets in the way of none.
+ROOM = 1.25
 HALVINGS = 5
 MOST_TRIALS = 2 + 5 + HALVINGS
 # Costs or waits that differ by less than this are alike, and then the smaller change wins.
@@ -40,6 +43,8 @@ class Advice(NamedTuple):
     # The same bounds under `wait`, for a pool that is on `size` or `time`.
     under_wait: Trial | None
     best: Trial
+    # The shortest wait at a fair cost.
+    thrifty: Trial
     target: float
 
     @property
@@ -79,7 +84,11 @@ class Search:
             under_wait = self._try(base)
         roomy = self._sized(base, base.min_processes, self._ceiling(pool))
         self._lower_maximum(self._warm_enough(roomy, target) if not fixed else self._try(roomy), target)
-        return Advice(now, under_wait, self._best(pool, target, self._trials), target)
+        # A pool with no bound to speak of was only a way to find one.
+        bounded = [each for each in self._trials if each is now or each.pool.max_processes < LARGEST_POOL]
+        return Advice(
+            now, under_wait, self._best(pool, target, bounded), self._best(pool, 0, self._trials), target
+        )
 
     def _ceiling(self, pool: Pool) -> int:
         """Workers beyond a bottleneck would only cost."""
@@ -111,7 +120,9 @@ class Search:
     def _lower_maximum(self, roomy: Trial, target: float) -> None:
         pool, bound = roomy.pool, target if roomy.wait <= target else roomy.wait * (1 + ALIKE)
         low = 0 if pool.balance == "simple" else max(0, pool.min_processes - 1)
-        high = max(low + 1, min(pool.max_processes, roomy.estimate.peak_workers))
+        high = max(
+            low + 1, min(pool.max_processes, LARGEST_POOL - 1, math.ceil(ROOM * roomy.estimate.peak_workers))
+        )
         # The busiest stretch's own work, below which a backlog would only grow.
         busiest = self._stretches[0]
         work = sum(job.runtime for job in busiest.jobs) / busiest.jobs[-1].arrival / pool.concurrency
@@ -128,7 +139,7 @@ class Search:
             self._try(self._sized(pool, pool.min_processes, high))
 
     def _best(self, now: Pool, target: float, trials: list[Trial]) -> Trial:
-        if all(trial.wait > target for trial in trials):
+        if not target or all(trial.wait > target for trial in trials):
             affordable = MOST_TO_COME_CLOSE * min(trial.estimate.worker_seconds for trial in trials)
             trials = [trial for trial in trials if trial.estimate.worker_seconds <= affordable]
         shortest = min(trial.wait for trial in trials)

@@ -17,7 +17,7 @@ from queen.supervisor.simulation.world import Outcome
 # A stretch lasts this long, or as long as so many jobs in a row. A quarter as much is added at each end.
 STRETCH_SECONDS = 360
 STRETCH_RUNTIMES = 10
-SHORTEST_SECONDS = 20
+SHORTEST_SECONDS = 60
 MARGIN = 0.25
 FEWEST_STRETCHES = 5
 # Simulating a second of one queue takes about as long as simulating this many jobs.
