@@ -141,7 +141,7 @@ def _live_service(name, knee, runtime, masters=1):
         back = f"full size {time.time() - mended:.0f} s after the mend"
         rest = f"% with {statistics.mean(sizes):.1f} workers (at 40, {curve(most, 0) / best:.0%}); {back}"
         return (
-            f"{name} at {knee}, jobs of {runtime} s, {masters} master: of the best",
+            f"{name} at {knee}, jobs of {runtime} s, masters: {masters}; of the best",
             100 * done * runtime / 25 / best,
             rest,
         )

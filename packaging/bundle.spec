@@ -19,7 +19,7 @@ MODULES += collect_submodules("attr") + collect_submodules("attrs")
 # Each command, with the modules that it may import by name, which the analysis cannot follow.
 COMMANDS = {"queen-supervisor": MODULES, "queen-ctl": MODULES, "queen-install": []}
 # Reached only by optional imports. certifi must stay out, so that the host decides whom to trust.
-UNUSED = ["certifi", "curses", "multiprocessing", "pkg_resources", "readline", "setuptools", "sqlite3", "tkinter"]
+UNUSED = ["certifi", "curses", "multiprocessing", "pkg_resources", "readline", "setuptools", "tkinter"]
 UNUSED += ["_uuid", "bz2", "lzma"]
 # On macOS, stripping would invalidate the libraries' signatures.
 STRIP = sys.platform == "linux"

@@ -15,14 +15,14 @@ SOURCE = ROOT / "src" / "queen" / "supervisor"
 LAYERS = (
     ("master", "cli", "dev", "release", "worker"),
     ("web", "simulation"),
-    ("control", "broker", "processes"),
+    ("control", "broker", "processes", "history"),
     ("state",),
     ("policy",),
     ("config", "reactor"),
     ("access", "laravel"),
 )
 LEVEL = {package: level for level, layer in enumerate(LAYERS) for package in layer}
-WITHOUT_TWISTED = ("access", "config", "policy", "release", "simulation", "state", "worker")
+WITHOUT_TWISTED = ("access", "config", "history", "policy", "release", "simulation", "state", "worker")
 # All that the policy may import or call from outside itself. None of it touches the world.
 PURE = re.compile(
     r"(abc|attrs|collections|functools|heapq|itertools|json|math|msgspec|operator|signal|statistics|typing|weakref)\b"

@@ -28,8 +28,10 @@ from queen.supervisor.master.lifecycle import Master
 from queen.supervisor.master.logs import LOGS, Notes
 from queen.supervisor.master.maintenance import Maintenance
 from queen.supervisor.master.memory import Memory
+from queen.supervisor.master.notifier import Notifier
 from queen.supervisor.master.options import Options
 from queen.supervisor.master.publisher import Publisher
+from queen.supervisor.master.recorder import Recorder
 from queen.supervisor.master.releases import Releases
 from queen.supervisor.master.systemd import Systemd
 from queen.supervisor.master.telemetry import TelemetryScans
@@ -85,6 +87,7 @@ def assemble(
     commands = Commands(reactor, engine, deploys, publisher, remote, ownership.instance_id)
     follower = Follower(reactor, engine, releases, held, commands)
     socket = ControlSocket(reactor, directory, commands)
+    notifier = Notifier(reactor, engine, hostname)
     serving = None
     if http := config.http if options.http is None else _at_address(config.http, *options.http):
         # Only a master that serves HTTP pays for these imports.
@@ -96,6 +99,8 @@ def assemble(
     master = Master(reactor, commands)
     # They start from the top and stop from the bottom, so all above `Workers` outlast the drain.
     for service in (
+        notifier,
+        Recorder(reactor, engine, directory, notifier.announce),
         Notes(source, loaded.warnings, directory.path),
         commands,
         StateUpkeep(reactor, ownership, files, socket, commands),

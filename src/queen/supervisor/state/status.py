@@ -162,6 +162,7 @@ def _lane(
         "depth_error": queue.error,
         "depth_age_seconds": round(now - queue.depth_at, 1) if math.isfinite(queue.depth_at) else None,
         "waiting": depth.waiting if depth else None,
+        "partitions": depth.partitions if depth else None,
         "pool_paused": False,
         "removed": False,
         "starts": staff.starts,
