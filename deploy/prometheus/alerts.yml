@@ -46,6 +46,55 @@ groups:
           summary: "The workers of {{ $labels.supervisor }}/{{ $labels.queue }} keep crashing"
           description: The restart circuit is open. Their own output, in the master's log, says why.
 
+      - alert: QueenJobsFailing
+        expr: >
+          max without (instance_id, code) (
+            queen_queue_trouble{code="jobs_failing"} unless ignoring (code) queen_queue_braked == 1
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Many jobs of {{ $labels.supervisor }}/{{ $labels.queue }} fail"
+          description: queen-ctl status lists the jobs that fail most, with their last error.
+
+      - alert: QueenQueueBraked
+        expr: max without (instance_id) (queen_queue_braked) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Most jobs of {{ $labels.supervisor }}/{{ $labels.queue }} fail, so it is held back"
+          description: The backlog is kept until max_brake_seconds has passed. queen-ctl status gives the last error.
+
+      - alert: QueenJobsDead
+        expr: sum without (instance_id) (increase(queen_jobs_dead_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Jobs of {{ $labels.supervisor }}/{{ $labels.queue }} have failed for good"
+          description: queen-ctl failed lists them, or php artisan queue:failed for a Laravel pool.
+
+      - alert: QueenQueueInTrouble
+        expr: max without (instance_id) (queen_queue_trouble{code!="jobs_failing"})
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.supervisor }}/{{ $labels.queue }} reports {{ $labels.code }}"
+          description: queen-ctl status says what is wrong.
+
+      - alert: QueenQueueHeld
+        expr: max without (instance_id) (queen_queue_held) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The application has held {{ $labels.supervisor }}/{{ $labels.queue }} for 30 minutes"
+          description: php artisan up, or queue:resume, lets its workers take jobs again.
+
+      - alert: QueenReleaseRefused
+        expr: max without (instance_id) (queen_supervisor_release_refused) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The master on {{ $labels.hostname }} has refused a release"
+          description: queen-ctl status says why, and whether the previous code still runs.
+
       - alert: QueenWorkersNotConsuming
         expr: max without (instance_id) (queen_workers_not_consuming) > 0
         for: 2m
@@ -62,7 +111,11 @@ groups:
           description: They froze or outlasted shutdown_grace, and their jobs may run again.
 
       - alert: QueenJobsWaitTooLong
-        expr: max without (instance_id) (queen_queue_estimated_wait_seconds) > 300
+        expr: >
+          max without (instance_id) (
+            (queen_queue_measured_wait_seconds > 300 or queen_queue_estimated_wait_seconds > 300)
+            unless queen_queue_held == 1
+          )
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -194,3 +194,93 @@ tests:
             exp_annotations:
               summary: Endpoint 1 of connection queen has failed
               description: Endpoints are numbered from 1, in the order of the connection's urls.
+
+  - name: failing jobs, with the brake and without, and another trouble
+    interval: 1m
+    input_series:
+      - {series: 'queen_queue_trouble{instance_id="1", supervisor="shop", queue="a", code="jobs_failing"}', values: 1x5}
+      - {series: 'queen_queue_braked{instance_id="1", supervisor="shop", queue="a"}', values: 0x5}
+      - {series: 'queen_queue_trouble{instance_id="1", supervisor="shop", queue="b", code="jobs_failing"}', values: 1x5}
+      - {series: 'queen_queue_braked{instance_id="1", supervisor="shop", queue="b"}', values: 1x5}
+      - {series: 'queen_queue_trouble{instance_id="1", supervisor="shop", queue="c", code="job_outlives_lease"}', values: 1x5}
+    alert_rule_test:
+      - {alertname: QueenJobsFailing, eval_time: 4m, exp_alerts: []}
+      - alertname: QueenJobsFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, supervisor: shop, queue: a}
+            exp_annotations:
+              summary: Many jobs of shop/a fail
+              description: queen-ctl status lists the jobs that fail most, with their last error.
+      - {alertname: QueenQueueBraked, eval_time: 1m, exp_alerts: []}
+      - alertname: QueenQueueBraked
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, supervisor: shop, queue: b}
+            exp_annotations:
+              summary: Most jobs of shop/b fail, so it is held back
+              description: The backlog is kept until max_brake_seconds has passed. queen-ctl status gives the last error.
+      - {alertname: QueenQueueInTrouble, eval_time: 1m, exp_alerts: []}
+      - alertname: QueenQueueInTrouble
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, supervisor: shop, queue: c, code: job_outlives_lease}
+            exp_annotations:
+              summary: shop/c reports job_outlives_lease
+              description: queen-ctl status says what is wrong.
+
+  - name: a job that has just failed for good
+    interval: 1m
+    input_series:
+      - {series: 'queen_jobs_dead_total{instance_id="1", supervisor="shop", queue="a"}', values: 0 0 1x20}
+      - {series: 'queen_jobs_dead_total{instance_id="1", supervisor="shop", queue="b"}', values: 7x22}
+    alert_rule_test:
+      - {alertname: QueenJobsDead, eval_time: 20m, exp_alerts: []}
+      - alertname: QueenJobsDead
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, supervisor: shop, queue: a}
+            exp_annotations:
+              summary: Jobs of shop/a have failed for good
+              description: queen-ctl failed lists them, or php artisan queue:failed for a Laravel pool.
+
+  - name: a measured wait, and a queue that waits because it is held
+    interval: 1m
+    input_series:
+      - {series: 'queen_queue_measured_wait_seconds{instance_id="1", supervisor="shop", queue="a"}', values: 600x30}
+      - {series: 'queen_queue_estimated_wait_seconds{instance_id="1", supervisor="shop", queue="a"}', values: 1x30}
+      - {series: 'queen_queue_held{instance_id="1", supervisor="shop", queue="a"}', values: 0x30}
+      - {series: 'queen_queue_estimated_wait_seconds{instance_id="1", supervisor="shop", queue="b"}', values: 600x30}
+      - {series: 'queen_queue_held{instance_id="1", supervisor="shop", queue="b"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: QueenJobsWaitTooLong, eval_time: 9m, exp_alerts: []}
+      - alertname: QueenJobsWaitTooLong
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, supervisor: shop, queue: a}
+            exp_annotations:
+              summary: Jobs of shop/a wait 10m 0s
+              description: queen-ctl explain names the limit that holds the queue back.
+      - {alertname: QueenQueueHeld, eval_time: 29m, exp_alerts: []}
+      - alertname: QueenQueueHeld
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, supervisor: shop, queue: b}
+            exp_annotations:
+              summary: The application has held shop/b for 30 minutes
+              description: php artisan up, or queue:resume, lets its workers take jobs again.
+
+  - name: a refused release
+    interval: 1m
+    input_series:
+      - {series: 'queen_supervisor_release_refused{instance_id="1", hostname="a"}', values: 0 1}
+      - {series: 'queen_supervisor_release_refused{instance_id="2", hostname="b"}', values: 0 0}
+    alert_rule_test:
+      - {alertname: QueenReleaseRefused, eval_time: 0m, exp_alerts: []}
+      - alertname: QueenReleaseRefused
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, hostname: a}
+            exp_annotations:
+              summary: The master on a has refused a release
+              description: queen-ctl status says why, and whether the previous code still runs.

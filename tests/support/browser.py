@@ -82,6 +82,11 @@ class Browser:
     def press(self, *keys):
         webdriver.ActionChains(self.driver, duration=0).send_keys(*keys).perform()
 
+    def act(self, action, on="master"):
+        """Press one of the dashboard's buttons, and confirm."""
+        self.find(f"#{on}-actions [data-action={action}]").click()
+        self.find("#proceed").click()
+
     def faults(self):
         """Script errors and breaches of the content policy since the last call."""
         entries = self.driver.get_log("browser")

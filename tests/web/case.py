@@ -9,7 +9,15 @@ from urllib.parse import unquote, urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.browser import Browser
 from tests.support.master import MasterCase
+
+MARKUP = "<img/src=x>&amp;"
+COLOURS_DRAWN = """
+const canvas = document.querySelectorAll("canvas")[arguments[0]];
+const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+return [...new Set(new Uint32Array(data.buffer).map((pixel) => pixel & 0xffffff))];
+"""
 
 
 class Reply(NamedTuple):
@@ -61,3 +69,20 @@ class WebCase(MasterCase):
     def serve(self, pools, urls=None, http=None, **top):
         master = self.start(pools, urls, http={"listen": "127.0.0.1:0", **(http or {})}, **top)
         return master, Client(master)
+
+
+class PageCase(WebCase):
+    """A test fails if the page raises an error or breaches its content policy."""
+
+    def setUp(self):
+        self.browser = Browser.start(self)
+        self.addCleanup(lambda: self.assertEqual(self.browser.faults(), []))
+
+    def has_drawn(self, chart, name):
+        colour = self.browser.run("return cssColor(arguments[0])", name)
+        wanted = bytes.fromhex(colour[1:])
+        # A translucent pixel comes back a shade off.
+        return any(
+            all(abs(a - b) <= 2 for a, b in zip(pixel.to_bytes(3, "little"), wanted, strict=True))
+            for pixel in self.browser.run(COLOURS_DRAWN, chart)
+        )

@@ -5,33 +5,13 @@ import signal
 
 from selenium.webdriver import Keys
 
-from tests.support.browser import PHONE, Browser
+from tests.support.browser import PHONE
 from tests.support.master import fixed, pool, puppet
 from tests.support.waiting import wait_until
-from tests.web.case import WebCase
-
-MARKUP = "<img/src=x>&amp;"
-COLOURS_DRAWN = """
-const canvas = document.querySelectorAll("canvas")[arguments[0]];
-const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-return [...new Set(new Uint32Array(data.buffer).map((pixel) => pixel & 0xffffff))];
-"""
+from tests.web.case import MARKUP, PageCase
 
 
-class DashboardTests(WebCase):
-    def setUp(self):
-        self.browser = Browser.start(self)
-        self.addCleanup(lambda: self.assertEqual(self.browser.faults(), []))
-
-    def has_drawn(self, chart, name):
-        colour = self.browser.run("return cssColor(arguments[0])", name)
-        wanted = bytes.fromhex(colour[1:])
-        # A translucent pixel comes back a shade off.
-        return any(
-            all(abs(a - b) <= 2 for a, b in zip(pixel.to_bytes(3, "little"), wanted, strict=True))
-            for pixel in self.browser.run(COLOURS_DRAWN, chart)
-        )
-
+class DashboardTests(PageCase):
     def test_an_operator_looks_and_acts(self):
         browser = self.browser
         self.broker.push(MARKUP, range(1234))
@@ -39,15 +19,15 @@ class DashboardTests(WebCase):
         master, client = self.serve(pools, remote_status={"key": "shop"})
         pids = master.until_ready(2, "shop")
         browser.driver.get(client.link)
-        browser.until_shown("#verdict", "Healthy")
+        browser.until_shown("#verdict", "Long wait")
         self.assertEqual(browser.driver.current_url, client.url)
         browser.until_shown("#queues", f"shop / {MARKUP} 1,234 2 / 2")
         browser.until_shown("#endpoints", "queen #1 answered")
-        browser.until_shown("#fleet", "this one running python")
+        browser.until_shown("#fleet", "this one · python")
 
         browser.find("#queues tr:nth-child(2)").click()
         browser.until_shown(".notice", "no worker here has reported its jobs")
-        self.assertEqual(browser.texts("#queues .rate")[1], "\N{EN DASH}")
+        self.assertEqual(browser.texts("#queues .succeeded")[1], "\N{EN DASH}")
         browser.find("#queues tr:nth-child(1)").click()
         browser.until_shown("#facts", "1234 jobs pending")
         browser.until_shown("#workers", f"{pids[0]} shop / {MARKUP} busy")

@@ -1,13 +1,15 @@
 from twisted.trial.unittest import SynchronousTestCase
 
-from queen.supervisor.web.history import ALL, History
+from queen.supervisor.web.figures import ALL
+from queen.supervisor.web.history import History
 
 A, B = ("shop", "a"), ("shop", "b")
 
 
 def lane(queue="a", supervisor="shop", **keys):
     counts = {"depth": 0, "running": 0, "busy": 0, "draining": 0, "desired": 0, "jobs": None}
-    return {"supervisor": supervisor, "queue": queue, **counts, **keys}
+    rest = {"removed": False, "reporting": True, "estimated_wait_seconds": 0}
+    return {"supervisor": supervisor, "queue": queue, **counts, **rest, **keys}
 
 
 def status(*lanes):
@@ -19,29 +21,41 @@ class HistoryTests(SynchronousTestCase):
     def setUp(self):
         self.history = History()
 
+    def series(self, key, *names):
+        series = self.history.series(key, 300, 103)
+        return [series[name] for name in names]
+
     def test_a_queue_and_the_sum_of_all(self):
-        first = lane(depth=7, running=3, busy=2, draining=1, desired=4, jobs=10)
-        silent, twin = lane("b", depth=None, running=1, desired=1), lane(supervisor="twin", depth=7)
-        self.history.record(status(first, silent, twin), 100)
-        self.history.record(status({**first, "jobs": 15}, silent, twin), 102)
-        self.assertEqual(
-            self.history.series(A, 300, 103),
-            {"age": [3, 1], "depth": [7, 7], "rate": [None, 2.5]}
-            | {"busy": [2, 2], "idle": [1, 1], "draining": [1, 1], "desired": [4, 4]},
+        first = lane(depth=7, running=3, busy=2, draining=1, desired=4, jobs=10, succeeded=10, failed=0)
+        plain, twin = lane("b", depth=1, running=1, jobs=0), lane(supervisor="twin", depth=7)
+        self.history.record(status(first, plain, twin), 100)
+        self.history.record(
+            status(first | {"jobs": 19, "succeeded": 15, "failed": 4}, plain | {"jobs": 2}, twin), 102
         )
-        unknown, total = self.history.series(B, 300, 103), self.history.series(ALL, 300, 103)
-        self.assertEqual((unknown["depth"], unknown["rate"]), ([None, None], [None, None]))
+        self.assertEqual(self.series(A, "age", "depth", "busy", "idle"), [[3, 1], [7, 7], [2, 2], [1, 1]])
+        outcomes = "succeeded", "failed", "finished"
+        self.assertEqual(self.series(A, *outcomes), [[None, 2.5], [None, 2], [None, None]])
+        # Jobs whose outcome is not reported count as neither.
+        self.assertEqual(self.series(B, *outcomes), [[None, None], [None, None], [None, 1]])
+        self.assertEqual(self.series(ALL, *outcomes), [[None, 2.5], [None, 2], [None, 1]])
         # The twin pool serves the same jobs, so they count once.
-        self.assertEqual((total["depth"], total["idle"], total["rate"]), ([7, 7], [2, 2], [None, 2.5]))
+        self.assertEqual(self.series(ALL, "depth", "idle"), [[8, 8], [2, 2]])
+
+    def test_one_unknown_depth_leaves_a_gap_in_the_total(self):
+        self.history.record(status(lane(depth=500), lane("b")), 100)
+        unread = lane(depth=None, estimated_wait_seconds=None, running=2, reporting=False)
+        self.history.record(status(unread, lane("b")), 101)
+        self.assertEqual(self.series(ALL, "depth", "estimated"), [[500, None], [0, None]])
+        self.assertEqual(self.series(A, "busy", "idle", "running"), [[0, None], [0, None], [None, 2]])
 
     def test_the_rate_is_of_the_last_ten_seconds_and_survives_a_new_count(self):
         for second in range(31):
             self.history.record(status(lane(jobs=100 * min(second, 20) + second)), second)
-        self.assertEqual(self.history.rates[A], 1)
+        self.assertEqual(self.history.rates[A], {"jobs": 1})
         self.history.record(status(lane(jobs=0)), 31)
-        self.assertEqual(self.history.rates, {})
+        self.assertEqual(self.history.rates, {A: {}})
         self.history.record(status(lane(jobs=4)), 32)
-        self.assertEqual(self.history.rates[A], 4)
+        self.assertEqual(self.history.rates[A], {"jobs": 4})
 
     def test_an_hour_is_kept_with_its_bursts_and_its_newest_point(self):
         for second in range(4005):

@@ -37,7 +37,7 @@ class MetricsTests(WebCase):
         master, client = self.serve(pools, gateway.url, coordination={})
         # It takes five seconds to find its target, so it does that while the rest goes on.
         until_stored = self.start_prometheus(master, client)
-        finisher, crasher = master.until_ready(2, "jobs")
+        finisher, _ = master.until_ready(2, "jobs")
         master.until(lambda: client.metric("queen_workers_busy", supervisor="jobs") == [2], "busy workers")
         self.assertEqual(client.metric("queen_queue_depth", consumer_group="test", queue=ODD), [7])
         [workers, _] = [each for each in client.samples() if each.name == "queen_workers"]
@@ -48,7 +48,7 @@ class MetricsTests(WebCase):
 
         os.kill(finisher, signal.SIGUSR1)
         master.until(lambda: any(client.metric("queen_jobs_per_second")), "a job rate")
-        os.kill(crasher, signal.SIGKILL)
+        os.kill(finisher, signal.SIGKILL)
         master.until(lambda: client.metric("queen_worker_exits_total", cause="crash") == [1, 0], "the crash")
         self.assertEqual(client.metric("queen_restart_circuit_state", supervisor="jobs"), [0, 1, 0, 0])
         self.assertEqual(client.metric("queen_worker_starts_total"), [2, 1])

@@ -1,34 +1,39 @@
-"""The last hour of each queue, in a bounded space: 16 KiB a queue."""
+"""The last hour of each queue, in a bounded space: 30 KiB a queue."""
 
 import math
 from array import array
 from bisect import bisect_left
 from collections import deque
+from collections.abc import Collection
+from itertools import product
 
 from queen.supervisor.state.documents import Document
-from queen.supervisor.web.snapshot import LaneKey, depths_of, key_of
+from queen.supervisor.web.figures import ALL, LaneKey, busy_of, key_of, longest_wait, total_depth
 
-SERIES = ("depth", "busy", "idle", "draining", "desired", "rate")
+# `running` and `finished` hold only the workers and the jobs of which no more than that is known.
+WORKERS = ("busy", "idle", "running", "draining", "desired")
+OUTCOMES = ("succeeded", "failed", "finished")
+SERIES = ("depth", "estimated", "measured", *WORKERS, *OUTCOMES)
+COUNTERS = ("jobs", "succeeded", "failed")
 # The seconds that a chart spans, and the seconds between its points.
 STEPS = {300: 1, 3600: 10}
 RATE_SECONDS = 10
 # A heartbeat may come a moment early.
 EARLY_SECONDS = 0.05
-# The key of the sum of all queues.
-ALL = ("", "")
 
 # One value for each of SERIES, with NaN for what is unknown.
 Point = tuple[float, ...]
+Figures = dict[str, float | None]
 
 
 class History:
     """Time is on the monotonic clock."""
 
     def __init__(self) -> None:
-        # Jobs a second. A queue whose workers report nothing has none.
-        self.rates: dict[LaneKey, float] = {}
+        # How fast each of a queue's COUNTERS grows, in jobs a second. Those that are unknown are left out.
+        self.rates: dict[LaneKey, dict[str, float]] = {}
         self._tracks = {span: _Track(span, step) for span, step in STEPS.items()}
-        self._counts: dict[LaneKey, deque[tuple[float, int]]] = {}
+        self._counts: dict[tuple[LaneKey, str], deque[tuple[float, int]]] = {}
         self._began_at, self._recorded_at = math.inf, -math.inf
 
     def record(self, status: Document, now: float) -> None:
@@ -37,11 +42,9 @@ class History:
         self._began_at, self._recorded_at = min(self._began_at, now), now
         lanes = {key_of(lane): lane for lane in status["pool_status"]}
         self._count_jobs(lanes, now)
-        points = {key: _point(lane, self.rates.get(key)) for key, lane in lanes.items()}
-        _, *workers, _ = zip(*points.values(), strict=True)
-        depths = depths_of(status)
-        depth = sum(depths.values()) if depths else math.nan
-        points[ALL] = (depth, *map(sum, workers), self.rates.get(ALL, math.nan))
+        figures = {key: _figures(lane, self.rates[key]) for key, lane in lanes.items()}
+        figures[ALL] = _together(status, figures.values())
+        points = {key: _point(each) for key, each in figures.items()}
         for track in self._tracks.values():
             track.add(points, now)
 
@@ -60,21 +63,19 @@ class History:
         return [None if math.isnan(x) else int(x) for x in values[-points * len(SERIES) :: len(SERIES)]]
 
     def _count_jobs(self, lanes: dict[LaneKey, Document], now: float) -> None:
-        known, self._counts, self.rates = self._counts, {}, {}
-        for key, lane in lanes.items():
-            if (jobs := lane.get("jobs")) is None:
+        known, self._counts, self.rates = self._counts, {}, {key: {} for key in lanes}
+        for (key, lane), counter in product(lanes.items(), COUNTERS):
+            if (jobs := lane.get(counter)) is None:
                 continue
-            counts = known.get(key)
+            counts = known.get((key, counter))
             # A reload that drops a queue and brings it back starts its count again.
-            counts = self._counts[key] = counts if counts and counts[-1][1] <= jobs else deque()
+            counts = self._counts[key, counter] = counts if counts and counts[-1][1] <= jobs else deque()
             counts.append((now, jobs))
             while len(counts) > 2 and counts[1][0] <= now - RATE_SECONDS + EARLY_SECONDS:
                 counts.popleft()
             since, before = counts[0]
             if now > since:
-                self.rates[key] = round((jobs - before) / (now - since), 2)
-        if self.rates:
-            self.rates[ALL] = round(sum(self.rates.values()), 2)
+                self.rates[key][counter] = round((jobs - before) / (now - since), 2)
 
 
 class _Track:
@@ -99,7 +100,7 @@ class _Track:
         times = list(self._times)[len(self._times) - len(values) // len(SERIES) :]
         first = bisect_left(times, now - self._span)
         columns = {
-            name: [None if math.isnan(x) else round(x, 2) for x in values[index :: len(SERIES)][first:]]
+            name: [None if math.isnan(x) else round(x, 3) for x in values[index :: len(SERIES)][first:]]
             for index, name in enumerate(SERIES)
         }
         return {"age": [round(now - time, 1) for time in times[first:]], **columns}
@@ -112,10 +113,27 @@ class _Track:
                 values[-len(SERIES)] = depth
 
 
-def _point(lane: Document, rate: float | None) -> Point:
-    busy = lane.get("busy", 0)
-    return (
-        math.nan if lane["depth"] is None else lane["depth"],
-        *(busy, lane["running"] - busy, lane["draining"], lane["desired"]),
-        math.nan if rate is None else rate,
-    )
+def _figures(lane: Document, rates: dict[str, float]) -> Figures:
+    busy = busy_of(lane)
+    return {
+        **{name: lane[name] for name in ("depth", "draining", "desired")},
+        **{name: lane.get(f"{name}_wait_seconds") for name in ("estimated", "measured")},
+        **({"running": lane["running"]} if busy is None else {"busy": busy, "idle": lane["running"] - busy}),
+        **(rates if "succeeded" in rates else {"finished": rates.get("jobs")}),
+    }
+
+
+def _together(status: Document, queues: Collection[Figures]) -> Figures:
+    def known(name: str) -> list[float]:
+        return [value for figures in queues if (value := figures.get(name)) is not None]
+
+    return {
+        "depth": total_depth(status),
+        "estimated": longest_wait(status)[0],
+        "measured": max(known("measured"), default=None),
+        **{name: sum(values) for name in (*WORKERS, *OUTCOMES) if (values := known(name))},
+    }
+
+
+def _point(figures: Figures) -> Point:
+    return tuple(math.nan if (value := figures.get(name)) is None else value for name in SERIES)

@@ -1,6 +1,6 @@
 """The status as Prometheus metrics. Those that Laravel's /queen/metrics has keep its names and labels."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import get_args
 
 from prometheus_client.core import Metric
@@ -9,29 +9,75 @@ from prometheus_client.registry import Collector
 from queen.supervisor.policy.workers.circuit import CircuitState
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.verdicts import NOT_CONSUMING_SECONDS
-from queen.supervisor.web.snapshot import LaneKey, Snapshot, depths_of, key_of
+from queen.supervisor.web.figures import LaneKey, busy_of, depths_of, key_of
+from queen.supervisor.web.snapshot import Snapshot
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # Always present, since `increase()` does not see a counter's first value.
-INCIDENTS = ("crash", "timeout", "memory", "frozen")
+INCIDENTS = ("crash", "job", "timeout", "memory", "frozen")
 
 # Name, key of `pool_status`, help.
 LANE_METRICS = (
     ("queen_workers", "running", "Running workers."),
     ("queen_workers_desired", "desired", "Workers that the queue should have."),
     ("queen_workers_draining", "draining", "Workers that have been told to stop and have not yet exited."),
-    ("queen_workers_busy", "busy", "Running workers that have a job."),
+    ("queen_worker_concurrency", "concurrency", "Jobs that one worker may run at once."),
+    ("queen_jobs_in_hand", "jobs_in_hand", "Jobs that workers are running."),
     ("queen_pool_replicas", "replicas", "Masters that share the pool's target."),
     ("queen_pool_paused", "pool_paused", "1 while the pool is paused by name."),
     ("queen_queue_depth_available", "depth_available", "1 if the last read of the queue's depth succeeded."),
     ("queen_queue_estimated_wait_seconds", "estimated_wait_seconds", "How long a job pushed now would wait."),
+    ("queen_queue_measured_wait_seconds", "measured_wait_seconds", "Mean wait of recent jobs."),
     ("queen_jobs_total", "jobs", "Jobs that workers have reported finished, failed ones included."),
+    ("queen_jobs_succeeded_total", "succeeded", "Tries that succeeded."),
+    ("queen_jobs_failed_total", "failed", "Tries that failed."),
+    ("queen_jobs_dead_total", "dead", "Jobs that failed for good."),
     ("queen_job_runtime_seconds", "runtime_seconds", "Mean runtime of recent jobs."),
     ("queen_worker_starts_total", "starts", "Workers started."),
     ("queen_worker_forced_kills_total", "forced_kills", "Workers that the master sent SIGKILL."),
     ("queen_restart_failures", "restart_failures", "Crashes in a row."),
 )
+# These are 1 while the key has a value.
+LANE_FLAGS = (
+    ("queen_queue_braked", "brake", "1 while the brake holds back a queue whose jobs are failing."),
+    ("queen_queue_held", "held", "1 while the application is in maintenance or has paused the queue."),
+    ("queen_queue_bottleneck", "bottleneck", "1 while more workers would not finish more jobs."),
+)
+# Name, extra label, help, and a queue's value for each value of that label.
+LANE_BREAKDOWNS: tuple[tuple[str, str, str, Callable[[Document], Mapping[str, float]]], ...] = (
+    (
+        "queen_worker_exits_total",
+        "cause",
+        "Workers that have exited, by cause.",
+        lambda lane: dict.fromkeys(INCIDENTS, 0) | lane["exits"],
+    ),
+    (
+        "queen_restart_circuit_state",
+        "state",
+        "1 for the state that the queue's restart circuit is in.",
+        lambda lane: {state: lane["restart_state"] == state for state in get_args(CircuitState)},
+    ),
+    (
+        "queen_queue_trouble",
+        "code",
+        "1 for each trouble that the queue has now.",
+        lambda lane: {trouble["code"]: 1 for trouble in lane.get("troubles", ())},
+    ),
+    (
+        "queen_job_recent_failures",
+        "name",
+        "Failed tries of the jobs that have failed most of late.",
+        lambda lane: {job["name"]: job["count"] for job in lane.get("failures", ())},
+    ),
+    (
+        "queen_laravel_provider",
+        "state",
+        "1 for the state of the provider in the queue's Laravel workers.",
+        lambda lane: {lane["provider"]: 1} if lane.get("provider") else {},
+    ),
+)
 
+Rates = Mapping[LaneKey, Mapping[str, float]]
 Sample = tuple[Mapping[str, str], float | None]
 
 
@@ -68,7 +114,7 @@ def verdict_families(snapshot: Snapshot) -> Iterator[Family]:
     )
 
 
-def status_families(status: Document, rates: Mapping[LaneKey, float]) -> Iterator[Family]:
+def status_families(status: Document, rates: Rates) -> Iterator[Family]:
     yield from _master_families(status)
     yield from _lane_families(_lanes(status), rates)
     yield _family(
@@ -90,9 +136,15 @@ def _master_families(status: Document) -> Iterator[Family]:
         ("start_time_seconds", status["started_at_epoch"], "When the master started, as Unix time."),
         ("process_slots_used", budget["used"], "Slots of process_limit that are taken."),
         ("process_limit", budget["limit"], "The process_limit setting."),
+        ("release_refused", bool(status.get("refused")), "1 while the newest release stands refused."),
         ("log_lines_dropped_total", status["log_lines_dropped"], "Lines lost to a slow reader of the log."),
     ):
         yield _family(f"queen_supervisor_{name}", summary, [(master, value)])
+    yield _family(
+        "queen_release_workers",
+        "Workers that run each release.",
+        (({**master, "release": name}, workers) for name, workers in status.get("releases", {}).items()),
+    )
     endpoints = [
         ({**master, "connection": each["connection"], "endpoint": str(each["number"])}, each)
         for each in status["endpoints"]
@@ -104,33 +156,26 @@ def _master_families(status: Document) -> Iterator[Family]:
         yield _family(name, summary, ((labels, each[key]) for labels, each in endpoints))
 
 
-def _lane_families(
-    lanes: list[tuple[dict[str, str], Document]], rates: Mapping[LaneKey, float]
-) -> Iterator[Family]:
+def _lane_families(lanes: list[tuple[dict[str, str], Document]], rates: Rates) -> Iterator[Family]:
     for name, key, summary in LANE_METRICS:
         yield _family(name, summary, ((labels, lane.get(key)) for labels, lane in lanes))
+    for name, key, summary in LANE_FLAGS:
+        yield _family(name, summary, ((labels, bool(lane.get(key))) for labels, lane in lanes))
+    for name, label, summary, values in LANE_BREAKDOWNS:
+        yield _family(
+            name,
+            summary,
+            (({**labels, label: part}, n) for labels, lane in lanes for part, n in values(lane).items()),
+        )
+    yield _family(
+        "queen_workers_busy",
+        "Running workers that have a job.",
+        ((labels, busy_of(lane)) for labels, lane in lanes),
+    )
     yield _family(
         "queen_jobs_per_second",
-        "Jobs finished a second, over the last ten seconds.",
-        ((labels, rates.get(key_of(lane))) for labels, lane in lanes),
-    )
-    yield _family(
-        "queen_worker_exits_total",
-        "Workers that have exited, by cause.",
-        (
-            ({**labels, "cause": cause}, exits)
-            for labels, lane in lanes
-            for cause, exits in (dict.fromkeys(INCIDENTS, 0) | lane["exits"]).items()
-        ),
-    )
-    yield _family(
-        "queen_restart_circuit_state",
-        "1 for the state that the queue's restart circuit is in.",
-        (
-            ({**labels, "state": state}, lane["restart_state"] == state)
-            for labels, lane in lanes
-            for state in get_args(CircuitState)
-        ),
+        "Tries finished a second over the last ten seconds, failed ones included.",
+        ((labels, rates.get(key_of(lane), {}).get("jobs")) for labels, lane in lanes),
     )
 
 

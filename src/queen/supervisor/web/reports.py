@@ -15,7 +15,8 @@ from queen.supervisor.reactor import IReactor
 from queen.supervisor.state.directory import StateDirectory
 from queen.supervisor.state.documents import Document
 from queen.supervisor.web import metrics, views
-from queen.supervisor.web.history import ALL, STEPS, History
+from queen.supervisor.web.figures import ALL
+from queen.supervisor.web.history import STEPS, History
 from queen.supervisor.web.messages import Request, Response, json, text
 from queen.supervisor.web.metrics import Family
 from queen.supervisor.web.snapshot import Snapshot, take_snapshot

@@ -55,6 +55,8 @@ CROWDED_SECONDS = {Stage.RECEIVING: 0.1, Stage.SENDING: 0.5, Stage.ANSWERING: 0.
 
 
 class Server(ServerFactory):
+    noisy = False
+
     def __init__(self, reactor: IReactor, answer: Answer) -> None:
         self.reactor, self.answer = reactor, answer
         self.connections: set[_Channel] = set()

@@ -9,8 +9,6 @@ from queen.supervisor.state.documents import Document
 from queen.supervisor.state.locks import current_owner
 from queen.supervisor.state.reader import STATUS, STATUS_BYTES, read_pop_failures, read_status
 
-LaneKey = tuple[str, str]
-
 
 @frozen(eq=False)
 class Snapshot:
@@ -31,20 +29,6 @@ def take_snapshot(directory: StateDirectory, status: Document, now: float) -> Sn
         cause = f"cannot read {STATUS}: {error.strerror}" if isinstance(error, OSError) else str(error)
         assessed = {**verdicts.assess(status, None, now), "liveness_issue": cause}
     return Snapshot(status, assessed, int(now))
-
-
-def key_of(lane: Document) -> LaneKey:
-    return lane["supervisor"], lane["queue"]
-
-
-def depths_of(status: Document) -> dict[tuple[str, str, str], int]:
-    """The known depths by connection, consumer group and queue. Two pools may serve the same one."""
-    pools = {pool["name"]: pool for pool in status["configuration"]["supervisors"]}
-    return {
-        (pool["connection"], pool["consumer_group"], lane["queue"]): lane["depth"]
-        for lane in status["pool_status"]
-        if lane["depth"] is not None and (pool := pools.get(lane["supervisor"]))
-    }
 
 
 def _status_on_disk(directory: StateDirectory, status: Document) -> Document:

@@ -1,11 +1,14 @@
-// The three charts. Each legend shows the latest values, or those under the pointer.
+// The charts. Each legend shows the latest values, or those under the pointer.
 "use strict";
 
-const CHART_HEIGHT = 168;
+const CHART_HEIGHT = 148;
 const SHORTEST_SPAN_SECONDS = 60;
 const CHART_FONT = "11px system-ui, sans-serif";
 const TIME_STEPS = [10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600];
 const WHOLE_STEPS = Array.from({ length: 16 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
+const WAIT_STEPS = [0.01, 0.05, 0.1, 0.5, 1, 2, 5, 10, 30, 120, 300, 600, 1800, 7200, 21600, 172800, 864000, 8640000];
+// What workers do not report is drawn apart, and is in the legend only when there is some.
+const VAGUE = { running: "state unknown", finished: "outcome unknown" };
 
 // None where the right edge would cut it.
 function timeLabel(plot, tick, step) {
@@ -16,13 +19,13 @@ function timeLabel(plot, tick, step) {
 
 class Chart {
   // The `stacked` series lie on each other, the first at the bottom. The `dashed` ones are lines over them.
-  constructor({ title, stacked, dashed = [], stepped = false, whole = true, whenEmpty }) {
-    Object.assign(this, { title, stacked, dashed, stepped, whole, whenEmpty });
+  constructor({ title, stacked, dashed = [], stepped = false, steps, unit = amount, whenEmpty }) {
+    Object.assign(this, { title, stacked, dashed, stepped, steps, unit, whenEmpty });
     this.names = [...stacked, ...dashed];
     this.values = this.names.map(() => element("b"));
     const legend = this.names.map((name, index) =>
       this.names.length > 1
-        ? element("span", "", element("i", `swatch ${name}`), `${name} `, this.values[index])
+        ? element("span", "", element("i", `swatch ${name}`), `${VAGUE[name] ?? name} `, this.values[index])
         : this.values[index],
     );
     this.area = element("div", "plot");
@@ -40,17 +43,19 @@ class Chart {
 
   show(times, history, now) {
     Object.assign(this, { times, history, now });
-    let below = times.map(() => 0);
+    // A layer that is unknown adds nothing, and there is a gap where all are.
+    let below = times.map((_, at) => (this.stacked.some((name) => history[name][at] != null) ? 0 : null));
     const layers = this.stacked.map((name) => {
-      below = history[name].map((value, index) => (value == null ? null : value + below[index]));
+      below = below.map((sum, at) => (sum == null ? null : sum + history[name][at]));
       return below;
     });
     const data = [times, ...layers, ...this.dashed.map((name) => history[name])];
     if (this.plot) this.plot.setData(data);
     else this.plot = new uPlot(this.options(), data, this.area);
 
-    const known = layers.at(-1).filter((value) => value != null);
-    const summary = `${this.title}: now ${amount(layers.at(-1).at(-1))}, peak ${amount(Math.max(...known))}`;
+    const known = data.slice(1).flat().filter((value) => value != null);
+    const latest = this.names.map((name) => `${VAGUE[name] ?? name} ${this.unit(history[name].at(-1))}`);
+    const summary = `${this.title}: now ${latest.join(", ")}; peak ${this.unit(Math.max(...known))}`;
     const notice = known.length ? "" : times.length > 1 ? this.whenEmpty : "Collecting…";
     setText(this.notice, notice);
     this.node.classList.toggle("blank", !known.length);
@@ -66,7 +71,10 @@ class Chart {
   }
 
   describe(index) {
-    this.names.forEach((name, at) => setText(this.values[at], amount(this.history[name].at(index ?? -1))));
+    this.names.forEach((name, at) => {
+      setText(this.values[at], this.unit(this.history[name].at(index ?? -1)));
+      if (name in VAGUE) this.values[at].parentNode.hidden = !this.history[name].some(Boolean);
+    });
     setText(this.time, this.times[index] ? clock(this.times[index] * 1000) : "");
   }
 
@@ -107,11 +115,11 @@ class Chart {
         },
         {
           ...axis,
-          size: 40,
+          size: 50,
           space: 32,
           grid: { stroke: cssColor("line"), width: 1 },
-          values: (_, ticks) => ticks.map((tick) => COMPACT.format(tick)),
-          ...(this.whole ? { incrs: WHOLE_STEPS } : {}),
+          values: (_, ticks) => ticks.map((tick) => (this.unit === amount ? COMPACT.format(tick) : this.unit(tick))),
+          ...(this.steps && { incrs: this.steps }),
         },
       ],
     };
@@ -119,13 +127,26 @@ class Chart {
 }
 
 const CHARTS = [
-  new Chart({ title: "Pending jobs", stacked: ["depth"], whenEmpty: "The depth has not been read." }),
-  new Chart({ title: "Workers", stacked: ["busy", "idle", "draining"], dashed: ["desired"], stepped: true }),
+  new Chart({ title: "Pending jobs", stacked: ["depth"], steps: WHOLE_STEPS, whenEmpty: "The depth is unknown." }),
   new Chart({
-    title: "Jobs per second",
-    stacked: ["rate"],
-    whole: false,
+    title: "Workers",
+    stacked: ["busy", "idle", "running", "draining"],
+    dashed: ["desired"],
+    stepped: true,
+    steps: WHOLE_STEPS,
+  }),
+  new Chart({
+    title: "Tries per second",
+    stacked: ["succeeded", "failed", "finished"],
     whenEmpty: "Unknown: no worker here has reported its jobs.",
+  }),
+  new Chart({
+    title: "Wait",
+    stacked: ["estimated"],
+    dashed: ["measured"],
+    steps: WAIT_STEPS,
+    unit: duration,
+    whenEmpty: "The wait is unknown.",
   }),
 ];
 byId("charts").append(...CHARTS.map((chart) => chart.node));

@@ -87,6 +87,7 @@ function showAll(overview, lane, detail) {
   byId("show-all").hidden = !lane || overview.queues.length === 1;
   for (const button of byId("spans").children) button.ariaPressed = button.dataset.seconds === view.seconds;
   showFacts(detail.facts);
+  showFailures(detail.failures);
   showWorkers(detail);
   showEvents(detail.events);
   showCharts(detail);

@@ -1,55 +1,30 @@
-// The verdict, the totals, and the lists of workers, events, endpoints and masters.
+// A queue's facts, and the lists of failing jobs, workers, events, endpoints and masters.
 "use strict";
 
 const EVENT_LEVELS = { warn: "warn", error: "bad" };
 
 const cell = (className, ...children) => element("td", className, ...children);
 const stateCell = (level, words) => cell("", element("span", "state", mark(level), words));
-
-function showVerdict({ level, title, reasons }) {
-  byId("summary").dataset.level = level;
-  setText(byId("verdict"), title);
-  setChildren(byId("reasons"), reasons, (reason) => element("li", "", reason));
-
-  // A tab in the background shows the verdict too.
-  document.title = `${title} · Queen supervisor`;
-  const crown = `<path fill="${cssColor(level)}" d="${byId("crown").getAttribute("d")}"/>`;
-  const icon = `data:image/svg+xml,${encodeURIComponent(`<svg xmlns="${SVG}" viewBox="0 0 24 24">${crown}</svg>`)}`;
-  if (byId("icon").href !== icon) byId("icon").href = icon;
-}
-
-function showMaster({ hostname, pid, uptime_seconds, engine_version }) {
-  setText(byId("master"), `${hostname} · pid ${pid} · up ${duration(uptime_seconds)} · v${engine_version}`);
-}
-
-function showTotals(totals, queues) {
-  const across = (unknown) =>
-    unknown === queues
-      ? "unknown"
-      : `in ${unknown ? `${queues - unknown} of ` : ""}${counted(queues, "queue")}`;
-  const draining = totals.draining ? `, ${amount(totals.draining)} draining` : "";
-  const tiles = [
-    ["Pending jobs", amount(totals.depth), across(totals.without_depth)],
-    ["Workers", amount(totals.running), `${amount(totals.busy)} busy${draining}`],
-    ["Jobs per second", amount(totals.rate), totals.rate == null ? "not reported" : across(totals.without_rate)],
-    ["Longest wait", duration(totals.longest_wait), totals.longest_wait == null ? "unknown" : "estimated"],
-  ];
-  setChildren(byId("totals"), tiles, ([name, value, remark]) =>
-    element("div", "", element("dt", "", name), element("dd", "", element("b", "", value), remark)),
-  );
-}
+const aside = (...words) => element("small", "muted", words.filter(Boolean).join(" · "));
 
 function showFacts(facts) {
   byId("facts").hidden = !facts;
   if (!facts) return;
-  const { scaling } = facts;
+  const { scaling, brake, bottleneck } = facts;
+  const tries = facts.failed != null && `${amount(facts.succeeded)} succeeded, ${amount(facts.failed)} failed`;
+  const inHand = facts.jobs_in_hand != null && `${amount(facts.jobs_in_hand)}, up to ${facts.concurrency} in each worker`;
   const exits = Object.entries(facts.exits).map(([cause, number]) => `${amount(number)} ${cause}`);
   const entries = [
     ["Observed", scaling?.observed],
     ["Demand", scaling?.demand && `${scaling.demand} (strategy ${facts.strategy})`],
     ["Limit", scaling && (scaling.limit || "none")],
+    ["Brake", brake && `on for ${duration(brake.seconds)}, at about ${amount(brake.tries_per_second)} tries a second`],
+    ["Bottleneck", bottleneck && `at ${counted(bottleneck.workers, "worker")}: ${bottleneck.text}`],
+    ["Tries so far", tries && tries + (facts.dead == null ? "" : `; ${counted(facts.dead, "job")} failed for good`)],
+    ["Jobs in hand", facts.concurrency > 1 && inHand],
     ["Workers so far", `${amount(facts.starts)} started${exits.length ? `; exits: ${exits.join(", ")}` : ""}`],
     ["Mean runtime", facts.runtime_seconds && duration(facts.runtime_seconds)],
+    ["Release", facts.release],
     ["Last incident", facts.last_incident],
   ];
   setChildren(byId("facts"), entries.filter(([, words]) => words), ([name, words]) =>
@@ -57,25 +32,38 @@ function showFacts(facts) {
   );
 }
 
-function showWorkers({ workers, worker_count }) {
-  const rows = workers.map((worker) => [
-    `${worker.pid}`,
-    `${worker.supervisor} / ${worker.queue}`,
-    worker.state,
-    duration(worker.age_seconds),
-    memory(worker.resident_bytes),
-    amount(worker.jobs),
+function showFailures(failures) {
+  byId("failures-card").hidden = !failures.length;
+  // A row is made again when its age changes, so the error has a node that outlasts it, for those who copy it.
+  const parts = failures.flatMap(({ name, supervisor, queue, count, id, age_seconds, error }) => [
+    { name, about: [`${supervisor} / ${queue}`, counted(count, "failure"), `last ${duration(age_seconds)} ago`, id] },
+    { error },
   ]);
-  setChildren(byId("workers"), rows, ([pid, queue, state, age, resident, jobs]) =>
+  setChildren(byId("failures"), parts, ({ name, about, error }) =>
+    about ? element("dt", "", element("b", "", name), aside(...about)) : element("dd", "", error ?? ""),
+  );
+}
+
+function doing({ state, job, in_hand, busy_seconds }) {
+  const others = in_hand > 1 && `${in_hand} jobs in hand`;
+  const time = busy_seconds != null && `for ${duration(busy_seconds)}`;
+  const words = !job ? state : state === "busy" ? job.name : `${state}: ${job.name}`;
+  return [
+    element("span", "state", element("i", `swatch ${state}`), words),
+    aside(time, job?.try > 1 && `try ${job.try}`, others, job?.id),
+  ];
+}
+
+function showWorkers({ workers, worker_count }) {
+  setChildren(byId("workers"), workers, (worker) =>
     element(
       "tr",
       "",
-      cell("muted", pid),
-      cell("cut", queue),
-      cell("", element("span", "state", element("i", `swatch ${state}`), state)),
-      cell("number", age),
-      cell("number", resident),
-      cell("number optional", jobs),
+      cell("long", `${worker.pid}`, aside(`${worker.supervisor} / ${worker.queue}`, worker.release)),
+      cell("long", ...doing(worker)),
+      cell("number", duration(worker.age_seconds)),
+      cell("number", memory(worker.resident_bytes)),
+      cell("number", amount(worker.jobs)),
     ),
   );
   const shown = workers.length < worker_count ? `first ${workers.length} of ` : "";
@@ -118,9 +106,8 @@ function showFleet(instances, ownId) {
     return element(
       "tr",
       "",
-      cell("cut", `${each.hostname ?? UNKNOWN} `, element("span", "muted", which)),
+      cell("long", each.hostname ?? UNKNOWN, aside(which, [each.engine, each.engine_version].join(" ").trim())),
       stateCell(level, silent ? "stale" : (each.state ?? UNKNOWN)),
-      cell("optional", [each.engine, each.engine_version].filter(Boolean).join(" ")),
       cell("number", `${each.running} / ${each.desired}`),
       cell("number", each.heartbeat_age_seconds == null ? UNKNOWN : `${duration(each.heartbeat_age_seconds)} ago`),
     );

@@ -2,10 +2,9 @@
 "use strict";
 
 const SVG = "http://www.w3.org/2000/svg";
-// Troubled queues come first. The rest keep the configuration's order, so that rows do not jump about.
-const RANKS = { bad: 0, warn: 1 };
-const LEVEL_WORDS = { good: "healthy", busy: "scaling up", warn: "degraded", bad: "not ready", off: "not running" };
+const LEVEL_WORDS = { good: "healthy", busy: "scaling up", warn: "degraded", bad: "failing", off: "not taking jobs" };
 const FILTER_FROM_QUEUES = 7;
+const FIGURES = ["depth", "workers", "succeeded", "failed", "estimated", "measured"];
 
 const keyOf = (lane) => JSON.stringify([lane.supervisor, lane.queue]);
 
@@ -15,7 +14,6 @@ class QueueRow {
     this.mark.role = "img";
     const names = element("span", "names", element("span", "muted", `${lane.supervisor} / `), lane.queue);
     this.button = element("button", "", this.mark, names);
-    this.button.title = `${lane.supervisor} / ${lane.queue}`;
     const name = element("th", "name", this.button);
     name.scope = "row";
 
@@ -27,10 +25,11 @@ class QueueRow {
     this.parts = ["busy", "idle", "draining"].map((part) => element("i", part));
     this.bar = element("span", "bar", ...this.parts);
     this.bar.role = "img";
-    for (const cell of ["depth", "workers", "rate", "wait"]) this[cell] = element("td", `number ${cell}`);
-    this.note = element("td", "note");
+    for (const cell of FIGURES) this[cell] = element("td", `number ${cell}`);
+    this.note = element("p");
     this.node = element("tr", "", name, this.depth, element("td", "trend", trend), this.workers);
-    this.node.append(element("td", "load", this.bar), this.rate, this.wait, this.note);
+    this.node.append(element("td", "load", this.bar), this.succeeded, this.failed);
+    this.node.append(this.estimated, this.measured, element("td", "note", this.note));
     this.node.addEventListener("click", () => choose(lane));
   }
 
@@ -44,20 +43,23 @@ class QueueRow {
     this.button.ariaPressed = chosen;
     setText(this.depth, amount(lane.depth));
     setText(this.workers, `${lane.running} / ${lane.desired}`);
-    setText(this.rate, amount(lane.rate));
-    this.rate.title = lane.reporting ? "" : "No worker of this queue has reported its jobs";
-    setText(this.wait, duration(lane.estimated_wait_seconds));
+    setText(this.succeeded, amount(lane.succeeded));
+    setText(this.failed, amount(lane.failed));
+    this.failed.classList.toggle("fault", lane.failed > 0);
+    this.succeeded.title = this.failed.title = lane.failed == null ? "No worker has reported how its jobs ended" : "";
+    setText(this.estimated, duration(lane.estimated_wait_seconds));
+    setText(this.measured, duration(lane.measured_wait_seconds));
     setText(this.note, lane.note);
     this.note.title = lane.note;
     const points = trendPoints(lane.trend);
     this.trend.setAttribute("points", points);
     this.shade.setAttribute("points", points && `0,20 ${points} 100,20`);
 
-    const busy = lane.busy ?? 0;
-    const counts = [busy, lane.running - busy, lane.draining];
+    const counts = [lane.busy ?? 0, lane.running - (lane.busy ?? lane.running), lane.draining];
     const whole = Math.max(1, Math.max(lane.running, lane.desired) + lane.draining);
     this.parts.forEach((part, index) => (part.style.width = `${(100 * counts[index]) / whole}%`));
-    this.bar.title = `${counts[0]} busy, ${counts[1]} idle, ${counts[2]} draining`;
+    const running = lane.busy == null ? `${lane.running} running` : `${counts[0]} busy, ${counts[1]} idle`;
+    this.bar.title = `${running}, ${lane.draining} draining`;
   }
 }
 
@@ -76,9 +78,9 @@ let queueRows = new Map();
 function showQueues(lanes, chosenKey, choose) {
   queueRows = new Map(lanes.map((lane) => [keyOf(lane), queueRows.get(keyOf(lane)) ?? new QueueRow(lane, choose)]));
   const words = byId("filter").value.toLowerCase().split(/\s+/);
-  const matching = lanes
-    .filter((lane) => words.every((word) => `${lane.supervisor}/${lane.queue}`.toLowerCase().includes(word)))
-    .sort((one, other) => (RANKS[one.level] ?? 2) - (RANKS[other.level] ?? 2));
+  const matching = lanes.filter((lane) =>
+    words.every((word) => `${lane.supervisor}/${lane.queue}`.toLowerCase().includes(word)),
+  );
   const rows = matching.map((lane) => queueRows.get(keyOf(lane)));
   rows.forEach((row, index) => row.show(matching[index], keyOf(matching[index]) === chosenKey));
 

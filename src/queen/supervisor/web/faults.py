@@ -1,0 +1,102 @@
+"""What is wrong with each queue, in an operator's words."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import Enum
+from typing import NamedTuple
+
+from queen.supervisor.state.documents import Document
+from queen.supervisor.state.issues import describe
+from queen.supervisor.state.verdicts import CAPACITY_ONLY
+from queen.supervisor.web.figures import LONG_WAIT_SECONDS, LaneKey, key_of, name_of
+
+# Every pool is below its desired size while it grows, so that alone is no fault.
+GROWING = "pool_below_desired_capacity"
+
+
+class Kind(Enum):
+    """The verdict's level and title for each, the gravest first."""
+
+    NOT_READY = "bad", "Not ready"
+    FAILING = "bad", "Jobs failing"
+    DEGRADED = "warn", "Degraded"
+    SLOW = "warn", "Long wait"
+
+    @property
+    def rank(self) -> int:
+        return list(Kind).index(self)
+
+
+class Fault(NamedTuple):
+    kind: Kind
+    words: str
+
+
+# Only queues that have any, the gravest queue first, and likewise each queue's own.
+Faults = dict[LaneKey, list[Fault]]
+
+
+def find_faults(assessed: Document) -> Faults:
+    """Empty unless the master is running: otherwise its state is the cause of every issue."""
+    if assessed["state"] != "running":
+        return {}
+    codes = defaultdict(list)
+    for issue in assessed["processing_health_issues"]:
+        if "queue" in issue and issue["code"] != GROWING:
+            codes[key_of(issue)].append(issue["code"])
+    found: Faults = {}
+    troubles: list[Document] = []
+    # The longest wait comes first among the slow queues. The rest keep their order, so rows do not jump.
+    waits = {key_of(lane): _long_wait(lane) for lane in assessed["pool_status"]}
+    for lane in assessed["pool_status"]:
+        # Workers that serve several queues have their troubles listed under the first.
+        if lane.get("scaling", {}).get("bound") != "first_queue":
+            troubles = lane.get("troubles", [])
+        if lane["pool_paused"] or lane["removed"]:
+            continue
+        key = key_of(lane)
+        if faults := list(_faults_of(lane, codes[key], troubles, waits[key])):
+            found[key] = sorted(faults, key=lambda fault: fault.kind.rank)
+
+    def place(key: LaneKey) -> tuple[int, float]:
+        kind = found[key][0].kind
+        return kind.rank, -waits[key] if kind is Kind.SLOW else 0
+
+    return {key: found[key] for key in sorted(found, key=place)}
+
+
+def _faults_of(lane: Document, codes: list[str], troubles: list[Document], wait: float) -> Iterator[Fault]:
+    said = {code: _describe(code, lane) for code in codes} | {each["code"]: each["text"] for each in troubles}
+    for code, words in said.items():
+        yield Fault(_kind_of(code), words)
+    if wait:
+        yield Fault(Kind.SLOW, f"jobs wait {duration(wait)}")
+
+
+def _describe(code: str, lane: Document) -> str:
+    # Given every queue, `describe` would search them all for each issue.
+    words = describe({**lane, "code": code}, {"pool_status": [lane]})
+    return words.removeprefix(f"{name_of(lane)}: ")
+
+
+def _kind_of(code: str) -> Kind:
+    if code == "jobs_failing":
+        return Kind.FAILING
+    return Kind.DEGRADED if code in CAPACITY_ONLY else Kind.NOT_READY
+
+
+def _long_wait(lane: Document) -> float:
+    """0 unless jobs are waiting long now. Those of a queue that is held wait by design."""
+    estimated = lane.get("estimated_wait_seconds")
+    if estimated == 0 or not lane["depth"] or lane.get("held"):
+        return 0
+    wait: float = max(estimated or 0, lane.get("measured_wait_seconds") or 0)
+    return wait if wait >= LONG_WAIT_SECONDS else 0
+
+
+def duration(seconds: float) -> str:
+    """As the page writes one."""
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f} {unit}"
+    return f"{seconds:.0f} s"

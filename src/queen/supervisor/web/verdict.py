@@ -1,0 +1,101 @@
+"""The dashboard's verdict: one title, the reasons for it, and notices of what else is worth knowing."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from queen.supervisor.policy.words import count
+from queen.supervisor.state.documents import Document
+from queen.supervisor.web.faults import Fault, Faults
+from queen.supervisor.web.figures import name_of
+from queen.supervisor.web.snapshot import Snapshot
+
+MOST_REASONS = 4
+MOST_NAMES = 2
+LONGEST_MESSAGE = 600
+CAPS = ("pool_max", "queue_max", "partitions", "memory", "bottleneck")
+HOLDS = {
+    "maintenance": "the application is in maintenance mode, so no job is taken",
+    "paused": "the application has paused the queue, so no job is taken",
+}
+PROVIDERS = {"missing": "no Laravel provider", "old": "an old Laravel provider"}
+
+
+def verdict(snapshot: Snapshot, faults: Faults) -> Document:
+    level, title, reasons = _judge(snapshot, faults)
+    more = [f"and {len(reasons) - MOST_REASONS} more"] if len(reasons) > MOST_REASONS else []
+    return {
+        "level": level,
+        "title": title,
+        "reasons": [*map(shortened, reasons[:MOST_REASONS]), *more],
+        "notices": [*map(shortened, _notices(snapshot.status))],
+    }
+
+
+def shortened(words: str) -> str:
+    return words if len(words) <= LONGEST_MESSAGE else words[: LONGEST_MESSAGE - 1] + "…"
+
+
+def _judge(snapshot: Snapshot, faults: Faults) -> tuple[str, str, list[str]]:
+    status, assessed, lanes = snapshot.status, snapshot.assessed, snapshot.status["pool_status"]
+    if status["state"] in ("terminating", "stopped"):
+        return "warn", "Shutting down", [f"{count(status['draining'], 'worker')} left to drain"]
+    if not assessed["live"]:
+        return "bad", "Not live", [assessed["liveness_issue"], "status.json is not being kept fresh"]
+    if status["paused"]:
+        return "warn", "Paused", ["No worker starts until you continue"]
+
+    refused = [_refusal(status["refused"])] if status.get("refused") else []
+    paused = [*{f"pool {lane['supervisor']} is paused": None for lane in lanes if lane["pool_paused"]}]
+    held = _said_once((name_of(lane), HOLDS[lane["held"]]) for lane in lanes if lane.get("held"))
+    if faults:
+        named: list[tuple[str, Fault]] = [("/".join(key), f) for key, each in faults.items() for f in each]
+        named.sort(key=lambda pair: pair[1].kind.rank)
+        level, title = named[0][1].kind.value
+        return level, title, _said_once((name, f.words) for name, f in named) + refused + paused + held
+    if refused:
+        return "warn", "Release refused", refused + paused + held
+    if paused:
+        return "warn", "Partly paused", paused + held
+    if roll := status["roll"]:
+        done = roll["workers"] - roll["remaining"]
+        return "busy", "Replacing workers", [f"{done} of {roll['workers']} replaced"]
+    if held:
+        return "off", "On hold", held
+    if growing := sum(lane["running"] < lane["desired"] for lane in lanes):
+        return "busy", "Scaling up", [f"Starting workers for {count(growing, 'queue')}"]
+    capped = sum(lane["scaling"]["bound"] in CAPS for lane in lanes if "scaling" in lane)
+    caveat = f"; a limit caps {capped} of them" if capped else ""
+    return "good", "Healthy", [f"All queues have their desired workers{caveat}"]
+
+
+def _refusal(refused: Document) -> str:
+    release = f"Release {refused['release']}" if refused["release"] else "The new code"
+    old = "may be gone from the disk" if refused["old_code_gone"] else "goes on"
+    return f"{release} was refused, and the previous code {old}: {refused['reason']}"
+
+
+def _notices(status: Document) -> Iterator[str]:
+    if len(releases := status.get("releases", {})) > 1:
+        each = ", ".join(f"{name} ({count(workers, 'worker')})" for name, workers in releases.items())
+        yield f"{len(releases)} releases are running: {each}."
+    yield from _said_once(
+        (
+            lane["supervisor"],
+            f"the workers have {PROVIDERS[lane['provider']]}, so failures are seen late and jobs have no "
+            "names. queen-ctl laravel-provider prints the current one.",
+        )
+        for lane in status["pool_status"]
+        if lane.get("provider") in PROVIDERS
+    )
+
+
+def _said_once(sayings: Iterable[tuple[str, str]]) -> list[str]:
+    """One line for each thing that is said, after the names of those that it is said of."""
+    subjects = defaultdict[str, dict[str, None]](dict)
+    for name, words in sayings:
+        subjects[words][name] = None
+    return [f"{_listed(list(names))}: {words}" for words, names in subjects.items()]
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(names) if len(names) <= MOST_NAMES else f"{names[0]} and {len(names) - 1} more"

@@ -1,0 +1,141 @@
+"""What the page and the metrics make of a status, which the policy builds on a fake clock."""
+
+from queen.supervisor.state.verdicts import assess
+from queen.supervisor.web import metrics, views
+from queen.supervisor.web.figures import ALL
+from queen.supervisor.web.history import History
+from queen.supervisor.web.snapshot import Snapshot
+from tests.policy.rig import EPOCH, PolicyCase, waiting
+
+FAILING = {"code": "jobs_failing", "text": "90% of recent jobs failed"}
+REFUSED = {"release": "v2", "reason": "its jobs fail", "old_code_gone": False}
+
+
+def overview(status, history=None):
+    return views.overview(Snapshot(status, assess(status, status, EPOCH), EPOCH), history or History())
+
+
+def verdict(status):
+    found = overview(status)["verdict"]
+    return found["title"], *found["reasons"]
+
+
+def rows(status):
+    return [(row["queue"], row["level"], row["note"]) for row in overview(status)["queues"]]
+
+
+def samples(status, name, label="queue"):
+    [family] = (each for each in metrics.status_families(status, {}) if each.name == name)
+    return {sample.labels[label]: sample.value for sample in family.samples}
+
+
+class ViewCase(PolicyCase):
+    def status(self, balance="simple", **lanes):
+        """Of a pool with a worker for each of the queues a, b and c, whose keys `lanes` lays over."""
+        pool = waiting(queues=("a", "b", "c"), balance=balance, processes=3, min_processes=1)
+        status = self.rig(pool).run(3).status() | {"endpoints": [], "log_lines_dropped": 0}
+        for lane in status["pool_status"]:
+            lane.update(lanes.get(lane["queue"], {}))
+        return status
+
+
+class JobTests(ViewCase):
+    def test_a_failing_queue_comes_first_and_is_never_healthy(self):
+        self.assertEqual(verdict(self.status())[0], "Healthy")
+        status = self.status(c={"troubles": [FAILING], "brake": {"seconds": 1}})
+        self.assertEqual(verdict(status), ("Jobs failing", "jobs/c: 90% of recent jobs failed"))
+        self.assertEqual(rows(status)[0], ("c", "bad", "90% of recent jobs failed"))
+        self.assertEqual(samples(status, "queen_queue_braked"), {"a": 0, "b": 0, "c": 1})
+        self.assertEqual(samples(status, "queen_queue_trouble", "code"), {"jobs_failing": 1})
+
+    def test_queues_that_share_workers_share_their_troubles(self):
+        status = self.status("off", a={"troubles": [FAILING]})
+        self.assertEqual([level for _, level, _ in rows(status)], ["bad"] * 3)
+        self.assertEqual(verdict(status), ("Jobs failing", "jobs/a and 2 more: 90% of recent jobs failed"))
+
+    def test_a_trouble_is_as_grave_as_the_probes_take_it(self):
+        lease = {"troubles": [{"code": "dead_worker_lease", "text": "waiting for a lease"}]}
+        self.assertEqual(verdict(self.status(a=lease)), ("Degraded", "jobs/a: waiting for a lease"))
+        held_back = {"troubles": [{"code": "pool_held_back", "text": "upgrade to run it"}]}
+        self.assertEqual(
+            verdict(self.status(a=lease, b=held_back)),
+            ("Not ready", "jobs/b: upgrade to run it", "jobs/a: waiting for a lease"),
+        )
+
+    def test_failures_are_not_throughput_and_what_is_not_reported_is_unknown(self):
+        history = History()
+        for second in (0, 2):
+            failing = {"jobs": 100 * second, "succeeded": 0, "failed": 100 * second}
+            history.record(status := self.status(a=failing, b={"jobs": second}), second)
+        shown = overview(status, history)
+        self.assertEqual(
+            [(row["succeeded"], row["failed"]) for row in shown["queues"][:2]], [(0, 100), (None, None)]
+        )
+        self.assertEqual(
+            [shown["totals"][key] for key in ("succeeded", "failed", "without_outcomes")], [0, 100, 2]
+        )
+        self.assertEqual(samples(status, "queen_jobs_failed"), {"a": 200})
+        self.assertEqual(samples(status, "queen_jobs_dead"), {})
+
+    def test_the_jobs_that_fail_most_are_listed_across_queues(self):
+        status = self.status(
+            a={"failures": [{"name": "Rare", "count": 1}]}, b={"failures": [{"name": "Often", "count": 9}]}
+        )
+        failures = views.detail(status, ALL, [])["failures"]
+        self.assertEqual([(job["queue"], job["name"]) for job in failures], [("b", "Often"), ("a", "Rare")])
+        self.assertEqual(samples(status, "queen_job_recent_failures", "name"), {"Rare": 1, "Often": 9})
+
+
+class StateTests(ViewCase):
+    def test_a_held_queue_is_a_state_and_its_wait_no_fault(self):
+        status = self.status(b={"held": "maintenance", "depth": 900, "estimated_wait_seconds": 900})
+        words = "the application is in maintenance mode, so no job is taken"
+        self.assertEqual(verdict(status), ("On hold", f"jobs/b: {words}"))
+        self.assertEqual(rows(status)[1], ("b", "off", words))
+        self.assertEqual(samples(status, "queen_queue_held"), {"a": 0, "b": 1, "c": 0})
+
+    def test_a_bottleneck_is_a_limit(self):
+        bottleneck = {"kind": "cpu", "workers": 2, "text": "both cores are busy"}
+        scaling = {"bound": "bottleneck", "limit": "capped by the CPU"}
+        status = self.status(a={"bottleneck": bottleneck, "scaling": scaling})
+        self.assertIn("a limit caps 1", verdict(status)[1])
+        self.assertEqual(views.detail(status, ("jobs", "a"), [])["facts"]["bottleneck"], bottleneck)
+        self.assertEqual(samples(status, "queen_queue_bottleneck"), {"a": 1, "b": 0, "c": 0})
+
+    def test_a_refused_release_is_named_with_what_runs(self):
+        status = self.status() | {"refused": REFUSED}
+        self.assertEqual(
+            verdict(status),
+            ("Release refused", "Release v2 was refused, and the previous code goes on: its jobs fail"),
+        )
+        self.assertEqual(samples(status, "queen_supervisor_release_refused", "hostname"), {"host": 1})
+        status["refused"] = REFUSED | {"release": None, "old_code_gone": True}
+        self.assertIn("The new code was refused, and the previous code may be gone", verdict(status)[1])
+
+    def test_several_releases_and_an_old_provider_are_noticed(self):
+        self.assertEqual(overview(self.status() | {"releases": {"v1": 3}})["verdict"]["notices"], [])
+        status = self.status(a={"provider": "old"}, b={"provider": "old"}) | {"releases": {"v1": 1, "v2": 2}}
+        releases, provider = overview(status)["verdict"]["notices"]
+        self.assertEqual(releases, "2 releases are running: v1 (1 worker), v2 (2 workers).")
+        self.assertIn("jobs: the workers have an old Laravel provider", provider)
+        self.assertEqual(samples(status, "queen_release_workers", "release"), {"v1": 1, "v2": 2})
+
+
+class WaitTests(ViewCase):
+    def test_the_longest_wait_comes_first_with_its_advice(self):
+        status = self.status(
+            b={"depth": 5, "estimated_wait_seconds": 2, "measured_wait_seconds": 70},
+            c={"depth": 5, "estimated_wait_seconds": 840},
+        )
+        self.assertEqual(verdict(status), ("Long wait", "jobs/c: jobs wait 14 min", "jobs/b: jobs wait 70 s"))
+        self.assertEqual([row[:2] for row in rows(status)], [("c", "warn"), ("b", "warn"), ("a", "good")])
+        self.assertIn('jobs wait 14 min; fixed: balance = "simple"', rows(status)[0][2])
+
+    def test_a_wait_that_is_over_is_no_fault(self):
+        self.assertEqual(verdict(self.status(a={"measured_wait_seconds": 840}))[0], "Healthy")
+
+    def test_a_short_wait_is_not_the_longest_while_another_is_unknown(self):
+        unknown = {"estimated_wait_seconds": None}
+        self.assertIsNone(overview(self.status(a=unknown))["totals"]["wait"])
+        totals = overview(self.status(a=unknown, b={"estimated_wait_seconds": 840}))["totals"]
+        self.assertEqual((totals["wait"], totals["wait_of"]), (840, "jobs/b"))
