@@ -1,5 +1,6 @@
 import json
 import subprocess
+from pathlib import PurePath
 
 import tomli_w
 import yaml
@@ -47,6 +48,9 @@ class ManifestTests(Case):
         self.assertEqual(config["http"]["listen"], f"0.0.0.0:{port['containerPort']}")
         for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
             self.assertEqual(container[probe]["httpGet"]["port"], port["name"])
+        [scrape] = manifest("prometheus/scrape.yaml")["scrape_configs"]
+        files = scrape["authorization"]["credentials_file"], config["http"]["read_token_file"]
+        self.assertEqual([PurePath(file).name for file in files], ["read-token"] * 2)
         self.assertEqual(instructions("USER"), [f"{user['runAsUser']}:{user['runAsGroup']}"])
 
     def test_the_build_context_holds_just_what_the_dockerfile_copies(self):
@@ -66,7 +70,9 @@ class ScalingTests(MasterCase):
 
     def pod(self):
         config, folder = local_config(self.broker), self.folder()
-        (folder / "token").write_text(TOKEN)
+        (folder / "token").write_text("another")
+        (folder / "read-token").write_text(TOKEN)
+        config["http"]["read_token_file"] = "read-token"
         config |= {"state_directory": "state", "cwd": ".", "poll_interval": 1}
         config["http"]["token_file"] = config["connections"]["queen"]["bearer_token_file"] = "token"
         config["supervisors"]["jobs"] |= {"command": SLEEPER, "graceful": True}

@@ -19,7 +19,7 @@ class PodTests(MasterCase):
     def pod(self, spec=None):
         config = local_config(self.broker)
         config["supervisors"]["jobs"]["max_processes"] = 1
-        secrets = {"broker-token": "b" * 32, "http-token": TOKEN}
+        secrets = {"broker-token": "b" * 32, "http-token": "h" * 32, "read-token": TOKEN}
         return Pod(self.here, {"config": {"queen.toml": tomli_w.dumps(config)}, "secrets": secrets}, spec)
 
     def until_ready(self, pod, container):

@@ -55,6 +55,25 @@ class AccessTests(WebCase):
         master.until(lambda: first.ask("/metrics").code == 401, "the old token to be refused")
         self.assertEqual(Client(master).ask("/metrics").code, 200)
 
+    def test_the_read_token_reads_everything_and_never_acts(self):
+        (self.here / "read").write_text("reader\n")
+        master, client = self.serve({"jobs": fixed()}, http={"read_token_file": "read"})
+
+        def code(token, path):
+            method = "POST" if path in COMMANDS else "GET"
+            return client.anonymous(path, method, Authorization=f"Bearer {token}").code
+
+        self.assertEqual([code("reader", path) for path in READS], [client.ask(path).code for path in READS])
+        self.assertEqual([code("reader", path) for path in COMMANDS], [403] * 3)
+        self.assertFalse(client.anonymous("/api/overview", Authorization="Bearer reader").json()["may_act"])
+        self.assertTrue(client.ask("/api/overview").json()["may_act"])
+
+        # A slip in a rotation must not give the scraper more than it had.
+        (self.here / "read").write_text(client.token)
+        master.until(lambda: code("reader", "/metrics") == 401, "the old token to be refused")
+        self.assertEqual([code(client.token, path) for path in ("/metrics", "/api/pause")], [200, 403])
+        self.assertEqual(master.status()["state"], "running")
+
 
 class StartTests(WebCase):
     def refusal(self, *arguments):

@@ -34,9 +34,10 @@ class MetricsTests(WebCase):
             "jobs": fixed(puppet("busy"), 2, queues=[ODD], restart_backoff=30),
             "twin": pool(queues=[ODD], strategy="size", max_processes=1),
         }
-        master, client = self.serve(pools, gateway.url, coordination={})
+        (self.here / "read-token").write_text("for-prometheus")
+        master, client = self.serve(pools, gateway.url, {"read_token_file": "read-token"}, coordination={})
         # It takes five seconds to find its target, so it does that while the rest goes on.
-        until_stored = self.start_prometheus(master, client)
+        until_stored = self.start_prometheus(client)
         finisher, _ = master.until_ready(2, "jobs")
         master.until(lambda: client.metric("queen_workers_busy", supervisor="jobs") == [2], "busy workers")
         self.assertEqual(client.metric("queen_queue_depth", consumer_group="test", queue=ODD), [7])
@@ -77,12 +78,12 @@ class MetricsTests(WebCase):
             bodies = list(threads.map(lambda _: client.ask("/metrics").body, range(16)))
         self.assertEqual({body.count(b"\nqueen_workers{") for body in bodies}, {256})
 
-    def start_prometheus(self, master, client):
+    def start_prometheus(self, client):
         """Returns a function that waits until a query gives these values."""
         program = require("prometheus", HINT)
         job = {
             "job_name": "queen-supervisor",
-            "authorization": {"credentials_file": str(master.state / "http.token")},
+            "authorization": {"credentials_file": str(self.here / "read-token")},
             "static_configs": [{"targets": [f"localhost:{client.address.port}"]}],
         }
         settings = {"global": {"scrape_interval": "500ms"}, "rule_files": [str(RULES / "alerts.yml")]}

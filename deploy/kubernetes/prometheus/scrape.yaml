@@ -1,9 +1,9 @@
-# Add this to Prometheus's configuration, and mount a copy of the Secret's http-token.
+# Add this to Prometheus's configuration, and mount a copy of the Secret's read-token.
 scrape_configs:
   - job_name: queen-supervisor
     scrape_interval: 15s
     authorization:
-      credentials_file: /etc/prometheus/queen/http-token
+      credentials_file: /etc/prometheus/queen/read-token
     kubernetes_sd_configs:
       - role: pod
         namespaces:

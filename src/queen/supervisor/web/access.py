@@ -1,4 +1,4 @@
-"""Who may ask: the bearer of the token, from no other site.
+"""Who may ask: the bearer of a token, from no other site.
 
 There are no cookies, so a browser adds no credential by itself. The page keeps the token in storage that only
 its own origin can read, which leaves a page of another site, or of a name rebound to this address, with none.

@@ -62,10 +62,10 @@ class Reports:
     async def status(self, request: Request) -> Response:
         return self._cached("status", lambda snapshot: json(snapshot.assessed))
 
-    async def overview(self, request: Request) -> Response:
+    async def overview(self, may_act: bool) -> Response:
+        extras = {"fleet": self._has_fleet(), "may_act": may_act}
         return self._cached(
-            "overview",
-            lambda snapshot: json({**views.overview(snapshot, self._history), "fleet": self._has_fleet()}),
+            ("overview", may_act), lambda snapshot: json(views.overview(snapshot, self._history) | extras)
         )
 
     async def detail(self, request: Request) -> Response:

@@ -5,6 +5,7 @@ from functools import partial
 
 from twisted.logger import Logger
 
+from queen.supervisor.config.files import read_token
 from queen.supervisor.config.listen import format_listen
 from queen.supervisor.config.model import Http
 from queen.supervisor.control.interface import Controls
@@ -26,7 +27,7 @@ log = Logger()
 
 
 class Web:
-    """Making one takes the port and reads the token, or raises `StateError` or `ConfigError`."""
+    """Making one takes the port and reads the tokens, or raises `StateError` or `ConfigError`."""
 
     def __init__(
         self,
@@ -43,6 +44,9 @@ class Web:
         if settings.token_file is None:
             generate_token(directory)
         self._token = Token(lambda: current_token(directory, settings.token_file), reactor.seconds)
+        self._read_token = None
+        if settings.read_token_file:
+            self._read_token = Token(partial(read_token, settings.read_token_file), reactor.seconds)
         address = Address(ownership.instance_id, url_of(*self._bound), settings.token_file)
         try:
             write_address(directory, address)
@@ -58,7 +62,7 @@ class Web:
         self._routes: dict[str, tuple[tuple[str, ...], Answer]] = {
             "/metrics": (READ_METHODS, reports.metrics),
             "/api/status": (READ_METHODS, reports.status),
-            "/api/overview": (READ_METHODS, reports.overview),
+            "/api/overview": (READ_METHODS, lambda request: reports.overview(not self._only_reads(request))),
             "/api/detail": (READ_METHODS, reports.detail),
             "/api/fleet": (READ_METHODS, reports.fleet),
             "/api/pause": (("POST",), partial(actions.run, controls.pause)),
@@ -78,7 +82,8 @@ class Web:
     async def _answer(self, request: Request) -> Response:
         if request.method in READ_METHODS and request.path in self._probes:
             return await self._probes[request.path](request)
-        signed_in = self._token.admits(request)
+        only_reads = self._only_reads(request)
+        signed_in = only_reads or self._token.admits(request)
         if request.method in READ_METHODS and request.path == "/":
             return self._page.signed_in if signed_in else self._page.signed_out
         if not signed_in:
@@ -90,4 +95,10 @@ class Web:
         methods, answer = self._routes[request.path]
         if request.method not in methods:
             return text(405, f"use {methods[0]}", {"allow": ", ".join(methods)})
+        if only_reads and request.method not in READ_METHODS:
+            return text(403, "this token may only read; queen-ctl dashboard gives one that may act")
         return await answer(request)
+
+    def _only_reads(self, request: Request) -> bool:
+        """True even if the two files have come to hold one token: a scraper must never be able to act."""
+        return self._read_token is not None and self._read_token.admits(request)
