@@ -14,7 +14,7 @@ FLAGS = (
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update", "--disable-dev-shm-usage"),
 )
-DESKTOP, PHONE = (1360, 900), (390, 844)
+DESKTOP, PHONE = (1280, 900), (390, 844)
 
 
 class Browser:
@@ -26,6 +26,8 @@ class Browser:
         # With the driver named, Selenium downloads nothing.
         service = webdriver.ChromeService(require("chromedriver", "apt-get install chromium-driver"))
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+        # A test's own authority is in no trust store.
+        options.accept_insecure_certs = True
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             for flag in (

@@ -42,8 +42,7 @@ class DashboardTests(PageCase):
         self.assertFalse(master.lane("shop")["pool_paused"])
 
         (self.here / "crash").write_text("3")
-        browser.find("#pool-actions [data-action=restart]").click()
-        browser.find("#proceed").click()
+        browser.act("restart", "pool")
         browser.until_shown("#outcome", "Restart failed:")
         browser.until_shown("#events", MARKUP)
         self.assertEqual(browser.run("return document.images.length"), 0)
@@ -51,9 +50,9 @@ class DashboardTests(PageCase):
 
         os.kill(pids[0], signal.SIGKILL)
         browser.until_shown("#summary", f"Degraded shop/{MARKUP}: workers are crashing")
+        browser.until_shown("#reasons", "a worker exited with status 3")
 
-        browser.find("#master-actions [data-action=pause]").click()
-        browser.find("#proceed").click()
+        browser.act("pause")
         browser.until_shown("#outcome", "paused all pools")
         browser.until_shown("#verdict", "Paused")
         self.assertEqual(master.status()["state"], "paused")
@@ -71,8 +70,6 @@ class DashboardTests(PageCase):
         master, client = self.serve({"jobs": pool(queues=queues, min_processes=0, max_processes=256)})
         browser.driver.get(client.url)
         browser.until_shown("#sign-in", "queen-ctl dashboard")
-        browser.press("wrong", Keys.ENTER)
-        browser.until_shown("#sign-in", "does not accept")
         browser.press(client.token, Keys.ENTER)
         browser.until_shown("#queue-count", "256")
         browser.until_shown("#verdict", "Healthy")
@@ -101,3 +98,52 @@ class DashboardTests(PageCase):
         self.launch("--http", client.address.netloc)
         browser.until_shown("#detail-title", "next / default")
         self.assertTrue(browser.find("#master-actions [data-action=pause]").is_enabled())
+
+    def test_whatever_is_pasted_as_the_token(self):
+        browser = self.browser
+        (self.here / "token").write_text("a+/=&#é")
+        (self.here / "read").write_text("reader")
+        _, client = self.serve({"jobs": fixed()}, http={"token_file": "token", "read_token_file": "read"})
+
+        def paste(text):
+            browser.run("sessionStorage.clear()")
+            browser.driver.refresh()
+            browser.until_shown("#sign-in", "queen-ctl dashboard")
+            browser.run("document.getElementById('token').value = arguments[0]", text)
+            browser.press(Keys.ENTER)
+
+        browser.driver.get(client.url)
+        for wrong in ("wrong", "x" * 20000, "é" * 7400, "two words", "a\0b", f"{client.url}#token=old"):
+            paste(wrong)
+            browser.until_shown("#sign-in", "does not accept")
+            browser.driver.refresh()
+            browser.until_shown("#sign-in", "Token Sign in")
+        for right in (f" {client.link} ", f"Bearer {client.token}"):
+            paste(right)
+            browser.until_shown("#master-actions", "Pause all")
+        paste("reader")
+        browser.until_shown("#master", "read-only")
+        self.assertEqual(browser.texts("[data-action]"), [])
+
+    def test_a_pause_during_a_restart_and_an_action_on_a_replaced_master(self):
+        browser = self.browser
+        master, client = self.serve({"jobs": fixed(puppet())})
+        master.until_ready(1)
+        browser.driver.get(client.link)
+        browser.until_shown("#verdict", "Healthy")
+        (self.here / "hold").touch()
+        browser.act("restart", "pool")
+        master.until(lambda: master.status()["roll"], "the roll")
+        browser.act("pause", "pool")
+        browser.until_shown("#outcome", "paused jobs")
+        browser.until_shown("#outcome", "Restart failed")
+        self.assertEqual(len(browser.texts(".outcome")), 2)
+
+        browser.find("#master-actions [data-action=pause]").click()
+        master.close()
+        successor = self.launch("--http", client.address.netloc).until_started()
+        browser.until_shown("#master", f"pid {successor.pid}")
+        browser.find("#proceed").click()
+        browser.until_shown("#outcome", "Pause failed: another master has taken over")
+        self.assertNotIn(successor.status()["instance_id"], browser.text("#outcome"))
+        self.assertEqual(successor.status()["state"], "running")

@@ -51,7 +51,7 @@ class JobTests(ViewCase):
     def test_queues_that_share_workers_share_their_troubles(self):
         status = self.status("off", a={"troubles": [FAILING]})
         self.assertEqual([level for _, level, _ in rows(status)], ["bad"] * 3)
-        self.assertEqual(verdict(status), ("Jobs failing", "jobs/a and 2 more: 90% of recent jobs failed"))
+        self.assertEqual(verdict(status), ("Jobs failing", "All 3 queues: 90% of recent jobs failed"))
 
     def test_a_trouble_is_as_grave_as_the_probes_take_it(self):
         lease = {"troubles": [{"code": "dead_worker_lease", "text": "waiting for a lease"}]}
@@ -139,3 +139,23 @@ class WaitTests(ViewCase):
         self.assertIsNone(overview(self.status(a=unknown))["totals"]["wait"])
         totals = overview(self.status(a=unknown, b={"estimated_wait_seconds": 840}))["totals"]
         self.assertEqual((totals["wait"], totals["wait_of"]), (840, "jobs/b"))
+
+
+class BrokerTests(ViewCase):
+    def test_workers_that_cannot_reach_an_absent_broker_are_no_second_fault(self):
+        rig = self.rig(waiting(min_processes=1))
+        rig.depths["default"] = "connection refused"
+        status = rig.run(3).status() | {"endpoints": []}
+        [lane] = status["pool_status"]
+        lane["stalled"] = [{"pid": pid, "seconds": 90} for pid in lane["pids"]]
+        words = "jobs/default: the broker gives no depth (connection refused)"
+        self.assertEqual(verdict(status), ("Not ready", words))
+
+    def test_an_event_that_repeats_is_listed_once(self):
+        events = [{"pool": "jobs", "queue": queue, "message": "lost"} for queue in "abca"] + [
+            {"message": "up"}
+        ]
+        listed = views.detail(self.status(), ALL, events)["events"]
+        self.assertEqual(
+            [(e["message"], e["queues"], e["times"]) for e in listed], [("lost", 3, 4), ("up", 1, 1)]
+        )

@@ -8,6 +8,11 @@ from queen.supervisor.control.interface import Controls
 from queen.supervisor.policy.words import Refused
 from queen.supervisor.web.messages import Request, Response, json, text
 
+REPLACED = (
+    "another master has taken over since you asked, so nothing was done. "
+    "Look at how things stand now, and ask again if you still want to."
+)
+
 
 class Target(msgspec.Struct, forbid_unknown_fields=True):
     """A misspelt `pool` must not come to mean every pool."""
@@ -38,6 +43,9 @@ class Actions:
             return text(400, f'the body must be JSON such as {{"pool": "NAME"}}: {error}')
         try:
             self._controls.fence(target.instance)
+        except Refused:
+            return text(409, REPLACED)
+        try:
             outcome = command(target.pool)
             return json({"message": outcome if isinstance(outcome, str) else await outcome})
         except Refused as refusal:

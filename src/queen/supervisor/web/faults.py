@@ -12,6 +12,9 @@ from queen.supervisor.web.figures import LONG_WAIT_SECONDS, LaneKey, key_of, nam
 
 # Every pool is below its desired size while it grows, so that alone is no fault.
 GROWING = "pool_below_desired_capacity"
+NO_DEPTH = "queue_depth_unavailable"
+CRASHING = "worker_restart_circuit_unhealthy"
+NOT_CONSUMING = {"pool_not_consuming", "pool_worker_not_consuming"}
 
 
 class Kind(Enum):
@@ -29,6 +32,7 @@ class Kind(Enum):
 
 class Fault(NamedTuple):
     kind: Kind
+    code: str
     words: str
 
 
@@ -58,25 +62,30 @@ def find_faults(assessed: Document) -> Faults:
         if faults := list(_faults_of(lane, codes[key], troubles, waits[key])):
             found[key] = sorted(faults, key=lambda fault: fault.kind.rank)
 
-    def place(key: LaneKey) -> tuple[int, float]:
-        kind = found[key][0].kind
-        return kind.rank, -waits[key] if kind is Kind.SLOW else 0
+    def place(key: LaneKey) -> tuple[list[bool], float]:
+        kinds = {fault.kind for fault in found[key]}
+        return [kind not in kinds for kind in Kind], -waits[key] if kinds == {Kind.SLOW} else 0
 
     return {key: found[key] for key in sorted(found, key=place)}
 
 
 def _faults_of(lane: Document, codes: list[str], troubles: list[Document], wait: float) -> Iterator[Fault]:
-    said = {code: _describe(code, lane) for code in codes} | {each["code"]: each["text"] for each in troubles}
-    for code, words in said.items():
-        yield Fault(_kind_of(code), words)
+    # Workers cannot take jobs from a broker that is away, which is no second fault.
+    explained = NOT_CONSUMING if lane["depth_error"] else ()
+    said = {code: _describe(code, lane) for code in codes if code not in explained}
+    for code, words in (said | {each["code"]: each["text"] for each in troubles}).items():
+        yield Fault(_kind_of(code), code, words)
     if wait:
-        yield Fault(Kind.SLOW, f"jobs wait {duration(wait)}")
+        yield Fault(Kind.SLOW, "long_wait", f"jobs wait {duration(wait)}")
 
 
 def _describe(code: str, lane: Document) -> str:
+    if code == NO_DEPTH:
+        error = lane["depth_error"]
+        return f"the broker gives no depth ({error})" if error else "the broker has not answered yet"
     # Given every queue, `describe` would search them all for each issue.
-    words = describe({**lane, "code": code}, {"pool_status": [lane]})
-    return words.removeprefix(f"{name_of(lane)}: ")
+    words = describe({**lane, "code": code}, {"pool_status": [lane]}).removeprefix(f"{name_of(lane)}: ")
+    return f"{words}: {lane['last_incident']}" if code == CRASHING and lane["last_incident"] else words
 
 
 def _kind_of(code: str) -> Kind:

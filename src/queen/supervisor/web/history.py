@@ -32,15 +32,21 @@ class History:
     def __init__(self) -> None:
         # How fast each of a queue's COUNTERS grows, in jobs a second. Those that are unknown are left out.
         self.rates: dict[LaneKey, dict[str, float]] = {}
+        # Each queue's last known depth, since the status has none while the master is paused.
+        self.last_depths: dict[LaneKey, int | None] = {}
         self._tracks = {span: _Track(span, step) for span, step in STEPS.items()}
         self._counts: dict[tuple[LaneKey, str], deque[tuple[float, int]]] = {}
         self._began_at, self._recorded_at = math.inf, -math.inf
 
     def record(self, status: Document, now: float) -> None:
+        lanes = {key_of(lane): lane for lane in status["pool_status"]}
+        self.last_depths = {
+            key: self.last_depths.get(key) if lane["depth"] is None else lane["depth"]
+            for key, lane in lanes.items()
+        }
         if now - self._recorded_at < min(STEPS.values()) - EARLY_SECONDS:
             return
         self._began_at, self._recorded_at = min(self._began_at, now), now
-        lanes = {key_of(lane): lane for lane in status["pool_status"]}
         self._count_jobs(lanes, now)
         figures = {key: _figures(lane, self.rates[key]) for key, lane in lanes.items()}
         figures[ALL] = _together(status, figures.values())

@@ -42,7 +42,7 @@ def _judge(snapshot: Snapshot, faults: Faults) -> tuple[str, str, list[str]]:
     if not assessed["live"]:
         return "bad", "Not live", [assessed["liveness_issue"], "status.json is not being kept fresh"]
     if status["paused"]:
-        return "warn", "Paused", ["No worker starts until you continue"]
+        return "warn", "Paused", ["No worker starts and the broker is not read until you continue"]
 
     refused = [_refusal(status["refused"])] if status.get("refused") else []
     paused = [*{f"pool {lane['supervisor']} is paused": None for lane in lanes if lane["pool_paused"]}]
@@ -51,7 +51,8 @@ def _judge(snapshot: Snapshot, faults: Faults) -> tuple[str, str, list[str]]:
         named: list[tuple[str, Fault]] = [("/".join(key), f) for key, each in faults.items() for f in each]
         named.sort(key=lambda pair: pair[1].kind.rank)
         level, title = named[0][1].kind.value
-        return level, title, _said_once((name, f.words) for name, f in named) + refused + paused + held
+        reasons = _said_once(((name, fault.words) for name, fault in named), queues=len(lanes))
+        return level, title, reasons + refused + paused + held
     if refused:
         return "warn", "Release refused", refused + paused + held
     if paused:
@@ -89,13 +90,15 @@ def _notices(status: Document) -> Iterator[str]:
     )
 
 
-def _said_once(sayings: Iterable[tuple[str, str]]) -> list[str]:
+def _said_once(sayings: Iterable[tuple[str, str]], queues: int = 0) -> list[str]:
     """One line for each thing that is said, after the names of those that it is said of."""
     subjects = defaultdict[str, dict[str, None]](dict)
     for name, words in sayings:
         subjects[words][name] = None
-    return [f"{_listed(list(names))}: {words}" for words, names in subjects.items()]
+    return [f"{_listed(list(names), queues)}: {words}" for words, names in subjects.items()]
 
 
-def _listed(names: list[str]) -> str:
-    return " and ".join(names) if len(names) <= MOST_NAMES else f"{names[0]} and {len(names) - 1} more"
+def _listed(names: list[str], queues: int) -> str:
+    if len(names) <= MOST_NAMES:
+        return " and ".join(names)
+    return f"All {queues} queues" if len(names) == queues else f"{names[0]} and {len(names) - 1} more"

@@ -1,11 +1,12 @@
 """What the dashboard shows, decided here so that the page only has to draw it."""
 
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
 
+from queen.supervisor.policy.words import count
 from queen.supervisor.state.documents import Document
 from queen.supervisor.web import figures
-from queen.supervisor.web.faults import Fault, Kind, find_faults
+from queen.supervisor.web.faults import NO_DEPTH, Fault, Kind, duration, find_faults
 from queen.supervisor.web.figures import ALL, LaneKey, busy_of, key_of
 from queen.supervisor.web.history import History
 from queen.supervisor.web.snapshot import Snapshot
@@ -38,7 +39,7 @@ def overview(snapshot: Snapshot, history: History) -> Document:
         "verdict": verdict(snapshot, faults),
         "totals": _totals(status, list(rows.values())),
         "queues": [rows[key] for key in dict.fromkeys([*faults, *rows]) if key in rows],
-        "endpoints": status["endpoints"],
+        "endpoints": [_endpoint(each, status["state"]) for each in status["endpoints"]],
     }
 
 
@@ -54,7 +55,7 @@ def detail(status: Document, key: LaneKey, events: Iterable[Document]) -> Docume
         "failures": sorted(_gathered(lanes, "failures"), key=lambda job: -job["count"])[:MOST_FAILURES],
         "workers": list(islice(_gathered(lanes, "workers"), MOST_WORKERS)),
         "worker_count": sum(len(lane["workers"]) for lane in lanes),
-        "events": [{**e, "message": shortened(e["message"])} for e in islice(relevant, MOST_EVENTS)],
+        "events": list(islice(_without_repeats(relevant), MOST_EVENTS)),
     }
 
 
@@ -63,6 +64,28 @@ def _gathered(lanes: list[Document], name: str) -> Iterable[Document]:
     for lane in lanes:
         for entry in lane.get(name, ()):
             yield {**entry, "supervisor": lane["supervisor"], "queue": lane["queue"]}
+
+
+def _without_repeats(events: Iterable[Document]) -> Iterator[Document]:
+    """One cause, such as the broker's absence, makes the same event in every queue."""
+    for message, (first, *rest) in groupby(events, lambda event: event["message"]):
+        queues = {(event.get("pool"), event.get("queue")) for event in (first, *rest)}
+        yield {**first, "message": shortened(message), "queues": len(queues), "times": 1 + len(rest)}
+
+
+def _endpoint(endpoint: Document, state: str) -> Document:
+    if state != "running":
+        level, words = "off", f"not being asked, since the master is {state}"
+    elif endpoint["healthy"] is None:
+        level, words = "off", "not asked yet"
+    else:
+        level, words = "good" if endpoint["healthy"] else "bad", endpoint["error"] or "answered"
+    return {
+        "name": f"{endpoint['connection']} #{endpoint['number']}",
+        "level": level,
+        "words": words,
+        "latency_seconds": endpoint["latency_seconds"] if level == "good" else None,
+    }
 
 
 def _totals(status: Document, rows: list[Document]) -> Document:
@@ -75,7 +98,7 @@ def _totals(status: Document, rows: list[Document]) -> Document:
         "depth": figures.total_depth(status),
         "without_depth": sum(row["depth"] is None for row in rows),
         **{key: sum(row[key] for row in reported) if reported else None for key in ("succeeded", "failed")},
-        "without_outcomes": len(rows) - len(reported),
+        "without_outcomes": sum(row["succeeded"] is None for row in rows if row["running"]),
         "wait": wait,
         "wait_of": wait_of,
     }
@@ -83,7 +106,10 @@ def _totals(status: Document, rows: list[Document]) -> Document:
 
 def _row(lane: Document, state: str, faults: list[Fault], history: History) -> Document:
     level, note = _condition(lane, state, faults)
-    rates = history.rates.get(key_of(lane), {})
+    rates, last = history.rates.get(key_of(lane), {}), history.last_depths.get(key_of(lane))
+    if lane["depth"] is None and last is not None and lane["depth_age_seconds"] is not None:
+        reading = f"{count(last, 'job')} pending when last read, {duration(lane['depth_age_seconds'])} ago"
+        note = f"{note}; {reading}" if note else reading
     return {
         **{key: lane.get(key) for key in LANE_KEYS},
         **{key: rates.get(key) for key in ("succeeded", "failed")},
@@ -101,7 +127,9 @@ def _condition(lane: Document, state: str, faults: list[Fault]) -> tuple[str, st
     if faults:
         # A long wait is explained by whatever limits the queue. The other faults explain themselves.
         advice = [why] if faults[0].kind is Kind.SLOW and why else []
-        return faults[0].kind.value[0], "; ".join([*(fault.words for fault in faults), *advice])
+        # The broker's faults are not a queue's own, so the verdict alone gives them.
+        own = [fault.words for fault in faults if fault.code != NO_DEPTH]
+        return faults[0].kind.value[0], "; ".join(own + advice)
     if lane["pool_paused"] or state != "running":
         return "off", "paused" if lane["pool_paused"] else state
     if lane.get("held"):

@@ -5,7 +5,7 @@ const ACTIONS = {
   pause: {
     verb: "Pause",
     doing: "Pausing",
-    consequence: "Workers are told to stop, and have shutdown_grace to finish their jobs. None starts until you continue.",
+    consequence: "Workers finish the jobs in hand and stop. None starts until you continue.",
   },
   continue: { verb: "Continue", doing: "Continuing", consequence: "Workers start again and take jobs." },
   restart: {
@@ -16,8 +16,6 @@ const ACTIONS = {
 };
 const SUCCESS_MILLISECONDS = 10000;
 
-let outcomeTimer;
-
 // `target` names the master's instance too, so that a click cannot reach a master that has replaced it.
 function confirmAction(name, target, whenDone) {
   const { verb, doing, consequence } = ACTIONS[name];
@@ -27,25 +25,31 @@ function confirmAction(name, target, whenDone) {
   setText(byId("proceed"), verb);
   byId("proceed").onclick = async () => {
     byId("confirm").close();
+    const showOutcome = addOutcome();
     showOutcome("busy", `${doing} ${subject}…`);
     try {
       showOutcome("good", (await command(name, target)).message);
     } catch (error) {
-      const lost = "The master did not answer, so the outcome is unknown.";
-      showOutcome("bad", error instanceof Refusal ? `${verb} failed: ${error.message}` : lost);
+      // A proxy that gives up on a long restart answers with a 5xx, and the restart goes on.
+      const lost = `${verb} ${subject}: the master did not answer, so the outcome is unknown.`;
+      showOutcome("bad", error.status < 500 ? `${verb} failed: ${error.message}` : lost);
     }
     whenDone();
   };
   byId("confirm").showModal();
 }
 
-// A failure stays until it is dismissed.
-function showOutcome(level, words) {
-  clearTimeout(outcomeTimer);
-  byId("outcome").dataset.level = level;
-  byId("outcome").hidden = false;
-  setText(byId("outcome-text"), words);
-  if (level === "good") outcomeTimer = setTimeout(() => (byId("outcome").hidden = true), SUCCESS_MILLISECONDS);
+// Each action has a line of its own, since several may be under way. A failure stays until it is dismissed.
+function addOutcome() {
+  const [sign, text, dismiss] = [mark("busy"), element("p"), element("button", "quiet link", "Dismiss")];
+  const line = byId("outcome").appendChild(element("div", "outcome", sign, text, dismiss));
+  dismiss.addEventListener("click", () => line.remove());
+  return (level, words) => {
+    line.dataset.level = sign.dataset.level = level;
+    setText(text, words);
+    if (!line.isConnected) byId("outcome").append(line);
+    if (level === "good") setTimeout(() => line.remove(), SUCCESS_MILLISECONDS);
+  };
 }
 
 function showActions(group, { paused, possible }) {
@@ -57,4 +61,3 @@ function showActions(group, { paused, possible }) {
 }
 
 byId("cancel").addEventListener("click", () => byId("confirm").close());
-byId("dismiss").addEventListener("click", () => (byId("outcome").hidden = true));

@@ -116,7 +116,7 @@ class Chart {
         {
           ...axis,
           size: 50,
-          space: 32,
+          space: 24,
           grid: { stroke: cssColor("line"), width: 1 },
           values: (_, ticks) => ticks.map((tick) => (this.unit === amount ? COMPACT.format(tick) : this.unit(tick))),
           ...(this.steps && { incrs: this.steps }),

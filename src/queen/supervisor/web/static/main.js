@@ -15,7 +15,7 @@ let fleetDue = 0;
 // The fragment holds the chosen queue and span and, for a moment, the token.
 function readFragment() {
   const fragment = new URLSearchParams(location.hash.slice(1));
-  if (fragment.has("token")) keepToken(fragment.get("token"));
+  if (fragment.has("token")) offerToken(fragment.get("token"));
   view.pool = fragment.get("pool");
   view.queue = fragment.get("queue");
   view.seconds = fragment.get("seconds") === "300" ? "300" : "3600";
@@ -55,9 +55,13 @@ async function poll() {
     if (overview.fleet && performance.now() >= fleetDue) pollFleet();
   } catch (error) {
     if (mine !== round) return;
-    if (error.status === 401) return showSignIn();
+    // A proxy has statuses of its own for a token that it finds too long.
+    if (error.status === 401 || (tokenIsNew && error.status < 500)) {
+      return showSignIn(token ? "The master does not accept that token." : "");
+    }
+    if (tokenIsNew) showSignIn("The master does not answer. This page keeps trying.");
     // A 404 is a queue that a reload removed between the two requests.
-    if (error.status !== 404 || !view.overview) showUnreachable(error);
+    else if (error.status !== 404 || !view.overview) showUnreachable(error);
   }
   nextPoll = setTimeout(poll, document.hidden ? HIDDEN_POLL_MILLISECONDS : POLL_MILLISECONDS);
 }
@@ -76,9 +80,9 @@ async function pollFleet() {
 function showAll(overview, lane, detail) {
   const began = performance.now();
   showMain();
-  showMaster(overview.master);
+  showMaster(overview.master, overview.may_act);
   showVerdict(overview.verdict);
-  showTotals(overview.totals, overview.queues.length);
+  showTotals(overview.totals, overview.queues.length, overview.master.state);
   showTable();
   showEndpoints(overview.endpoints);
   byId("fleet-card").hidden = !overview.fleet;
@@ -101,14 +105,14 @@ function showMain() {
   byId("main").hidden = false;
   byId("main").classList.toggle("stale", !reachable);
   byId("main").classList.toggle("unheard", !overview);
-  byId("master-actions").hidden = !overview;
+  byId("master-actions").hidden = !overview?.may_act;
   if (!overview) return;
   const { state } = overview.master;
   const possible = reachable && ["running", "paused"].includes(state);
   const lane = chosenLane(overview);
   showActions(byId("master-actions"), { paused: state === "paused", possible });
   showActions(byId("pool-actions"), { paused: Boolean(lane?.pool_paused), possible });
-  byId("pool-actions").hidden = !lane;
+  byId("pool-actions").hidden = !lane || !overview.may_act;
 }
 
 function showTable() {
@@ -121,7 +125,7 @@ function showUnreachable(error) {
   showMain();
   const cause =
     error instanceof Refusal
-      ? `The server answered HTTP ${error.status}`
+      ? `The server, or a proxy before it, answered HTTP ${error.status}`
       : error.name === "TimeoutError"
         ? `No answer within ${duration(ANSWER_MILLISECONDS / 1000)}: the master may be frozen`
         : "No connection: the master may have stopped";
@@ -129,13 +133,13 @@ function showUnreachable(error) {
   showVerdict({ level: "bad", title: "Master unreachable", reasons: [cause, `${shown} keeps trying`] });
 }
 
-function showSignIn() {
+function showSignIn(fault) {
   const wasShown = !byId("sign-in").hidden;
   byId("main").hidden = byId("master-actions").hidden = true;
   byId("sign-in").hidden = false;
   document.title = "Sign in · Queen supervisor";
   setText(byId("master"), "");
-  setText(byId("sign-in-fault"), token ? "The master does not accept that token." : "");
+  setText(byId("sign-in-fault"), fault);
   if (!wasShown) byId("token").focus();
 }
 
@@ -159,7 +163,7 @@ byId("show-all").addEventListener("click", () => change({ pool: null, queue: nul
 byId("filter").addEventListener("input", showTable);
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
-  keepToken(byId("token").value);
+  offerToken(byId("token").value);
   byId("token").value = "";
   poll();
 });

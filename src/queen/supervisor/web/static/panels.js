@@ -74,24 +74,20 @@ function showWorkers({ workers, worker_count }) {
 function showEvents(events) {
   setChildren(byId("events"), events, (event) => {
     const names = [event.pool, event.queue].filter(Boolean).join(" / ") || event.connection;
-    const subject = names ? [element("b", "", names + (event.pid ? ` [${event.pid}]` : "")), " "] : [];
+    const one = names && names + (event.pid ? ` [${event.pid}]` : "");
+    const subject = element("b", "", event.queues > 1 ? `${event.queues} queues ` : one ? `${one} ` : "");
+    const repeats = element("span", "muted", event.times > event.queues ? ` (${event.times} times)` : "");
     const time = element("time", "muted", clock(Date.parse(event.time)));
     time.dateTime = time.title = event.time;
     const level = mark(EVENT_LEVELS[event.level] ?? "none");
     Object.assign(level, { role: "img", ariaLabel: event.level });
-    return element("li", "", time, level, element("p", "", ...subject, event.message));
+    return element("li", "", time, level, element("p", "", subject, event.message, repeats));
   });
 }
 
 function showEndpoints(endpoints) {
-  setChildren(byId("endpoints"), endpoints, ({ connection, number, healthy, error, latency_seconds }) =>
-    element(
-      "tr",
-      "",
-      cell("", `${connection} #${number}`),
-      healthy == null ? stateCell("off", "not asked yet") : stateCell(healthy ? "good" : "bad", error ?? "answered"),
-      cell("number", duration(healthy ? latency_seconds : null)),
-    ),
+  setChildren(byId("endpoints"), endpoints, ({ name, level, words, latency_seconds }) =>
+    element("tr", "", cell("", name), stateCell(level, words), cell("number", duration(latency_seconds))),
   );
 }
 

@@ -4,6 +4,8 @@
 const SVG = "http://www.w3.org/2000/svg";
 const LEVEL_WORDS = { good: "healthy", busy: "scaling up", warn: "degraded", bad: "failing", off: "not taking jobs" };
 const FILTER_FROM_QUEUES = 7;
+// A longer reason would make a tall, narrow column.
+const LONGEST_INLINE_NOTE = 110;
 const FIGURES = ["depth", "workers", "succeeded", "failed", "estimated", "measured"];
 
 const keyOf = (lane) => JSON.stringify([lane.supervisor, lane.queue]);
@@ -50,7 +52,7 @@ class QueueRow {
     setText(this.estimated, duration(lane.estimated_wait_seconds));
     setText(this.measured, duration(lane.measured_wait_seconds));
     setText(this.note, lane.note);
-    this.note.title = lane.note;
+    this.node.classList.toggle("wordy", lane.note.length > LONGEST_INLINE_NOTE);
     const points = trendPoints(lane.trend);
     this.trend.setAttribute("points", points);
     this.shade.setAttribute("points", points && `0,20 ${points} 100,20`);

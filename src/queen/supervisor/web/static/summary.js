@@ -14,17 +14,20 @@ function showVerdict({ level, title, reasons, notices = [] }) {
   if (byId("icon").href !== icon) byId("icon").href = icon;
 }
 
-function showMaster({ hostname, pid, uptime_seconds, engine_version }) {
-  setText(byId("master"), `${hostname} · pid ${pid} · up ${duration(uptime_seconds)} · v${engine_version}`);
+function showMaster({ hostname, pid, uptime_seconds, engine_version }, mayAct) {
+  const facts = [hostname, `pid ${pid}`, `up ${duration(uptime_seconds)}`, `v${engine_version}`];
+  setText(byId("master"), [...facts, ...(mayAct ? [] : ["read-only"])].join(" · "));
 }
 
-function showTotals(totals, queues) {
+function showTotals(totals, queues, state) {
   const { depth, without_depth, running, busy, draining, succeeded, failed, without_outcomes, wait, wait_of } = totals;
   const across = (some) => `${some < queues ? `${some} of ` : ""}${counted(queues, "queue")}`;
-  const outcomes = without_outcomes < queues ? `a second, in ${across(queues - without_outcomes)}` : "not reported";
+  const unreported = without_outcomes ? `; unknown in ${counted(without_outcomes, "queue")}` : "";
+  const outcomes = succeeded == null ? "not reported" : `a second${unreported}`;
+  const unread = state === "paused" ? "not read while paused" : `unknown in ${across(without_depth)}`;
   const doing = [busy != null && `${amount(busy)} busy`, draining && `${amount(draining)} draining`];
   const tiles = [
-    ["Pending jobs", amount(depth), depth == null ? `unknown in ${across(without_depth)}` : `in ${across(queues)}`],
+    ["Pending jobs", amount(depth), depth == null ? unread : `in ${across(queues)}`],
     ["Workers", amount(running), doing.filter(Boolean).join(", ") || "running"],
     ["Succeeded", amount(succeeded), outcomes],
     ["Failed", amount(failed), outcomes, failed ? "fault" : ""],
