@@ -6,7 +6,16 @@ import psutil
 from tests.support.master import fixed
 from tests.web.case import Client, WebCase
 
-READS = ("/", "/metrics", "/api/status", "/api/overview", "/api/detail", "/api/fleet", "/../http.token")
+READS = (
+    "/",
+    "/metrics",
+    "/api/status",
+    "/api/overview",
+    "/api/detail",
+    "/api/past",
+    "/api/fleet",
+    "/../http.token",
+)
 COMMANDS = ("/api/pause", "/api/continue", "/api/restart")
 
 

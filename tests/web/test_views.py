@@ -3,7 +3,7 @@
 from queen.supervisor.state.verdicts import assess
 from queen.supervisor.web import metrics, views
 from queen.supervisor.web.figures import ALL
-from queen.supervisor.web.history import History
+from queen.supervisor.web.recent import Recent
 from queen.supervisor.web.snapshot import Snapshot
 from tests.policy.rig import EPOCH, PolicyCase, waiting
 
@@ -11,8 +11,8 @@ FAILING = {"code": "jobs_failing", "text": "90% of recent jobs failed"}
 REFUSED = {"release": "v2", "reason": "its jobs fail", "old_code_gone": False}
 
 
-def overview(status, history=None):
-    return views.overview(Snapshot(status, assess(status, status, EPOCH), EPOCH), history or History())
+def overview(status, recent=None):
+    return views.overview(Snapshot(status, assess(status, status, EPOCH), EPOCH), recent or Recent())
 
 
 def verdict(status):
@@ -63,11 +63,11 @@ class JobTests(ViewCase):
         )
 
     def test_failures_are_not_throughput_and_what_is_not_reported_is_unknown(self):
-        history = History()
+        recent = Recent()
         for second in (0, 2):
             failing = {"jobs": 100 * second, "succeeded": 0, "failed": 100 * second}
-            history.record(status := self.status(a=failing, b={"jobs": second}), second)
-        shown = overview(status, history)
+            recent.record(status := self.status(a=failing, b={"jobs": second}), second)
+        shown = overview(status, recent)
         self.assertEqual(
             [(row["succeeded"], row["failed"]) for row in shown["queues"][:2]], [(0, 100), (None, None)]
         )

@@ -1,28 +1,29 @@
 """The answers that only read. Each is made at most once for a snapshot, so more pollers cost no more work."""
 
-import math
 import time
-from collections.abc import Callable, Hashable, Iterable, Reversible
+from collections.abc import Callable, Collection, Hashable, Iterable, Reversible
+from functools import partial
 
 from prometheus_client.exposition import generate_latest
 from twisted.internet.defer import Deferred
 from twisted.internet.task import deferLater
-from twisted.python.failure import Failure
 
 from queen.supervisor.control.interface import Controls
 from queen.supervisor.policy.words import Refused
 from queen.supervisor.reactor import IReactor
 from queen.supervisor.state.directory import StateDirectory
 from queen.supervisor.state.documents import Document
-from queen.supervisor.web import metrics, views
-from queen.supervisor.web.figures import ALL
-from queen.supervisor.web.history import STEPS, History
+from queen.supervisor.web import metrics, past, views
+from queen.supervisor.web.figures import ALL, LaneKey, key_of
 from queen.supervisor.web.messages import Request, Response, json, text
 from queen.supervisor.web.metrics import Family
+from queen.supervisor.web.recent import STEPS, Recent
+from queen.supervisor.web.sharing import Shared, outcome_of
 from queen.supervisor.web.snapshot import Snapshot, take_snapshot
 
 MOST_CACHED = 16
 FLEET_SECONDS = 5
+PAST_SECONDS = 5
 # The metrics of 256 queues take many times this, so they are made in slices with the reactor's turns between.
 SLICE_SECONDS = 0.002
 
@@ -38,18 +39,18 @@ class Reports:
     ) -> None:
         self._reactor, self._directory, self._controls = reactor, directory, controls
         self._events, self._has_fleet = events, has_fleet
-        self._history = History()
+        self._recent = Recent()
         self._status: Document = {}
         self._snapshot: Snapshot | None = None
         self._responses: dict[Hashable, Response] = {}
         self._scrape: tuple[Snapshot, Deferred[Response]] | None = None
         self._status_metrics: tuple[Document | None, bytes] = (None, b"")
-        self._listing: Deferred[Response] | None = None
-        self._listed_at = -math.inf
+        self._listing = Shared(reactor.seconds, FLEET_SECONDS)
+        self._past, self._past_answers = past.Past(reactor, directory), Shared(reactor.seconds, PAST_SECONDS)
 
     def published(self, status: Document) -> None:
         self._status, self._snapshot = status, None
-        self._history.record(status, self._reactor.seconds())
+        self._recent.record(status, self._reactor.seconds())
 
     async def live(self, request: Request) -> Response:
         return _probe(self._current().assessed["live"], "live")
@@ -65,34 +66,44 @@ class Reports:
     async def overview(self, may_act: bool) -> Response:
         extras = {"fleet": self._has_fleet(), "may_act": may_act}
         return self._cached(
-            ("overview", may_act), lambda snapshot: json(views.overview(snapshot, self._history) | extras)
+            ("overview", may_act), lambda snapshot: json(views.overview(snapshot, self._recent) | extras)
         )
 
     async def detail(self, request: Request) -> Response:
-        key = request.query.get("pool", ALL[0]), request.query.get("queue", ALL[1])
-        spans = {str(span): span for span in STEPS}
-        if (span := spans.get(request.query.get("seconds", str(max(STEPS))))) is None:
-            return text(400, f"seconds must be {' or '.join(spans)}")
+        if isinstance(choice := self._choice(request, STEPS), Response):
+            return choice
+        key, span = choice
 
         def make(snapshot: Snapshot) -> Response:
-            if (detail := views.detail(snapshot.status, key, reversed(self._events))) is None:
-                return text(404, "there is no such queue")
-            series = self._history.series(key, span, self._reactor.seconds())
+            detail = views.detail(snapshot.status, key, reversed(self._events))
+            series = self._recent.series(key, span, self._reactor.seconds())
             return json({**detail, "now": time.time(), "history": series})
 
-        return self._cached((key, span), make)
+        return self._cached(choice, make)
+
+    async def past(self, request: Request) -> Response:
+        if isinstance(choice := self._choice(request, past.STEPS), Response):
+            return choice
+        return await self._past_answers.get(choice, partial(self._past.answer, *choice))
 
     async def metrics(self, request: Request) -> Response:
         snapshot = self._current()
         if self._scrape is None or (self._scrape[0] is not snapshot and self._scrape[1].called):
             self._scrape = snapshot, Deferred.fromCoroutine(self._make_metrics(snapshot))
-        return await _shared(self._scrape[1])
+        return await outcome_of(self._scrape[1])
 
     async def fleet(self, request: Request) -> Response:
-        now = self._reactor.seconds()
-        if self._listing is None or (self._listing.called and now - self._listed_at >= FLEET_SECONDS):
-            self._listing, self._listed_at = Deferred.fromCoroutine(self._list_fleet()), now
-        return await _shared(self._listing)
+        return await self._listing.get("fleet", self._list_fleet)
+
+    def _choice(self, request: Request, spans: Collection[int]) -> tuple[LaneKey, int] | Response:
+        """The queue and the span that a request names, or its refusal."""
+        key = request.query.get("pool", ALL[0]), request.query.get("queue", ALL[1])
+        span, allowed = request.query.get("seconds", str(max(spans))), [*map(str, spans)]
+        if span not in allowed:
+            return text(400, f"seconds must be {' or '.join(allowed)}")
+        if key != ALL and key not in map(key_of, self._status["pool_status"]):
+            return text(404, "there is no such queue")
+        return key, int(span)
 
     def _current(self) -> Snapshot:
         now = time.time()
@@ -110,7 +121,7 @@ class Reports:
     async def _make_metrics(self, snapshot: Snapshot) -> Response:
         status = snapshot.status
         if self._status_metrics[0] is not status:
-            families = metrics.status_families(status, self._history.rates)
+            families = metrics.status_families(status, self._recent.rates)
             self._status_metrics = status, await self._render(families)
         body = await self._render(metrics.verdict_families(snapshot)) + self._status_metrics[1]
         return Response(200, metrics.CONTENT_TYPE, body)
@@ -128,18 +139,6 @@ class Reports:
             return json({"instances": await self._controls.fleet()})
         except Refused as refusal:
             return text(502 if self._has_fleet() else 404, str(refusal))
-
-
-def _shared(work: Deferred[Response]) -> Deferred[Response]:
-    """The outcome for one more request. Awaiting `work` itself would take it from the others."""
-    copy: Deferred[Response] = Deferred()
-
-    def pass_on(outcome: Response | Failure) -> Response | Failure:
-        copy.callback(outcome)
-        return outcome
-
-    work.addBoth(pass_on)
-    return copy
 
 
 def _probe(passed: bool, quality: str) -> Response:

@@ -64,6 +64,7 @@ class Web:
             "/api/status": (READ_METHODS, reports.status),
             "/api/overview": (READ_METHODS, lambda request: reports.overview(not self._only_reads(request))),
             "/api/detail": (READ_METHODS, reports.detail),
+            "/api/past": (READ_METHODS, reports.past),
             "/api/fleet": (READ_METHODS, reports.fleet),
             "/api/pause": (("POST",), partial(actions.run, controls.pause)),
             "/api/continue": (("POST",), partial(actions.run, controls.resume)),

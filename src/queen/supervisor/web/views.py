@@ -8,7 +8,7 @@ from queen.supervisor.state.documents import Document
 from queen.supervisor.web import figures
 from queen.supervisor.web.faults import NO_DEPTH, Fault, Kind, duration, find_faults
 from queen.supervisor.web.figures import ALL, LaneKey, busy_of, key_of
-from queen.supervisor.web.history import History
+from queen.supervisor.web.recent import Recent
 from queen.supervisor.web.snapshot import Snapshot
 from queen.supervisor.web.verdict import HOLDS, shortened, verdict
 
@@ -28,10 +28,10 @@ FACT_KEYS = (
 )
 
 
-def overview(snapshot: Snapshot, history: History) -> Document:
+def overview(snapshot: Snapshot, recent: Recent) -> Document:
     status, faults = snapshot.status, find_faults(snapshot.assessed)
     rows = {
-        key_of(lane): _row(lane, status["state"], faults.get(key_of(lane), []), history)
+        key_of(lane): _row(lane, status["state"], faults.get(key_of(lane), []), recent)
         for lane in status["pool_status"]
     }
     return {
@@ -43,11 +43,9 @@ def overview(snapshot: Snapshot, history: History) -> Document:
     }
 
 
-def detail(status: Document, key: LaneKey, events: Iterable[Document]) -> Document | None:
-    """One queue, or ALL of them. None if there is no such queue. `events` are newest first."""
+def detail(status: Document, key: LaneKey, events: Iterable[Document]) -> Document:
+    """One queue, or ALL of them. `events` are newest first."""
     lanes = [lane for lane in status["pool_status"] if key in (ALL, key_of(lane))]
-    if not lanes:
-        return None
     pool, queue = key
     relevant = (e for e in events if key == ALL or (e.get("pool", pool), e.get("queue", queue)) == key)
     return {
@@ -104,9 +102,9 @@ def _totals(status: Document, rows: list[Document]) -> Document:
     }
 
 
-def _row(lane: Document, state: str, faults: list[Fault], history: History) -> Document:
+def _row(lane: Document, state: str, faults: list[Fault], recent: Recent) -> Document:
     level, note = _condition(lane, state, faults)
-    rates, last = history.rates.get(key_of(lane), {}), history.last_depths.get(key_of(lane))
+    rates, last = recent.rates.get(key_of(lane), {}), recent.last_depths.get(key_of(lane))
     if lane["depth"] is None and last is not None and lane["depth_age_seconds"] is not None:
         reading = f"{count(last, 'job')} pending when last read, {duration(lane['depth_age_seconds'])} ago"
         note = f"{note}; {reading}" if note else reading
@@ -116,7 +114,7 @@ def _row(lane: Document, state: str, faults: list[Fault], history: History) -> D
         "busy": busy_of(lane),
         "level": level,
         "note": shortened(note),
-        "trend": history.recent_depths(key_of(lane), TREND_POINTS),
+        "trend": recent.depths(key_of(lane), TREND_POINTS),
     }
 
 

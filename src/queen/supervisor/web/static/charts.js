@@ -4,7 +4,7 @@
 const CHART_HEIGHT = 148;
 const SHORTEST_SPAN_SECONDS = 60;
 const CHART_FONT = "11px system-ui, sans-serif";
-const TIME_STEPS = [10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600];
+const TIME_STEPS = [10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 172800];
 const WHOLE_STEPS = Array.from({ length: 16 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
 const WAIT_STEPS = [0.01, 0.05, 0.1, 0.5, 1, 2, 5, 10, 30, 120, 300, 600, 1800, 7200, 21600, 172800, 864000, 8640000];
 // What workers do not report is drawn apart, and is in the legend only when there is some.
@@ -12,9 +12,26 @@ const VAGUE = { running: "state unknown", finished: "outcome unknown" };
 
 // None where the right edge would cut it.
 function timeLabel(plot, tick, step) {
-  const label = clock(tick * 1000).slice(0, step < 60 ? 8 : 5);
+  const time = clock(tick * 1000);
+  const label = step >= 3600 && time === "00:00:00" ? DATE.format(tick * 1000) : time.slice(0, step < 60 ? 8 : 5);
   const room = plot.valToPos(plot.scales.x.max, "x") - plot.valToPos(tick, "x");
   return room < 3 * label.length ? null : label;
+}
+
+// An incident is a band for as long as it lasted, and a deploy is a line.
+function drawMarks(plot, marks) {
+  const { ctx, bbox } = plot;
+  const place = (time) => Math.max(bbox.left, plot.valToPos(Math.min(time ?? Infinity, plot.scales.x.max), "x", true));
+  const colours = { incident: cssColor("bad"), deploy: cssColor("accent") };
+  ctx.save();
+  for (const [kind, began, ended] of marks) {
+    const width = Math.max(2 * uPlot.pxRatio, kind === "incident" ? place(ended) - place(began) : 0);
+    ctx.fillStyle = colours[kind] + (kind === "incident" ? "26" : "80");
+    ctx.fillRect(place(began), bbox.top, width, bbox.height);
+    ctx.fillStyle = colours[kind];
+    ctx.fillRect(place(began), bbox.top - 4 * uPlot.pxRatio, width, 4 * uPlot.pxRatio);
+  }
+  ctx.restore();
 }
 
 class Chart {
@@ -41,8 +58,8 @@ class Chart {
     return { width: this.area.clientWidth, height: CHART_HEIGHT };
   }
 
-  show(times, history, now) {
-    Object.assign(this, { times, history, now });
+  show({ times, history, range, marks }) {
+    Object.assign(this, { times, history, range, marks });
     // A layer that is unknown adds nothing, and there is a gap where all are.
     let below = times.map((_, at) => (this.stacked.some((name) => history[name][at] != null) ? 0 : null));
     const layers = this.stacked.map((name) => {
@@ -56,18 +73,23 @@ class Chart {
     const known = data.slice(1).flat().filter((value) => value != null);
     const latest = this.names.map((name) => `${VAGUE[name] ?? name} ${this.unit(history[name].at(-1))}`);
     const summary = `${this.title}: now ${latest.join(", ")}; peak ${this.unit(Math.max(...known))}`;
-    const notice = known.length ? "" : times.length > 1 ? this.whenEmpty : "Collecting…";
-    setText(this.notice, notice);
-    this.node.classList.toggle("blank", !known.length);
-    this.area.ariaLabel = notice || summary;
+    if (known.length) {
+      this.node.classList.remove("blank");
+      this.area.ariaLabel = summary;
+    } else this.showNotice(times.length > 1 ? this.whenEmpty : "Collecting…");
     this.describe(this.plot.cursor.idx);
+  }
+
+  showNotice(words) {
+    this.node.classList.add("blank");
+    setText(this.notice, (this.area.ariaLabel = words));
   }
 
   // A canvas does not follow the style sheet.
   recolor() {
     this.plot?.destroy();
     this.plot = null;
-    if (this.times) this.show(this.times, this.history, this.now);
+    if (this.times && !this.node.classList.contains("blank")) this.show(this);
   }
 
   describe(index) {
@@ -75,7 +97,8 @@ class Chart {
       setText(this.values[at], this.unit(this.history[name].at(index ?? -1)));
       if (name in VAGUE) this.values[at].parentNode.hidden = !this.history[name].some(Boolean);
     });
-    setText(this.time, this.times[index] ? clock(this.times[index] * 1000) : "");
+    const format = this.marks ? dateAndClock : clock;
+    setText(this.time, this.times[index] ? format(this.times[index] * 1000) : "");
   }
 
   options() {
@@ -93,7 +116,10 @@ class Chart {
       padding: [8, 4, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false }, points: { show: false }, sync: { key: "charts" } },
-      hooks: { setCursor: [(plot) => this.describe(plot.cursor.idx)] },
+      hooks: {
+        setCursor: [(plot) => this.describe(plot.cursor.idx)],
+        draw: [(plot) => drawMarks(plot, this.marks ?? [])],
+      },
       series: [
         {},
         ...this.stacked.map(layer),
@@ -101,7 +127,7 @@ class Chart {
       ],
       bands: this.stacked.slice(1).map((_, index) => ({ series: [index + 2, index + 1] })),
       scales: {
-        x: { range: () => [Math.min(this.times[0] ?? this.now, this.now - SHORTEST_SPAN_SECONDS), this.now] },
+        x: { range: () => this.range },
         y: { range: (_, least, most) => [0, Math.max(most ?? 0, 1) * 1.12] },
       },
       axes: [
@@ -151,7 +177,10 @@ const CHARTS = [
 ];
 byId("charts").append(...CHARTS.map((chart) => chart.node));
 
-function showCharts({ history, now }) {
+// Without `seconds`, the charts span what there is.
+function showCharts({ history, now, marks }, seconds) {
   const times = history.age.map((age) => now - age);
-  for (const chart of CHARTS) chart.show(times, history, times.at(-1) ?? now);
+  const end = seconds ? now : (times.at(-1) ?? now);
+  const start = seconds ? end - seconds : Math.min(times[0] ?? end, end - SHORTEST_SPAN_SECONDS);
+  for (const chart of CHARTS) chart.show({ times, history, range: [start, end], marks });
 }

@@ -6,6 +6,7 @@ const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const TENTHS = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const CLOCK = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h23" });
+const DATE = new Intl.DateTimeFormat("en", { month: "short", day: "numeric" });
 
 function amount(value) {
   if (value == null) return UNKNOWN;
@@ -23,4 +24,5 @@ function duration(seconds) {
 
 const memory = (bytes) => (bytes == null ? UNKNOWN : `${WHOLE.format(bytes / 2 ** 20)} MiB`);
 const clock = (milliseconds) => CLOCK.format(milliseconds);
+const dateAndClock = (milliseconds) => `${DATE.format(milliseconds)} ${clock(milliseconds).slice(0, 5)}`;
 const counted = (number, noun) => `${amount(number)} ${noun}${number === 1 ? "" : "s"}`;

@@ -5,9 +5,11 @@ const POLL_MILLISECONDS = 1000;
 const HIDDEN_POLL_MILLISECONDS = 10000;
 const FLEET_MILLISECONDS = 5000;
 const FLEET_ANSWER_MILLISECONDS = 60000;
+const HOUR = "3600";
+const SPANS = [...byId("spans").children].map((button) => button.dataset.seconds);
 const DARK = matchMedia("(prefers-color-scheme: dark)");
 
-const view = { overview: null, heardAt: null, reachable: true, pool: null, queue: null, seconds: "3600" };
+const view = { overview: null, heardAt: null, reachable: true, pool: null, queue: null, seconds: HOUR };
 let round = 0;
 let nextPoll;
 let fleetDue = 0;
@@ -18,14 +20,14 @@ function readFragment() {
   if (fragment.has("token")) offerToken(fragment.get("token"));
   view.pool = fragment.get("pool");
   view.queue = fragment.get("queue");
-  view.seconds = fragment.get("seconds") === "300" ? "300" : "3600";
+  view.seconds = SPANS.find((span) => span === fragment.get("seconds")) ?? HOUR;
   change({});
 }
 
 function change(choices) {
   Object.assign(view, choices);
   const fragment = new URLSearchParams(view.pool == null ? {} : { pool: view.pool, queue: view.queue });
-  if (view.seconds === "300") fragment.set("seconds", view.seconds);
+  if (view.seconds !== HOUR) fragment.set("seconds", view.seconds);
   history.replaceState(null, "", `${fragment}` ? `#${fragment}` : location.pathname);
   poll();
 }
@@ -47,11 +49,16 @@ async function poll() {
   try {
     const overview = await read("overview");
     const lane = chosenLane(overview);
-    const query = { seconds: view.seconds, ...(lane && { pool: lane.supervisor, queue: lane.queue }) };
-    const detail = await read(`detail?${new URLSearchParams(query)}`);
+    const names = lane && { pool: lane.supervisor, queue: lane.queue };
+    const query = (seconds) => `${new URLSearchParams({ seconds, ...names })}`;
+    // A day or a week has a request of its own, so the detail then brings the least history that it can.
+    const isPast = Number(view.seconds) > Number(HOUR);
+    const detail = await read(`detail?${query(isPast ? SPANS[0] : view.seconds)}`);
     if (mine !== round) return;
     Object.assign(view, { overview, heardAt: Date.now(), reachable: true });
     showAll(overview, lane, detail);
+    if (isPast) followPast(query(view.seconds));
+    else showPresent(detail);
     if (overview.fleet && performance.now() >= fleetDue) pollFleet();
   } catch (error) {
     if (mine !== round) return;
@@ -78,7 +85,6 @@ async function pollFleet() {
 }
 
 function showAll(overview, lane, detail) {
-  const began = performance.now();
   showMain();
   showMaster(overview.master, overview.may_act);
   showVerdict(overview.verdict);
@@ -94,9 +100,6 @@ function showAll(overview, lane, detail) {
   showFailures(detail.failures);
   showWorkers(detail);
   showEvents(detail.events);
-  showCharts(detail);
-  performance.clearMeasures("render");
-  performance.measure("render", { start: began });
 }
 
 function showMain() {

@@ -12,7 +12,7 @@ function showFacts(facts) {
   if (!facts) return;
   const { scaling, brake, bottleneck } = facts;
   const tries = facts.failed != null && `${amount(facts.succeeded)} succeeded, ${amount(facts.failed)} failed`;
-  const inHand = facts.jobs_in_hand != null && `${amount(facts.jobs_in_hand)}, up to ${facts.concurrency} in each worker`;
+  const inHand = `${amount(facts.jobs_in_hand)}, up to ${facts.concurrency} in each worker`;
   const exits = Object.entries(facts.exits).map(([cause, number]) => `${amount(number)} ${cause}`);
   const entries = [
     ["Observed", scaling?.observed],
@@ -71,17 +71,23 @@ function showWorkers({ workers, worker_count }) {
   byId("no-workers").hidden = worker_count > 0;
 }
 
+function eventItem(event, when, level, levelName, remarks) {
+  const names = [event.pool, event.queue].filter(Boolean).join(" / ") || event.connection;
+  const one = names && names + (event.pid ? ` [${event.pid}]` : "");
+  const subject = element("b", "", event.queues > 1 ? `${event.queues} queues ` : one ? `${one} ` : "");
+  const remark = remarks.filter(Boolean).join(", ");
+  const words = element("p", "", subject, event.message, element("span", "muted", remark && ` (${remark})`));
+  const sign = Object.assign(mark(level), { role: "img", ariaLabel: levelName });
+  return element("li", "", element("time", "muted", when), sign, words);
+}
+
 function showEvents(events) {
   setChildren(byId("events"), events, (event) => {
-    const names = [event.pool, event.queue].filter(Boolean).join(" / ") || event.connection;
-    const one = names && names + (event.pid ? ` [${event.pid}]` : "");
-    const subject = element("b", "", event.queues > 1 ? `${event.queues} queues ` : one ? `${one} ` : "");
-    const repeats = element("span", "muted", event.times > event.queues ? ` (${event.times} times)` : "");
-    const time = element("time", "muted", clock(Date.parse(event.time)));
-    time.dateTime = time.title = event.time;
-    const level = mark(EVENT_LEVELS[event.level] ?? "none");
-    Object.assign(level, { role: "img", ariaLabel: event.level });
-    return element("li", "", time, level, element("p", "", subject, event.message, repeats));
+    const remarks = [event.times > event.queues && `${event.times} times`];
+    const level = EVENT_LEVELS[event.level] ?? "none";
+    const item = eventItem(event, clock(Date.parse(event.time)), level, event.level, remarks);
+    item.firstChild.dateTime = item.firstChild.title = event.time;
+    return item;
   });
 }
 

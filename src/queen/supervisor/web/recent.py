@@ -1,4 +1,4 @@
-"""The last hour of each queue, in a bounded space: 30 KiB a queue."""
+"""The last hour of each queue, in memory: 30 KiB a queue."""
 
 import math
 from array import array
@@ -26,7 +26,7 @@ Point = tuple[float, ...]
 Figures = dict[str, float | None]
 
 
-class History:
+class Recent:
     """Time is on the monotonic clock."""
 
     def __init__(self) -> None:
@@ -64,7 +64,7 @@ class History:
         newer = coarse["age"][-1:] != fine["age"][-1:]
         return {name: coarse[name] + fine[name][-1:] for name in coarse} if newer else coarse
 
-    def recent_depths(self, key: LaneKey, points: int) -> list[int | None]:
+    def depths(self, key: LaneKey, points: int) -> list[int | None]:
         values = self._tracks[min(STEPS)].values.get(key, array("f"))
         return [None if math.isnan(x) else int(x) for x in values[-points * len(SERIES) :: len(SERIES)]]
 

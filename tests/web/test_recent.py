@@ -1,7 +1,7 @@
 from twisted.trial.unittest import SynchronousTestCase
 
 from queen.supervisor.web.figures import ALL
-from queen.supervisor.web.history import History
+from queen.supervisor.web.recent import Recent
 
 A, B = ("shop", "a"), ("shop", "b")
 
@@ -17,19 +17,19 @@ def status(*lanes):
     return {"pool_status": list(lanes), "configuration": {"supervisors": pools}}
 
 
-class HistoryTests(SynchronousTestCase):
+class RecentTests(SynchronousTestCase):
     def setUp(self):
-        self.history = History()
+        self.recent = Recent()
 
     def series(self, key, *names):
-        series = self.history.series(key, 300, 103)
+        series = self.recent.series(key, 300, 103)
         return [series[name] for name in names]
 
     def test_a_queue_and_the_sum_of_all(self):
         first = lane(depth=7, running=3, busy=2, draining=1, desired=4, jobs=10, succeeded=10, failed=0)
         plain, twin = lane("b", depth=1, running=1, jobs=0), lane(supervisor="twin", depth=7)
-        self.history.record(status(first, plain, twin), 100)
-        self.history.record(
+        self.recent.record(status(first, plain, twin), 100)
+        self.recent.record(
             status(first | {"jobs": 19, "succeeded": 15, "failed": 4}, plain | {"jobs": 2}, twin), 102
         )
         self.assertEqual(self.series(A, "age", "depth", "busy", "idle"), [[3, 1], [7, 7], [2, 2], [1, 1]])
@@ -42,41 +42,41 @@ class HistoryTests(SynchronousTestCase):
         self.assertEqual(self.series(ALL, "depth", "idle"), [[8, 8], [2, 2]])
 
     def test_one_unknown_depth_leaves_a_gap_in_the_total(self):
-        self.history.record(status(lane(depth=500), lane("b")), 100)
+        self.recent.record(status(lane(depth=500), lane("b")), 100)
         unread = lane(depth=None, estimated_wait_seconds=None, running=2, reporting=False)
-        self.history.record(status(unread, lane("b")), 101)
+        self.recent.record(status(unread, lane("b")), 101)
         self.assertEqual(self.series(ALL, "depth", "estimated"), [[500, None], [0, None]])
         self.assertEqual(self.series(A, "busy", "idle", "running"), [[0, None], [0, None], [None, 2]])
 
     def test_the_rate_is_of_the_last_ten_seconds_and_survives_a_new_count(self):
         for second in range(31):
-            self.history.record(status(lane(jobs=100 * min(second, 20) + second)), second)
-        self.assertEqual(self.history.rates[A], {"jobs": 1})
-        self.history.record(status(lane(jobs=0)), 31)
-        self.assertEqual(self.history.rates, {A: {}})
-        self.history.record(status(lane(jobs=4)), 32)
-        self.assertEqual(self.history.rates[A], {"jobs": 4})
+            self.recent.record(status(lane(jobs=100 * min(second, 20) + second)), second)
+        self.assertEqual(self.recent.rates[A], {"jobs": 1})
+        self.recent.record(status(lane(jobs=0)), 31)
+        self.assertEqual(self.recent.rates, {A: {}})
+        self.recent.record(status(lane(jobs=4)), 32)
+        self.assertEqual(self.recent.rates[A], {"jobs": 4})
 
     def test_an_hour_is_kept_with_its_bursts_and_its_newest_point(self):
         for second in range(4005):
-            self.history.record(status(lane(depth=900 if second == 1003 else 1, desired=second)), second)
-        hour, minutes = self.history.series(A, 3600, 4004), self.history.series(A, 300, 4004)
+            self.recent.record(status(lane(depth=900 if second == 1003 else 1, desired=second)), second)
+        hour, minutes = self.recent.series(A, 3600, 4004), self.recent.series(A, 300, 4004)
         self.assertEqual(hour["desired"], [*range(410, 4001, 10), 4004])
         self.assertEqual(hour["depth"].count(900), 1)
         self.assertEqual(minutes["desired"], list(range(3704, 4005)))
         # Asked about the past, it has no more to give: the rest is gone, not hidden.
-        self.assertEqual(len(self.history.series(A, 300, 0)["age"]), 301)
+        self.assertEqual(len(self.recent.series(A, 300, 0)["age"]), 301)
 
     def test_a_young_master_shows_every_second_and_no_more(self):
         for quarter in range(13):
-            self.history.record(status(lane(desired=quarter)), quarter / 4)
-        self.assertEqual(self.history.series(A, 3600, 3)["desired"], [0, 4, 8, 12])
+            self.recent.record(status(lane(desired=quarter)), quarter / 4)
+        self.assertEqual(self.recent.series(A, 3600, 3)["desired"], [0, 4, 8, 12])
 
     def test_queues_come_and_go(self):
-        self.history.record(status(lane(depth=1)), 0)
-        self.history.record(status(lane(depth=2), lane("b", depth=5)), 1)
-        self.history.record(status(lane("b", depth=6)), 2)
-        late = self.history.series(B, 300, 2)
+        self.recent.record(status(lane(depth=1)), 0)
+        self.recent.record(status(lane(depth=2), lane("b", depth=5)), 1)
+        self.recent.record(status(lane("b", depth=6)), 2)
+        late = self.recent.series(B, 300, 2)
         self.assertEqual((late["age"], late["depth"]), ([1, 0], [5, 6]))
-        self.assertEqual(self.history.series(A, 300, 2)["age"], [])
-        self.assertEqual(self.history.recent_depths(B, 1), [6])
+        self.assertEqual(self.recent.series(A, 300, 2)["age"], [])
+        self.assertEqual(self.recent.depths(B, 1), [6])
