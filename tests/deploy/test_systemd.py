@@ -49,8 +49,8 @@ class UnitTests(MasterCase):
 
     def test_its_commands_run_the_example_configuration(self):
         unit, config = service(self.installed()), tomllib.loads(CONFIG)
-        self.assertEqual(config["state_directory"], f"/run/{unit['RuntimeDirectory']}")
-        (self.here / "state").mkdir(int(unit["RuntimeDirectoryMode"], 8))
+        self.assertEqual(config["state_directory"], f"/var/lib/{unit['StateDirectory']}")
+        (self.here / "state").mkdir(int(unit["StateDirectoryMode"], 8))
         config |= {"state_directory": str(self.here / "state"), "cwd": str(self.here)}
         config["connections"]["queen"]["urls"] = [self.broker.url]
         config["supervisors"]["jobs"]["command"] = puppet()

@@ -19,10 +19,12 @@ class Bottleneck(NamedTuple):
 def bottleneck_of(pool: SizedPool, crew: SizedCrew) -> Bottleneck | None:
     """Only one that binds, or would if the strategy heeded it."""
     asked = max(crew.size.decision.demand.asked, crew.size.allowed) if crew.has_backlog else 0
+    # Cores are this master's own; what the jobs share is the whole fleet's.
+    most = {"cpu": pool.most, "shared": pool.most * pool.size.share.replicas}
     found = [
         each
         for each in (cpu_bottleneck(crew), shared_bottleneck(pool, crew))
-        if each and each.workers < asked
+        if each and each.workers < min(asked, most[each.kind])
     ]
     if not pool.strategy.anticipates:
         found = [each for each in found if each.workers < len(crew.staff.running)]
