@@ -70,6 +70,11 @@ class CpuTests(PolicyCase):
                 "the CPU is the bottleneck", world.lanes()[0]["scaling"]["limit"] + str(world.notes)
             )
 
+    def test_cores_that_would_serve_more_than_the_maximum_are_no_bottleneck(self):
+        world = Contended(4, None, cores=8).run_for(jobs(400, 1), 20)
+        self.assertEqual((world.lanes()[0]["running"], world.lanes()[0]["bottleneck"]), (4, None))
+        self.assertNotIn("bottleneck", [note.event for note in world.notes])
+
     def test_all_pools_share_the_cores(self):
         pools = [waiting(name, queues=(name,), max_processes=40) for name in "ab"]
         world = Contended(0, None, pools=pools, cores=8).run_for(
