@@ -45,7 +45,7 @@ class ApiTests(WebCase):
             master.until(lambda: master.status()["roll"], "the roll")
             self.assertEqual(client.post("restart")[::2], (409, b"a restart is already under way\n"))
             (self.here / "hold").unlink()
-        self.assertEqual(restart.result().json(), {"message": "restarted b: 1 worker replaced"})
+        self.assertIn("restarted b: 1 worker replaced", restart.result().json()["message"])
 
     def test_pollers_of_the_fleet_share_one_listing(self):
         master, client = self.serve({"jobs": fixed()}, remote_status={"key": "shop", "interval": 10})

@@ -31,8 +31,10 @@ class ProbeTests(WebCase):
         self.assertEqual(client.anonymous("/livez", Host="10.1.2.3:9100").body, b"live\n")
         self.assertEqual(client.anonymous("/readyz", "HEAD")[::2], (200, b""))
 
+        # A death inside a job is no crash, so it is the successor that crashes.
+        (self.here / "crash").write_text("3")
         os.kill(pids[0], signal.SIGKILL)
-        master.until_running(1)
+        master.until(lambda: master.lane()["restart_state"] == "backoff", "the crash")
         self.expect(master, client, [200, 200, 503])
         self.assertEqual(client.anonymous("/readyz?capacity").body, b"not at full capacity\n")
 
