@@ -109,6 +109,7 @@ class StateTests(ViewCase):
             ("Release refused", "Release v2 was refused, and the previous code goes on: its jobs fail"),
         )
         self.assertEqual(samples(status, "queen_supervisor_release_refused", "hostname"), {"host": 1})
+        self.assertEqual(verdict(status | {"roll": {"workers": 3, "remaining": 1}})[0], "Replacing workers")
         status["refused"] = REFUSED | {"release": None, "old_code_gone": True}
         self.assertIn("The new code was refused, and the previous code may be gone", verdict(status)[1])
 

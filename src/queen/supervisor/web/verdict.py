@@ -53,7 +53,7 @@ def _judge(snapshot: Snapshot, faults: Faults) -> tuple[str, str, list[str]]:
         level, title = named[0][1].kind.value
         reasons = _said_once(((name, fault.words) for name, fault in named), queues=len(lanes))
         return level, title, reasons + refused + paused + held
-    if refused:
+    if refused and not status["roll"]:
         return "warn", "Release refused", refused + paused + held
     if paused:
         return "warn", "Partly paused", paused + held
