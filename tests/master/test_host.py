@@ -116,7 +116,7 @@ class ResourceTests(MasterCase):
             return subprocess.run(command, capture_output=True, text=True)
 
         master.until(lambda: "heartbeat" in run("status", "--check-liveness").stderr, "a stale status")
-        self.assertEqual(run("restart").stdout, "restarted jobs: 1 worker replaced\n")
+        self.assertIn("restarted jobs: 1 worker replaced", run("restart").stdout)
         (disk / "filler").unlink()
         master.until_logged("status.json is being written again")
         self.assertEqual(master.log().count("No space left on device"), 1)

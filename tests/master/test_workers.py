@@ -56,7 +56,7 @@ class WorkerTests(MasterCase):
         master = self.start({"jobs": fixed(puppet("busy", "timeout=0"), **settings)}, shutdown_grace=2)
         master.until_ready(1)
         master.do("restart")
-        master.until_logged("still running 3 s after SIGTERM (max_drain_seconds)")
+        master.until_logged("still in a job 3 s after it was told to leave (max_drain_seconds)")
 
     def test_a_worker_that_swells_is_recycled(self):
         master = self.start({"jobs": fixed(puppet("allocate=90"), memory=8)})

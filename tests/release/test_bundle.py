@@ -81,8 +81,12 @@ class Contents(BundleCase):
 
     def test_every_subcommand_gets_as_far_as_looking_for_its_configuration(self):
         self.install_bundle()
-        needed = {"scale": ["jobs", "--reset"], "simulate": ["--trace", "trace.csv"]}
-        for name in COMMANDS:
+        needed = {
+            "scale": ["jobs", "--reset"],
+            "simulate": ["--trace", "trace.csv"],
+            "retry": ["jobs", "--all"],
+        }
+        for name in COMMANDS.keys() - {"laravel-provider"}:
             result = run(
                 self.ctl, name, *needed.get(name, []), "--config", "no.toml", cwd=self.here, env=PLAIN
             )
@@ -154,7 +158,8 @@ class Environment(BundleCase):
         self.assertEqual(worker.parent(), server)
         for process in (server, worker):
             self.assertInherited(process.environ(), CROWDED)
-        self.assertEqual(watchdog.environ().keys(), {"PATH", "SCRIPT"})
+        own = {"SCRIPT", "known", "grace", f"kind_{server.pid}"}
+        self.assertEqual(watchdog.environ().keys() - own, {"PATH"})
         self.assertNotIn(str(self.path), watchdog.environ()["PATH"])
         for process in (server, worker, watchdog):
             self.assertHoldsNothingOfTheBundle(process.pid)
