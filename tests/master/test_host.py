@@ -119,7 +119,8 @@ class ResourceTests(MasterCase):
         self.assertIn("restarted jobs: 1 worker replaced", run("restart").stdout)
         (disk / "filler").unlink()
         master.until_logged("status.json is being written again")
-        self.assertEqual(master.log().count("No space left on device"), 1)
+        complaints = [line for line in master.log().splitlines() if "No space left on device" in line]
+        self.assertEqual(len([line for line in complaints if "history" not in line]), 1, complaints)
         master.until_running(1, but=[pid])
 
     def fill(self, file):

@@ -13,6 +13,7 @@ import psutil
 from twisted.trial.unittest import SkipTest
 
 from queen.supervisor.cli.arguments import COMMANDS
+from queen.supervisor.laravel import provider_source
 from queen.supervisor.web.page import Page
 from tests.release.bare_root import BareRoot
 from tests.release.bundle import ARCHIVE, DIST, FILES, NAME, why_unusable
@@ -92,6 +93,17 @@ class Contents(BundleCase):
             )
             self.assertEqual(result.returncode, 1, result.stderr)
             self.assertRegex(result.stderr, r"\Aqueen-ctl: .*no\.toml")
+
+    def test_it_prints_the_provider_and_keeps_a_history(self):
+        self.install_bundle()
+        self.assertEqual(self.assertSucceeds(run(self.ctl, "laravel-provider", env=PLAIN)), provider_source())
+        self.configure({"jobs": fixed()})
+        master = self.launch_bundle()
+        master.until_running(1)
+        master.signal(signal.SIGTERM)
+        master.exit_status()
+        found = json.loads(self.assertSucceeds(run(self.ctl, "history", "--json", cwd=self.here, env=PLAIN)))
+        self.assertEqual([event["code"] for event in found["events"]], ["started", "terminate"])
 
 
 class Environment(BundleCase):
