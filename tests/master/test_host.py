@@ -118,9 +118,9 @@ class ResourceTests(MasterCase):
         master.until(lambda: "heartbeat" in run("status", "--check-liveness").stderr, "a stale status")
         self.assertIn("restarted jobs: 1 worker replaced", run("restart").stdout)
         (disk / "filler").unlink()
-        master.until_logged("status.json is being written again")
-        complaints = [line for line in master.log().splitlines() if "No space left on device" in line]
-        self.assertEqual(len([line for line in complaints if "history" not in line]), 1, complaints)
+        # Once for each spell, since a worker that leaves can free a block.
+        spells = master.log().count("cannot write status.json (No space left on device)")
+        master.until_logged("status.json is being written again", spells)
         master.until_running(1, but=[pid])
 
     def fill(self, file):
