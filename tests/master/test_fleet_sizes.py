@@ -17,7 +17,7 @@ class ExchangeTests(ClockCase):
     def turn(self):
         self.wait(1)
         for service in self.services:
-            service.on_tick()
+            service.on_tick(self.store.clock.seconds())
         return self.second.read["jobs"]
 
     def setUp(self):

@@ -21,12 +21,11 @@ class Cpu(Part):
 
     def __init__(self, clock: IReactorTime, policy: ICpu) -> None:
         self._clock, self._policy, self._meter = clock, policy, CpuMeter()
-        self._counted_at = self._resting_until = -math.inf
+        self.next_tick = self._resting_until = -math.inf
 
-    def on_tick(self) -> None:
-        if self._clock.seconds() - self._counted_at >= CORES_SECONDS:
-            self._counted_at = self._clock.seconds()
-            self._policy.cores_read(available_cores())
+    def on_tick(self, now: float) -> None:
+        self.next_tick = now + CORES_SECONDS
+        self._policy.cores_read(available_cores())
 
     def on_action(self, read: ReadCpu) -> None:
         began = self._clock.seconds()

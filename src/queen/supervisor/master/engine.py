@@ -193,7 +193,7 @@ class Engine(Part):
         self._settling.within(seconds)
 
     def _tick(self) -> None:
-        self.parent.tick()
+        self.parent.tick(self._now())
         self._perform(self._policy.tick(self._now()))
         self._ticked_at = self._now()
 

@@ -20,12 +20,12 @@ class FleetSizes(Writer):
         super().__init__(
             reactor, policy, Trouble("useful_sizes", "useful sizes are being shared again"), MEMBERSHIP
         )
-        self._sizes, self._fleet, self._due = policy, fleet, -math.inf
+        self._sizes, self._fleet, self.next_tick = policy, fleet, -math.inf
         self._published: dict[str, Mapping[str, int]] = {}
 
-    def on_tick(self) -> None:
-        if self._fleet.replicas > 1 and (now := self._reactor.seconds()) >= self._due:
-            self._due = now + max(EVERY_SECONDS, self._fleet.replicas / FLEET_CALLS_PER_SECOND)
+    def on_tick(self, now: float) -> None:
+        self.next_tick = now + max(EVERY_SECONDS, self._fleet.replicas / FLEET_CALLS_PER_SECOND)
+        if self._fleet.replicas > 1:
             self._submit(self._exchange)
 
     async def _exchange(self) -> None:

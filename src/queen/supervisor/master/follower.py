@@ -30,13 +30,13 @@ class Follower(Part):
     def __init__(
         self, clock: IReactorTime, policy: IView, releases: Releases, held: HeldStarts, commands: Commands
     ) -> None:
-        self._clock, self._policy, self._commands = clock, policy, commands
+        self._policy, self._commands = policy, commands
         self._releases, self._held = releases, held
         self._soon, self._hold_ends = Timer(clock, self._follow), Timer(clock, self._stop_holding)
         # What a start has found the links to point to, until that has been tried.
         self._awaited: Targets | None = None
         self._holding = self._asked = False
-        self._look_at, self._retry_seconds = -math.inf, FIRST_RETRY_SECONDS
+        self.next_tick, self._retry_seconds = -math.inf, FIRST_RETRY_SECONDS
 
     def admit(self, start: PendingStart) -> None:
         untried = self._releases.untried()
@@ -54,14 +54,13 @@ class Follower(Part):
         if not under_way and self._awaited:
             self._soon.within(0)
 
-    def on_tick(self) -> None:
-        now = self._clock.seconds()
-        if now < self._look_at or not self._may_deploy():
+    def on_tick(self, now: float) -> None:
+        if not self._may_deploy():
             return
         if not (gone := self._releases.deleted()):
-            self._look_at, self._retry_seconds = now + LOOK_SECONDS, FIRST_RETRY_SECONDS
+            self.next_tick, self._retry_seconds = now + LOOK_SECONDS, FIRST_RETRY_SECONDS
             return
-        self._look_at = now + self._retry_seconds
+        self.next_tick = now + self._retry_seconds
         self._retry_seconds = min(2 * self._retry_seconds, LONGEST_RETRY_SECONDS)
         log.warn("{gone} is gone; deploying what is there now", event="release_gone", gone=gone)
         # Its workers have no code left to load, so a gap is better than keeping them.

@@ -3,8 +3,6 @@
 import math
 import os
 
-from twisted.internet.interfaces import IReactorTime
-
 from queen.supervisor.master.interfaces import IMaintenance
 from queen.supervisor.master.tree import Part
 
@@ -12,19 +10,18 @@ CHECK_SECONDS = 0.5
 
 
 class Maintenance(Part):
-    def __init__(self, clock: IReactorTime, policy: IMaintenance) -> None:
-        self._clock, self._policy, self._checked_at = clock, policy, -math.inf
+    def __init__(self, policy: IMaintenance) -> None:
+        self._policy, self.next_tick = policy, -math.inf
 
     def on_change(self) -> None:
-        self._checked_at = -math.inf
+        self.next_tick = -math.inf
 
-    def on_tick(self) -> None:
-        if self._clock.seconds() - self._checked_at < CHECK_SECONDS:
-            return
-        self._checked_at, config = self._clock.seconds(), self._policy.config
-        for name, pool in config.pools.items():
-            if pool.command is None:
-                moved = pool.env.get("LARAVEL_STORAGE_PATH") or os.environ.get("LARAVEL_STORAGE_PATH")
-                storage = moved or os.path.join(os.path.dirname(config.artisan), "storage")
-                down = os.access(os.path.join(config.cwd, storage, "framework", "down"), os.F_OK)
-                self._policy.maintenance_read(name, down and not pool.force and not pool.handlers)
+    def on_tick(self, now: float) -> None:
+        config = self._policy.config
+        pools = {name: pool for name, pool in config.pools.items() if pool.command is None}
+        self.next_tick = now + CHECK_SECONDS if pools else math.inf
+        for name, pool in pools.items():
+            moved = pool.env.get("LARAVEL_STORAGE_PATH") or os.environ.get("LARAVEL_STORAGE_PATH")
+            storage = moved or os.path.join(os.path.dirname(config.artisan), "storage")
+            down = os.access(os.path.join(config.cwd, storage, "framework", "down"), os.F_OK)
+            self._policy.maintenance_read(name, down and not pool.force and not pool.handlers)

@@ -5,8 +5,6 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
-from twisted.internet.interfaces import IReactorTime
-
 from queen.supervisor.master.interfaces import IMemory
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.observations import QueueId
@@ -20,16 +18,16 @@ REPEAT_COST = 8
 
 
 class Memory(Part):
-    def __init__(self, clock: IReactorTime, policy: IMemory, container: ContainerMemory) -> None:
-        self._clock, self._policy, self._container = clock, policy, container
+    def __init__(self, policy: IMemory, container: ContainerMemory) -> None:
+        self._policy, self._container = policy, container
         self._unmeasured: deque[tuple[int, int, QueueId]] = deque()
         self._handles: dict[int, Any] = {}
-        self._passed_at = -math.inf
+        self.next_tick = -math.inf
 
-    def on_tick(self) -> None:
-        if self._clock.seconds() - self._passed_at < PASS_SECONDS or self._policy.state == "terminating":
+    def on_tick(self, now: float) -> None:
+        if self._policy.state == "terminating":
             return
-        self._passed_at = self._clock.seconds()
+        self.next_tick = now + PASS_SECONDS
         if not self._unmeasured:
             self._unmeasured.extend(self._policy.running_workers())
             self._handles = {worker: self._handles.get(worker) for worker, _, _ in self._unmeasured}

@@ -19,21 +19,20 @@ URGENT_SECONDS = 0.5
 
 class TelemetryScans(Part):
     def __init__(self, clock: IReactorTime, policy: ITelemetry, files: TelemetryFiles) -> None:
-        self._clock, self._policy, self._files = clock, policy, files
+        self._policy, self._files = policy, files
         self._cooperator = Cooperator(scheduler=lambda work: clock.callLater(0, work))
         self._trouble = Trouble("telemetry", "telemetry can be read again")
-        self._scanning, self._began_at, self._look_at = False, -math.inf, -math.inf
+        self._scanning, self._began_at, self.next_tick = False, -math.inf, -math.inf
 
     def stopService(self) -> None:
         self._files.remove_departed()
 
-    def on_tick(self) -> None:
-        now = self._clock.seconds()
-        if self._scanning or now < self._look_at:
+    def on_tick(self, now: float) -> None:
+        if self._scanning:
             return
-        config, self._look_at = self._policy.config, now + URGENT_SECONDS
+        config, self.next_tick = self._policy.config, now + URGENT_SECONDS
         if not any(map(uses_telemetry, config.pools.values())):
-            self._look_at = now + config.poll_interval
+            self.next_tick = now + config.poll_interval
             self._files.remove_departed()
         elif now - self._began_at >= config.poll_interval or self._policy.lacks_outcomes():
             self._scanning, self._began_at = True, now

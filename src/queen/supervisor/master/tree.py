@@ -1,5 +1,6 @@
 """The service tree: its services start in order, stop in reverse, and hear what happens through it."""
 
+import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
@@ -20,10 +21,12 @@ class Part(Service):
     parent: "Tree"
     # The types of action that `on_action` is given.
     actions: tuple[type, ...] = ()
+    # Ticks are most of an idle master's work, so a part hears none before this time.
+    next_tick = math.inf
 
     def on_action(self, action: Any) -> None: ...
 
-    def on_tick(self) -> None:
+    def on_tick(self, now: float) -> None:
         """The policy is about to tick."""
 
     def on_change(self) -> None:
@@ -39,18 +42,14 @@ class Part(Service):
 
 class Tree(MultiService):
     parts: tuple[Part, ...] = ()
-    # Ticks are most of an idle master's work, so they go only to the parts that want them.
-    _ticking: tuple[Part, ...] = ()
 
     def addService(self, service: Service) -> None:
         if isinstance(service, Part):
             self.parts += (service,)
-            if type(service).on_tick is not Part.on_tick:
-                self._ticking += (service,)
         super().addService(service)  # type: ignore[no-untyped-call]
 
-    def tick(self) -> None:
-        self.tell(lambda part: part.on_tick(), self._ticking)
+    def tick(self, now: float) -> None:
+        self.tell(lambda part: part.on_tick(now), [part for part in self.parts if now >= part.next_tick])
 
     def tell(self, event: Callable[[Part], None], parts: Iterable[Part] | None = None) -> None:
         """One part's fault does not keep the event from the others."""

@@ -3,7 +3,6 @@
 import math
 import time
 
-from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
 from queen.supervisor.control.server import ControlSocket
@@ -23,15 +22,16 @@ log = Logger()
 
 
 class StateUpkeep(Part):
+    next_tick = -math.inf
+
     def __init__(
         self,
-        clock: IReactorTime,
         ownership: Ownership,
         files: WorkerFiles,
         socket: ControlSocket,
         commands: Commands,
     ) -> None:
-        self._clock, self._ownership, self._files = clock, ownership, files
+        self._ownership, self._files = ownership, files
         self._socket, self._commands = socket, commands
         self._files_trouble = Trouble("worker_files", "new workers have all their directories again")
         self._request_trouble = Trouble("control_file", "control.json can be read again")
@@ -41,11 +41,11 @@ class StateUpkeep(Part):
     def startService(self) -> None:
         self._files.clear()
 
-    def on_tick(self) -> None:
+    def on_tick(self, now: float) -> None:
         if self._ownership.directory.exists(control_file.CONTROL) and self._is_trusted():
             self._obey_request()
-        if self._clock.seconds() - self._verified_at >= VERIFY_SECONDS and self._is_trusted():
-            self._verified_at = self._clock.seconds()
+        if now - self._verified_at >= VERIFY_SECONDS and self._is_trusted():
+            self._verified_at = now
             self._socket.mend()
             if missing := self._files.prepare():
                 self._files_trouble.report(
