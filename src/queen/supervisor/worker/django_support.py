@@ -45,6 +45,19 @@ def close_connections() -> None:
             caches.close_caches()
 
 
+def settings() -> dict[str, object]:
+    """Empty for an application without Django."""
+    lazy = getattr(sys.modules.get("django.conf"), "settings", None)
+    if lazy is None or not lazy.configured:
+        return {}
+    # Django raises on reading some, such as an empty SECRET_KEY.
+    found = {}
+    for name in filter(str.isupper, dir(lazy)):
+        with suppress(Exception):
+            found[name] = getattr(lazy, name)
+    return found
+
+
 def _is_in_use() -> bool:
     return "django.db" in sys.modules and bool(sys.modules["django.conf"].settings.configured)
 

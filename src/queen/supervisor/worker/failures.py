@@ -13,6 +13,7 @@ from queen.supervisor.worker.parts import Parts
 from queen.supervisor.worker.report import Outcome
 from queen.supervisor.worker.rules import Verdict
 from queen.supervisor.worker.runner import Runner
+from queen.supervisor.worker.secrets import without_application_secrets
 
 LOGGER = "queen.worker"
 LONGEST_ERROR = 2000
@@ -88,6 +89,7 @@ class Failures:
 
     def _describe(self, error: BaseException) -> str:
         text = "".join(traceback.format_exception_only(error)).strip()
-        text = self._parts.broker.without_secrets(text.removeprefix(f"{Job.__module__}."))[:LONGEST_ERROR]
+        text = self._parts.broker.without_secrets(text.removeprefix(f"{Job.__module__}."))
+        text = without_application_secrets(text)[:LONGEST_ERROR]
         # The text travels as UTF-8 and may be stored where NUL is not allowed.
         return text.encode(errors="backslashreplace").decode().replace("\0", r"\x00")

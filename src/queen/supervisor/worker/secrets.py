@@ -1,0 +1,48 @@
+"""Takes the application's secrets out of an error, before it goes to the broker, the status and webhooks.
+
+The master knows only its own configuration, and a job's error is likelier to quote a database's password.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import cast
+
+from queen.supervisor import access
+from queen.supervisor.worker import django_support
+
+_SECRET_WORD = r"(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|secret|private)[_-]?key)"
+_SECRET_NAME = re.compile(rf"(?:{_SECRET_WORD}|_pass|_pwd|_key)$", re.IGNORECASE)
+# The first group of each stays, and the rest of the match is a secret.
+_SHAPES = (
+    # scheme://user:SECRET@host
+    re.compile(r"(://[^\s/:@]*:)[^\s/]+(?=@)"),
+    # password=SECRET, and 'password': 'SECRET'. A bare word after a colon is prose: "bad token: expired".
+    re.compile(
+        rf"""({_SECRET_WORD}(?:=|["']?\s?[:=]\s?(?=b?["'])))(?:b?"[^"]*"?|b?'[^']*'?|[^\s&"']+)""",
+        re.IGNORECASE,
+    ),
+    # Bearer SECRET, but not "Basic authentication".
+    re.compile(r"(\b(?:Bearer|Basic) )(?![A-Za-z][a-z]*\b)[\w.~+/=-]{8,}"),
+)
+# A short word, such as the password "postgres" or "shop", is in many errors by chance.
+_COMMON = re.compile(r"[a-z]{1,8}|[0-9]{1,5}|True|False|None")
+DEEPEST_SETTING = 4
+
+
+def without_application_secrets(text: str) -> str:
+    """Call it before cutting a text short."""
+    values = {*_named_as_secrets(dict(os.environ)), *_named_as_secrets(django_support.settings())}
+    text = access.without_secrets(text, None, {value: value for value in values}, ())
+    for shape in _SHAPES:
+        text = shape.sub(rf"\1{access.REDACTED}", text)
+    return text
+
+
+def _named_as_secrets(settings: Mapping[str, object], depth: int = 1) -> Iterator[str]:
+    for name, value in list(settings.items()):
+        # Not isinstance, which would make a lazy setting compute its value.
+        if issubclass(type(value), dict) and depth < DEEPEST_SETTING:
+            yield from _named_as_secrets(cast("dict[str, object]", value), depth + 1)
+        elif type(value) is str and _SECRET_NAME.search(str(name)) and not _COMMON.fullmatch(value):
+            yield value
