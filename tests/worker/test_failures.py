@@ -37,7 +37,21 @@ class FailureTests(WorkerCase):
         victim.kill()
         self.assert_exits(self.start("--tries=1", "--max-jobs=1"), 0)
         self.assertEqual(self.names("start"), ["poison"])
-        self.assertEqual(self.tap.verdicts, [("dlq", "delivered 2 times, and tries is 1")])
+        error = "its worker died or lost the lease on the last try (tries = 1)"
+        self.assertEqual(self.tap.verdicts, [("dlq", error)])
+
+    def test_a_crash_in_native_code_says_where_it_was(self):
+        target = self.application("""
+            import ctypes, resource
+
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+            def plain(job):
+                ctypes.string_at(0)
+        """)
+        self.push("poison")
+        self.assert_exits(self.start("--concurrency=2", target=target), -signal.SIGSEGV)
+        self.assertRegex(self.read("log"), r'(?s)Segmentation fault.*shop.py", line \d+ in plain')
 
     def test_backoff_delays_the_next_try_past_the_lease(self):
         self.push("bad", exit=1)

@@ -1,5 +1,6 @@
 """The `queen-worker` command: a worker, or a fork server whose children are workers."""
 
+import faulthandler
 import gc
 import importlib
 import os
@@ -14,12 +15,16 @@ from queen.supervisor.worker.stop import Stop
 
 # The application is sound, and its workers must be spawned.
 UNFORKABLE_EXIT_STATUS = 3
+STDERR = 2
 _LOADED_ON_FIRST_USE = ("queen.supervisor.worker.consumer", "encodings.idna", "psutil")
 
 
 def main() -> int:
     arguments = sys.argv[1:]
     protect_output()
+    with suppress(OSError):
+        # A crash in native code would otherwise leave no word of where it was.
+        faulthandler.enable(STDERR, all_threads=False)
     try:
         if protocol := os.environ.pop("QUEEN_FORK_SERVER", None):
             return _serve_forks(protocol, arguments)

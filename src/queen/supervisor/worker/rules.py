@@ -36,7 +36,7 @@ COMPLETED = Verdict("completed")
 def verdict_before_running(attempt: int | None, tries: int) -> Verdict | None:
     """Dead-letter a job that used up its tries without a verdict, by killing its workers."""
     if tries and attempt is not None and attempt > tries:
-        return Verdict("dlq", f"delivered {attempt} times, and tries is {tries}")
+        return Verdict("dlq", f"its worker died or lost the lease on the last try (tries = {tries})")
     return None
 
 
