@@ -11,8 +11,9 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 
-from queen.supervisor.worker import hooks, offspring, rules
+from queen.supervisor.worker import django_support, hooks, offspring, rules
 from queen.supervisor.worker.application import JobFunction
 from queen.supervisor.worker.failures import Failures
 from queen.supervisor.worker.files import MasterLife, leave_exit_marker
@@ -190,6 +191,9 @@ class Consumer:
     def _wind_down(self) -> None:
         self._intake.close()
         if self._parts.keeper.backing_off:
+            # The jobs may have failed for want of a connection, so the stay must not take one up.
+            with suppress(Exception):
+                django_support.close_connections()
             self._parts.report.enter("busy", LONGEST_STAY + TOLERATED_DELAY)
             self._parts.keeper.see_backoffs_out()
 
