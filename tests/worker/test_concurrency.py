@@ -144,6 +144,40 @@ class ConcurrencyTests(WorkerCase):
         self.assert_exits(self.start("--concurrency=2", "--tries=2", "--max-jobs=1"), 0)
         self.assertEqual((self.names("end"), self.events("start")[-1]["attempt"]), (["sound"], 2))
 
+    def start_beside_a_long_job(self, rules):
+        """A worker that has a long job in hand, and then gets one that was lost."""
+        self.push("lost", partition="lost", until="found")
+        victim = self.start(QUEEN_SUPERVISOR_REPORT_FILE="victim")
+        self.wait_for("start", "lost")
+        victim.kill()
+        victim.wait()
+        self.release("found")
+        self.push("long", partition="long", until="gate")
+        tap = Tap(self, self.broker)
+        target = self.application(f"from queen.supervisor.worker import rules\nvars(rules).update({rules})")
+        self.start("--concurrency=3", "--tries=2", target=target, QUEEN_URLS=tap.url)
+        self.wait_for("start", "long")
+        self.hand_back("victim")
+        self.wait(lambda: tap.verdicts, "the lost job to be put off")
+        return tap
+
+    def test_a_job_that_must_run_alone_does_not_idle_the_worker_behind_a_long_one(self):
+        self.start_beside_a_long_job({"LONG_JOB_SECONDS": 0, "PUT_OFF_SECONDS": 0.3, "MOST_PUT_OFF": 999})
+        self.push("quick", partition="quick")
+        self.wait_for("end", "quick")
+        self.assertEqual(self.names("end"), ["quick"])
+        self.release()
+        self.wait_for("end", "lost")
+        self.assertEqual((self.events("start")[-1]["attempt"], self.dead_letters()), (2, {}))
+
+    def test_it_is_put_off_only_so_often(self):
+        tap = self.start_beside_a_long_job({"LONG_JOB_SECONDS": 0, "PUT_OFF_SECONDS": 0.1, "MOST_PUT_OFF": 2})
+        self.wait(lambda: len(tap.verdicts) == 2 and self.depth()["processing"] == 2, "its third coming")
+        self.push("quick", partition="quick")
+        self.release()
+        self.wait_until_done()
+        self.assertEqual([status for status, _ in tap.verdicts].count("retry"), 2)
+
     def test_without_the_key_value_store_every_delivery_is_a_try(self):
         for refused in ("getPrefix", "put"):
             self.setUp()

@@ -128,10 +128,14 @@ class Intake:
             review = parts.ledger.review(lease)
             if not review.suspect or rules.verdict_before_running(lease.attempt, parts.settings.tries):
                 parts.company.give_up_claim()
-            elif not self._wait_to_be_alone() and review.unnoted_attempt:
-                # This costs it no try, and another worker may be free.
-                parts.keeper.settle(lease, Verdict("retry"))
-                return self._admit(None)
+            else:
+                # Its deliveries that were no try count how often it has been put off.
+                may_put_off = 0 <= (review.unnoted_attempt or 0) - lease.job.attempt < rules.MOST_PUT_OFF
+                if not self._wait_to_be_alone(may_put_off) and review.unnoted_attempt:
+                    # This costs it no try, and another worker may be free.
+                    put_off = self._has_long_job() and may_put_off and not self._leaving()
+                    parts.keeper.settle(lease, Verdict("retry"), rules.PUT_OFF_SECONDS * put_off)
+                    return self._admit(None)
             parts.ledger.note_start(lease, review)
             parts.pace.began(time.monotonic())
             return lease
@@ -140,14 +144,18 @@ class Intake:
         parts.report.refresh()
         return None
 
-    def _wait_to_be_alone(self) -> bool:
+    def _wait_to_be_alone(self, may_put_off: bool) -> bool:
         """The claim is kept until this thread's next pop, as lost jobs come back together."""
         company = self._parts.company
         if not company.claim():
             return False
-        while not (company.is_alone or self._leaving()):
+        while not (company.is_alone or self._leaving() or (may_put_off and self._has_long_job())):
             self.pause(GLANCE_SECONDS)
         return company.is_alone
+
+    def _has_long_job(self) -> bool:
+        runs = self._parts.report.runs
+        return bool(runs) and time.monotonic() - runs[0].started >= rules.LONG_JOB_SECONDS
 
     def _wait_out(self, error: BrokerError) -> None:
         if self._leaving():

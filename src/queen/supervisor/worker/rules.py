@@ -21,6 +21,11 @@ LONGEST_RETRY_AFTER = 30.0
 # Three tries then span at least 12 s.
 FIRST_BACKOFF = 4.0
 LONGEST_BACKOFF = 300.0
+# A job that must run alone does not idle the worker behind one that has run for this long. It is put off,
+# for longer than the default timeout in all, and only then waits for as long as that takes.
+LONG_JOB_SECONDS = 5.0
+PUT_OFF_SECONDS = 10.0
+MOST_PUT_OFF = 6
 
 
 class Verdict(NamedTuple):
