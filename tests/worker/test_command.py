@@ -94,6 +94,24 @@ class CommandTests(WorkerCase):
         self.assert_exits(self.start(target="broken:handle"), 1)
         self.assertIn('broken.py", line 1', self.read("log"))
         self.assertIn("an_absent_dependency", self.read("log"))
+        self.assertEqual(
+            self.outcomes()["fatal"],
+            "cannot import broken: ModuleNotFoundError: No module named 'an_absent_dependency'",
+        )
+
+    def test_a_failed_start_is_reported_in_one_line_without_secrets(self):
+        target = self.application("""
+            from queen.supervisor.worker import on_start
+
+            @on_start
+            def connect():
+                raise OSError("no answer from\\n redis://:hunter2@cache")
+        """)
+        self.assert_exits(self.start(target=target), 1)
+        self.assertEqual(
+            self.outcomes()["fatal"],
+            "an on_start hook failed: OSError: no answer from redis://:[redacted]@cache",
+        )
 
     def test_only_the_parser_is_needed_and_its_absence_names_the_extra(self):
         self.push("one")

@@ -7,7 +7,6 @@ import socket
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable
 from operator import attrgetter
 
@@ -44,7 +43,7 @@ def _import(name: str) -> object:
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise Fatal(f"cannot import {name}: no such module in {directory} or on the path") from None
-        raise Fatal(f"cannot import {name}:\n{traceback.format_exc().rstrip()}") from None
+        raise Fatal(f"cannot import {name}", error) from None
 
 
 def _refuse_green_threads() -> None:

@@ -9,7 +9,6 @@ import itertools
 import resource
 import threading
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -70,8 +69,8 @@ class Consumer:
         for hook in hooks.at_start:
             try:
                 self._runner.call_hook(hook)
-            except (Exception, SystemExit):
-                raise Fatal(f"an on_start hook failed:\n{traceback.format_exc().rstrip()}") from None
+            except (Exception, SystemExit) as error:
+                raise Fatal("an on_start hook failed", error) from None
         self._check_master()
         self._parts.report.enter("idle")
         start_thread(self._patrol)

@@ -5,6 +5,7 @@ import os
 import select
 import stat
 import sys
+import traceback
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +15,13 @@ READER_SECONDS = 1.0
 
 class Fatal(Exception):
     """The worker can never consume: it logs the message and exits 1."""
+
+    def __init__(self, words: str, error: BaseException | None = None) -> None:
+        """The log gets the traceback of `error`, and the master the one line of `brief`."""
+        whole = "".join(traceback.format_exception(error)).rstrip() if error else ""
+        last = "".join(traceback.format_exception_only(error)) if error else ""
+        super().__init__(f"{words}:\n{whole}" if error else words)
+        self.brief = " ".join((f"{words}: {last}" if error else words).split())
 
 
 class _Output(io.RawIOBase):

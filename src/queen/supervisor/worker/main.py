@@ -42,6 +42,7 @@ def _work(arguments: list[str]) -> int:
     _require_extra()
     from queen.supervisor.worker.consumer import Consumer
     from queen.supervisor.worker.parts import Parts
+    from queen.supervisor.worker.secrets import without_application_secrets
 
     parts = Parts(chosen, stop)
     parts.report.enter("starting")
@@ -50,6 +51,9 @@ def _work(arguments: list[str]) -> int:
         stop.listen()  # Native code may have set handlers.
         gc.freeze()  # What is imported stays, and not scanning it makes the exit quick.
         return Consumer(parts, function).run()
+    except Fatal as error:
+        parts.report.explain_exit(without_application_secrets(parts.broker.without_secrets(error.brief)))
+        raise
     finally:
         parts.report.enter("stopping")
         stop.ignore()

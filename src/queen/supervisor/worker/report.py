@@ -104,6 +104,7 @@ class Report:
         # What is said while there is no job in hand.
         self._state, self._since, self._limit = "starting", time.monotonic(), ""
         self._stale = False
+        self._fatal = ""
 
     @property
     def jobs(self) -> int:
@@ -120,6 +121,10 @@ class Report:
             self._limit = "" if limit is None else f" {limit:g}"
             self._write()
             self._telemetry.flush()
+
+    def explain_exit(self, words: str) -> None:
+        """Why the worker cannot go on. It goes out with the next write."""
+        self._fatal = f',"fatal":{quoted(words[:LONGEST_ERROR])}'
 
     def begin(self, run: Run) -> None:
         job, age = run.job, run.job.age
@@ -172,6 +177,7 @@ class Report:
         if self._runs and state != "stopping":
             oldest = next(iter(self._runs))
             state, since, limit = "busy", oldest.started, f" {oldest.limit:.10g}"
+        totals += self._fatal
         if self._concurrent:
             totals += f',"running":{len(self._runs)}'
             if self._runs:
