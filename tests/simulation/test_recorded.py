@@ -61,6 +61,15 @@ class SimulateTests(RecordedCase):
         self.assertRegex(done.stderr, "(?s)no worker has told of the jobs of default.*--rate with --runtime")
         self.assertEqual(done.returncode, 1)
 
+    def test_a_record_with_many_failures_is_said_to_be_no_guide(self):
+        self.configure(jobs=fixed(count=2))
+        self.record([step(4, failed=0)] * 31)
+        self.assertEqual(ctl("simulate", "--recorded", cwd=self.here).stderr, "")
+        self.record([step(4, failed=2)] * 31, ago=3600)
+        words = "25% of the recorded tries failed"
+        self.assertIn(words, ctl("simulate", "--recorded", cwd=self.here).stderr)
+        self.assertIn(words, ctl("advise", cwd=self.here).stdout)
+
     def test_a_steady_load_needs_no_data(self):
         self.configure(jobs=fixed(count=4))
         light, heavy = (self.ask("simulate", "--rate", 1, "--runtime", 1, "--load", x) for x in (1, 8))

@@ -6,7 +6,7 @@ import json
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.output import Failure, duration, plain, say, table
 from queen.supervisor.cli.progress import progress
-from queen.supervisor.cli.recorded import left_out, recorded
+from queen.supervisor.cli.recorded import left_out, outage, recorded
 from queen.supervisor.cli.target import configuration
 from queen.supervisor.config.faults import dotted
 from queen.supervisor.config.model import Config
@@ -131,6 +131,7 @@ def _notes(
         "The replay is far from the recorded wait: the settings have changed, or it misses a cause.": (
             load == 1 and waits[1] > TRUE_WITHIN * waits[0] + advice.target
         ),
+        f"{outage(recording)}.": outage(recording),
         f"Some jobs are left out: {left_out(recording)}.": recording.unknown,
         "Less than a day was recorded, so the busiest hour may be missing.": recording.seconds < 0.95 * 86400,
     }

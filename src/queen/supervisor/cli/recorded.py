@@ -8,10 +8,12 @@ from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.output import Failure
 from queen.supervisor.cli.target import state_directory
 from queen.supervisor.config.model import Config, Pool
-from queen.supervisor.history.values import HistoryError
+from queen.supervisor.history.values import HistoryError, ratio
 from queen.supervisor.simulation.recorded import Recording, recordings
 from queen.supervisor.simulation.setting import Setting
 from queen.supervisor.state.directory import StateDirectory
+
+MANY_FAILURES = 0.1
 
 
 def given_setting(arguments: Arguments) -> Setting:
@@ -36,3 +38,13 @@ def recorded(arguments: Arguments, config: Config, pools: Sequence[Pool]) -> Ite
 def left_out(recording: Recording) -> str | None:
     names = ", ".join(recording.unknown)
     return f"no worker has told of the jobs of {names}, in reports or in telemetry" if names else None
+
+
+def outage(recording: Recording) -> str | None:
+    share = ratio(recording.sums.failed, recording.sums.jobs) or 0
+    if share < MANY_FAILURES:
+        return None
+    return (
+        f"{share:.0%} of the recorded tries failed, and a replay has no failures, backoffs or brake. "
+        "If too many workers caused them, as by using up a database's connections, pass --shared-limit"
+    )

@@ -8,7 +8,7 @@ from pathlib import Path
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.output import Failure, complain, duration, plain, say
 from queen.supervisor.cli.progress import progress
-from queen.supervisor.cli.recorded import given_setting, left_out, recorded
+from queen.supervisor.cli.recorded import given_setting, left_out, outage, recorded
 from queen.supervisor.cli.target import configuration
 from queen.supervisor.config.model import Config
 from queen.supervisor.simulation.load import drawn, multiplied, steady
@@ -53,6 +53,8 @@ def _replay(arguments: Arguments, config: Config) -> None:
     for pool, recording in recorded(arguments, config, list(config.pools.values())):
         if words := left_out(recording):
             complain(f"warning: {pool.name}: {words}, so they are left out")
+        if words := outage(recording):
+            complain(f"warning: {pool.name}: {words}")
         if jobs := drawn(recording.flows):
             alone, label = recording.alone(config, pool), f"replaying {plain(pool.name)}"
             outcomes[pool.name] = outcome = _watched(label, alone, recording.setting, jobs)
