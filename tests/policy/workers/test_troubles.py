@@ -39,6 +39,30 @@ class LeaseTests(PolicyCase):
         rig.policy.handed_back(worker.id, worker.crew.id)
         self.assertEqual(codes(rig.run(5)), [])
 
+    def after_an_outage(self, before, after, make=waiting):
+        rig = self.rig(make(min_processes=2, max_processes=4), depths={"default": before}).run(10)
+        rig.depths["default"] = "no answer in 5 s"
+        rig.run(20).depths["default"] = after
+        return rig
+
+    def test_leases_that_a_stalled_broker_gave_to_nobody_are_called_that(self):
+        for make in (waiting, laravel):
+            rig = self.after_an_outage(backlog(0), backlog(7, leased=3, holding=3), make)
+            self.assertEqual(codes(rig.run(3)), [])
+            self.assertEqual(codes(rig.run(7)), ["lost_lease"])
+            self.assertRegex(lane(rig)["scaling"]["limit"], "3 partitions .* outage, for up to 8. s more")
+            self.assertEqual(codes(rig.run(85)), [])
+
+    def test_leases_of_another_host_or_of_its_own_workers_are_not_lost(self):
+        shared = backlog(0, leased=2)
+        self.assertEqual(codes(self.after_an_outage(shared, shared).run(10)), [])
+        rig = self.after_an_outage(backlog(0), shared)
+        rig.occupy(rig.workers())
+        self.assertEqual(codes(rig.run(10)), [])
+        rig.tell("pause", None)
+        rig.run(2).tell("resume", None)
+        self.assertEqual(codes(rig.run(10)), [])
+
     def test_a_laravel_job_that_may_outlive_its_lease_is_an_incident_from_its_start(self):
         for keys, timeout, incidents in (
             ({}, 300, 1),

@@ -21,6 +21,7 @@ NOTES = {
     "lease": "held by a lease",
     "brake": "braked",
     "dead_lease": "waiting for a dead worker's lease",
+    "lost_lease": "waiting for a lost lease",
     "first_queue": "served by the first queue's workers",
 }
 HELD = {"maintenance": "maintenance mode", "paused": "held by queue:pause"}

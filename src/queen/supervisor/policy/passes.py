@@ -88,6 +88,7 @@ class Passes:
             health.check_crew(crew, workers, self._roster, layout.config.shutdown_grace, now)
             self.update_brake(crew, now)
             pool, sized = layout.pools[crew.id.pool], layout.crews[crew.staff]
+            self.count_leases(crew, now)
             self._contention.update(pool, sized, now)
             sizer.record_observation(pool, sized, now)
 
@@ -97,6 +98,13 @@ class Passes:
     def update_brake(self, crew: Crew, now: float) -> None:
         if self._braking.update(crew, now):
             sizer.record_change(self._deploys.layout.pools[crew.id.pool])
+
+    def count_leases(self, crew: Crew, now: float) -> None:
+        """Only a depth and reports of the same moment can be compared."""
+        if crew.reporting and crew.depth and abs(crew.depth_at - crew.seen.counted_at) <= TICK / 2:
+            alone = self._deploys.layout.pools[crew.id.pool].size.share.replicas == 1
+            expiry = max(queue.recovered_at for queue in crew.queues) + crew.settings.retry_after
+            crew.seen.lost_leases.record(crew.unheld_leases(now) if alone else 0, expiry, now)
 
     def release_brakes(self, pool: SizedPool, now: float) -> None:
         for crew in pool.crews:

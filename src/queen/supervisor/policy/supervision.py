@@ -93,6 +93,7 @@ class Supervision:
             if observed.error:
                 self._emit(about(queue, "info", "depth_recovered", "depth is known again"))
             observed.record_depth(answer, now)
+            self._passes.count_leases(crew, now)
         else:
             if not observed.error:
                 self._emit(

@@ -6,8 +6,8 @@ SCHEMA = "queen.supervisor.status/v1"
 CLOCK_SKEW_SECONDS = 5
 NOT_CONSUMING_SECONDS = 60
 
-# Our master's own codes. A new master would not mend these three, so they leave it ready.
-JOB_TROUBLES = ("jobs_failing", "dead_worker_lease", "job_outlives_lease")
+# Our master's own codes. A new master would not mend these, so they leave it ready.
+JOB_TROUBLES = ("jobs_failing", "dead_worker_lease", "lost_lease", "job_outlives_lease")
 TROUBLES = (*JOB_TROUBLES, "pool_held_back")
 CAPACITY_ONLY = (
     "pool_below_desired_capacity",

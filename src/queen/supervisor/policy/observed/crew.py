@@ -8,6 +8,7 @@ from attrs import define, field
 
 from queen.supervisor.policy.observations import NO_DETAILS, Details, Failure, Held, Report
 from queen.supervisor.policy.observed.cpu import ObservedCpu
+from queen.supervisor.policy.observed.leases import LostLeases
 from queen.supervisor.policy.observed.mean import RecentMean
 from queen.supervisor.policy.observed.outcomes import FailingJobs, Tally
 from queen.supervisor.policy.observed.throughput import AtLoad, Runtimes
@@ -38,6 +39,7 @@ class ObservedCrew:
     polled_at: float = -math.inf
     # Failed jobs whose leases its workers hold until the next try.
     backing_off: int = 0
+    lost_leases: LostLeases = field(factory=LostLeases)
     # What they say keeps them from taking jobs; whether Laravel's file says so; and when either last did.
     held: Held | None = None
     maintenance: bool = False

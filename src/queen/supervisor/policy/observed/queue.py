@@ -18,6 +18,8 @@ class ObservedQueue:
     # The last answer, good or bad.
     answered_at: float = -math.inf
     failing_since: float = math.inf
+    # When the broker last came back from a failure.
+    recovered_at: float = -math.inf
     # When it was last known to have a job, and when a job was last known to be running or done.
     active_at: float = -math.inf
     served_at: float = -math.inf
@@ -46,6 +48,8 @@ class ObservedQueue:
             self.served_at = now
         claimable = depth.leased is not None and (depth.holding or 0) > depth.leased
         self.claimable_since = min(self.claimable_since, now) if claimable else math.inf
+        if self.error:
+            self.recovered_at = now
         self.depth, self.error, self.failing_since = depth, None, math.inf
         self.depth_at = self.answered_at = now
 

@@ -12,7 +12,7 @@ from queen.supervisor.policy.sizing.contention.bottlenecks import (
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import BY_DEMAND, Demand, Reason, SizedCrew
 from queen.supervisor.policy.words import count
-from queen.supervisor.policy.workers.troubles import braked, orphaned
+from queen.supervisor.policy.workers.troubles import braked, lost, orphaned
 
 PAUSED = Reason("paused", "paused")
 UNKNOWN_DEPTH = Reason(
@@ -138,6 +138,8 @@ def why_target(
         return standstill.reason
     if crew.in_hand < crew.capacity and (words := orphaned(crew, now)):
         return Reason("dead_lease", words)
+    if crew.in_hand < crew.capacity and (words := lost(crew, now)):
+        return Reason("lost_lease", words)
     if not pool.strategy.follows_load:
         words = f'fixed: balance = "simple" splits processes = {settings.processes} between the queues'
         return Reason("fixed", words, forces=True)

@@ -28,7 +28,7 @@ def held_back(pool: SizedPool, crew: SizedCrew, decision: Decision, recent_peak:
         held = min(held, ceiling.workers)
     if held <= decision.target:
         return decision
-    if decision.reason.name in ("brake", "dead_lease", "held"):
+    if decision.reason.name in ("brake", "dead_lease", "lost_lease", "held"):
         return evolve(decision, desired=held)
     return evolve(decision, desired=held, reason=limits.LEASE if may_drop_a_job else limits.held(pool, crew))
 

@@ -16,7 +16,7 @@ from queen.supervisor.config.model import Pool
 from queen.supervisor.policy.actions import Level, Note, about
 from queen.supervisor.policy.launch import Launch
 from queen.supervisor.policy.observations import Depth, Held, Pace, QueueId, Share
-from queen.supervisor.policy.observed.crew import ObservedCrew
+from queen.supervisor.policy.observed.crew import SPARE_SECONDS, ObservedCrew
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.observed.worker import ObservedProgram, ObservedWorker
 from queen.supervisor.policy.workers.brake import Brake
@@ -160,6 +160,17 @@ class Crew:
             o.leases for o in self.staff.orphans.values() if o.since + HAND_BACK_SECONDS <= now < o.until
         )
         return max(0, min(known, (depth.leased or 0) - self.in_hand - self.seen.backing_off))
+
+    def unheld_leases(self, now: float) -> int:
+        """Those that none of its workers, living or dead, can account for."""
+        workers = [worker.seen for worker in (*self.staff.running.values(), *self.staff.draining.values())]
+        # One between two jobs may hold the lease of either.
+        held = sum(max(each.in_hand, now - each.since < SPARE_SECONDS) for each in workers)
+        leased = (self.depth.leased or 0) if self.depth else 0
+        return max(0, leased - held - self.seen.backing_off - self.orphaned_leases(now))
+
+    def lost_leases(self, now: float) -> int:
+        return min(self.seen.lost_leases.count(now), self.depth.leased or 0) if self.depth else 0
 
     # Its capacity, in jobs at once.
 

@@ -22,6 +22,8 @@ def troubles(crew: Crew, now: float) -> Iterator[Trouble]:
         yield Trouble("jobs_failing", f"{recent.failing_share:.0%} of recent jobs failed{last_error(crew)}")
     if words := orphaned(crew, now):
         yield Trouble("dead_worker_lease", words)
+    if words := lost(crew, now):
+        yield Trouble("lost_lease", words)
     if crew.seen.oldest_job_seconds > settings.retry_after / 2:
         for worker in crew.staff.running.values():
             if now - worker.seen.since > settings.retry_after / 2 and (words := outlives_lease(worker)):
@@ -52,6 +54,16 @@ def orphaned(crew: Crew, now: float) -> str | None:
     left = max(orphan.until for orphan in crew.staff.orphans.values()) - now
     return (
         f"waiting for the lease of a dead worker on {count(leases, 'partition')}, "
+        f"for up to {left:.0f} s more (retry_after = {crew.settings.retry_after})"
+    )
+
+
+def lost(crew: Crew, now: float) -> str | None:
+    if not (leases := crew.lost_leases(now)):
+        return None
+    left = crew.seen.lost_leases.until - now
+    return (
+        f"waiting on {count(leases, 'partition')} for a lease that was lost in the broker's outage, "
         f"for up to {left:.0f} s more (retry_after = {crew.settings.retry_after})"
     )
 

@@ -138,8 +138,10 @@ class Wait(Strategy):
 
         usable = depth.partitions
         if waiting and depth.holding is not None:
-            # A partition whose lease is kept for a retry, or by a dead worker, has no use for another.
-            blocked = crew.seen.backing_off + crew.orphaned_leases(now) if alone else 0
+            # A partition whose lease is kept for a retry, or by nobody, has no use for another worker.
+            blocked = (
+                crew.seen.backing_off + crew.orphaned_leases(now) + crew.lost_leases(now) if alone else 0
+            )
             open_partitions = max(1, depth.holding - blocked)
             needed = min(needed, max(busy, open_partitions))
             if depth.pending >= DEEP_PARTITION * depth.holding:
