@@ -63,6 +63,12 @@ class IncidentTests(SynchronousTestCase):
             )
             self.assertEqual(found, [("jobs_failing", 0, None), ("jobs_failing", 0, 500)])
 
+    def test_a_pause_does_not_prolong_an_incident_whose_cause_had_gone(self):
+        found = story(
+            lambda t: assessed("paused" if t > 30 else "running", mail=NO_DEPTH if t <= 20 else {}), 600
+        )
+        self.assertEqual(found, [("depth_unknown", 0, None), ("depth_unknown", 0, 20)])
+
     def test_a_bottleneck_is_recorded_and_wakes_nobody(self):
         lane = {"bottleneck": {"kind": "cpu", "workers": 2, "text": "both cores are busy"}}
         [change] = changes(lambda t: assessed(mail=lane), 10)

@@ -133,7 +133,7 @@ class Incidents:
                 if each.state == "doubtful" and each.seen_for >= (each.cause.onset or 0):
                     each.state = "open"
                     changes.append(Change(each.as_event(), news=each.cause.kind == "incident"))
-            elif each.state == "open" and each.cause in LASTING and _is_paused(each, assessed, lanes):
+            elif each.state == "open" and each.seen_at == before and _is_paused(each, assessed, lanes):
                 # A pause hides a cause, and does not mend it.
                 each.event, each.seen_at = each.event._replace(ended=epoch), now
             elif each.state == "open" and now - each.seen_at >= each.calm:
@@ -210,9 +210,8 @@ def _words(sign: str, key: Lane, lane: Document) -> str:
 
 
 def _is_paused(incident: _Incident, assessed: Document, lanes: dict[Lane, Document]) -> bool:
-    return assessed["state"] != "running" or all(
-        lanes.get(key, {}).get("pool_paused") for key in incident.lanes
-    )
+    by_name = all(lanes.get(key, {}).get("pool_paused") for key in incident.lanes)
+    return incident.cause in LASTING and (assessed["state"] != "running" or by_name)
 
 
 def _is_remembered(incident: _Incident, now: float) -> bool:
