@@ -60,6 +60,34 @@ class HistoryTests(MasterCase):
             json.loads(request.body)["text"], "(?s)Jobs are failing.*jobs/default.*no such order"
         )
 
+    def test_a_master_tells_of_the_one_before_only_if_that_was_killed(self):
+        hook = Endpoint.start(self, lambda request: answer(200, b"ok"))
+        for ending in (signal.SIGKILL, signal.SIGTERM, signal.SIGTERM):
+            master = self.start({"jobs": fixed()}, notify={"url": hook.url})
+            master.until_running(1)
+            master.signal(ending)
+            master.exit_status()
+        codes = [each["code"] for each in self.history(master)["events"]]
+        self.assertEqual(codes.count("master_died"), 1)
+        [request] = hook.requests
+        self.assertRegex(json.loads(request.body)["text"], r"(?s)The last master died.*pid \d+ .* killed")
+
+    def test_a_job_that_kills_its_workers_is_one_incident(self):
+        hook = Endpoint.start(self, lambda request: answer(200, b"ok"))
+        (self.here / "application.py").write_text(
+            "import os\ndef handle(job):\n    os.kill(os.getpid(), 9)\n"
+        )
+        jobs = pool([str(BIN / "queen-worker"), "application:handle"], min_processes=1, max_processes=1)
+        master = self.start({"jobs": jobs}, notify={"url": hook.url})
+        self.broker.push("default", [{}], partitions=1)
+        master.until(lambda: hook.requests and (master.lane("jobs")["failed"] or 0) >= 2, "two deaths")
+        master.signal(signal.SIGTERM)
+        master.exit_status()
+        self.assertRegex(
+            master.do("history"), r"A worker died in a job; jobs/default.* \d times\n.*SIGKILL inside job"
+        )
+        self.assertEqual(sum(b"died_in_job" in request.body for request in hook.requests), 1)
+
     def test_a_damaged_file_and_a_silent_webhook_stop_nothing(self):
         hook = Endpoint.start(self, lambda request: Stall(b"HTTP/1.1 200"))
         (self.here / "state").mkdir(0o700)

@@ -18,7 +18,7 @@ from queen.supervisor.state.issues import describe
 class Cause(NamedTuple):
     code: str
     title: str
-    # The verdicts' issues that show it, or else the events of the log that do.
+    # The verdicts' issues that show it, or else the events of the log that do, as EVENT or EVENT/CAUSE.
     signs: tuple[str, ...]
     # It is an incident once it has been seen for this long. None for one that is over at once.
     onset: float | None = None
@@ -38,6 +38,8 @@ LASTING = (
 )
 SINGLE = (
     Cause("forced_kill", "A worker was killed", ("forced_kill",)),
+    Cause("died_in_job", "A worker died in a job", ("exit/job",)),
+    Cause("master_died", "The last master died", ("master_died",)),
     Cause("deploy_refused", "A deploy was refused", ("reload_failed", "restart_failed")),
     # Workers are spawned instead, so no job is held up.
     Cause("prefork_failed", "A fork server failed", ("prefork_failed",), kind="notice"),
@@ -69,6 +71,7 @@ SPREAD_SECONDS = 60
 AFTERMATH_SECONDS = 90
 
 _BY_SIGN = {sign: cause for cause in (*LASTING, *SINGLE) for sign in cause.signs}
+_RECORDED = {*MOMENTS, *(sign for cause in SINGLE for sign in cause.signs)}
 
 
 class Change(NamedTuple):
@@ -143,7 +146,7 @@ class Incidents:
         return changes
 
     def logged(self, name: str, text: str, lane: Lane | None, now: float, epoch: float) -> list[Change]:
-        """For any event of the log that `is_recorded`."""
+        """For any event of the log that has a `recorded_name`."""
         if name in MOMENTS:
             return [Change(Event(MOMENTS[name], name, epoch, epoch, text))]
         cause = _BY_SIGN[name]
@@ -181,8 +184,9 @@ class Incidents:
         )
 
 
-def is_recorded(name: object) -> bool:
-    return name in MOMENTS or any(name in cause.signs for cause in SINGLE)
+def recorded_name(event: object, cause: object) -> str | None:
+    """None for an event of the log that the history does not keep."""
+    return next((name for name in (str(event), f"{event}/{cause}") if name in _RECORDED), None)
 
 
 def _causes(assessed: Document, lanes: dict[Lane, Document]) -> Iterator[tuple[Cause, Lane, str]]:

@@ -33,10 +33,13 @@ class Notes(Part):
 
     actions = (Note,)
 
-    def __init__(self, source: object, warnings: Collection[str], state: str) -> None:
+    def __init__(self, source: object, warnings: Collection[str], state: str, death: str | None) -> None:
+        self._death = death
         self._runs, self._warnings = f"runs {source}, with its state in {state}", warnings
 
     def startService(self) -> None:
+        if self._death:
+            log.error("{text}", text=self._death, event="master_died")
         message = f"queen-supervisor {__version__} (pid {os.getpid()}) {self._runs}"
         log.info("{text}", text=message, event="started")
         for warning in self._warnings:

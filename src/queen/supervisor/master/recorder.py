@@ -7,7 +7,7 @@ from twisted.internet.interfaces import IReactorTime
 from twisted.logger import LogEvent, formatEvent, globalLogPublisher
 
 from queen.supervisor.config.secrets import without_secrets
-from queen.supervisor.history.incidents import Change, Incidents, is_recorded
+from queen.supervisor.history.incidents import Change, Incidents, recorded_name
 from queen.supervisor.history.sampler import Sampler
 from queen.supervisor.history.values import Event
 from queen.supervisor.history.writer import Writer
@@ -68,10 +68,10 @@ class Recorder(Part):
             self._trouble.clear()
 
     def _on_log(self, event: LogEvent) -> None:
-        if is_recorded(name := event.get("event")):
+        if name := recorded_name(event.get("event"), event.get("cause")):
             lane = (event["pool"], event["queue"]) if "queue" in event else None
             now = self._clock.seconds()
-            self._take(self._incidents.logged(str(name), formatEvent(event), lane, now, event["log_time"]))
+            self._take(self._incidents.logged(name, formatEvent(event), lane, now, event["log_time"]))
 
     def _take(self, changes: list[Change]) -> None:
         for change in changes:

@@ -44,6 +44,7 @@ from queen.supervisor.processes.prefork import Prefork
 from queen.supervisor.reactor import IReactor
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.locks import Ownership
+from queen.supervisor.state.reader import last_death
 from queen.supervisor.state.reports import Reports
 from queen.supervisor.state.status import Identity
 from queen.supervisor.state.telemetry import TelemetryFiles
@@ -101,7 +102,7 @@ def assemble(
     for service in (
         notifier,
         Recorder(reactor, engine, directory, notifier.announce),
-        Notes(source, loaded.warnings, directory.path),
+        Notes(source, loaded.warnings, directory.path, last_death(directory)),
         commands,
         StateUpkeep(ownership, files, socket, commands),
         follower,

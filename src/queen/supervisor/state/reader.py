@@ -28,6 +28,21 @@ def read_assessed(directory: StateDirectory, now: float) -> Document:
     return verdicts.assess(status, current_owner(directory), now, read_pop_failures(directory, status))
 
 
+def last_death(directory: StateDirectory) -> str | None:
+    """For a master that has yet to write its status: words for the one before, unless that one stopped."""
+    try:
+        status = read_status(directory)
+    except (OSError, StateError):
+        return None
+    pid, beat = status.get("pid"), status.get("updated_at")
+    if status.get("state") == "stopped" or not documents.is_int(pid):
+        return None
+    return (
+        f"the master with pid {pid} recorded no stop after its heartbeat at {beat!s:.30}, so it was killed "
+        "or its host went down; a new one has taken over, and any job that was cut off will run again"
+    )
+
+
 def read_pop_failures(directory: StateDirectory, status: Document) -> dict[int, Document]:
     """Pids mean nothing on another host."""
     lanes = status.get("pool_status")
