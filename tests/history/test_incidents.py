@@ -69,6 +69,15 @@ class IncidentTests(SynchronousTestCase):
         )
         self.assertEqual(found, [("depth_unknown", 0, None), ("depth_unknown", 0, 20)])
 
+    def test_the_end_says_how_many_jobs_failed_for_good_with_those_just_before_it_began(self):
+        def status_at(t):
+            dead = 100 + 5 * (t >= 56) + 18 * (t >= 80)
+            return assessed(mail={"dead": dead} | (FAILING if 60 <= t <= 100 else {}), sms={"dead": t})
+
+        begun, ended = (body(change, "host")["text"] for change in changes(status_at, 200))
+        self.assertNotIn("for good", begun)
+        self.assertIn("23 jobs failed for good", ended)
+
     def test_a_bottleneck_is_recorded_and_wakes_nobody(self):
         lane = {"bottleneck": {"kind": "cpu", "workers": 2, "text": "both cores are busy"}}
         [change] = changes(lambda t: assessed(mail=lane), 10)

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from attrs import define
 
+from queen.supervisor.history.losses import Losses
 from queen.supervisor.history.values import Event, Lane
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.issues import describe
@@ -79,6 +80,8 @@ class Change(NamedTuple):
     # Whether to tell someone that it has begun or, with `over`, that it has ended.
     news: bool = False
     over: bool = False
+    # With `over`: the jobs of its queues that failed for good around that time.
+    dead: int = 0
 
 
 @define(eq=False)
@@ -86,7 +89,8 @@ class _Incident:
     cause: Cause
     # Its `ended` is when the cause was last seen.
     event: Event
-    lanes: dict[Lane, None]
+    # With how many of each one's jobs had failed for good before.
+    lanes: dict[Lane, int]
     calm: float
     # When a queue last joined it, and when its cause was last seen.
     grew_at: float
@@ -106,6 +110,7 @@ class Incidents:
         # Oldest first, with those that ended lately.
         self._known: list[_Incident] = []
         self._observed_at = -math.inf
+        self._losses = Losses()
 
     def ongoing(self) -> list[Event]:
         return [each.as_event() for each in self._known if each.state == "open"]
@@ -113,6 +118,7 @@ class Incidents:
     def observe(self, assessed: Document, now: float, epoch: float) -> list[Change]:
         before, self._observed_at = self._observed_at, now
         lanes = {(lane["supervisor"], lane["queue"]): lane for lane in assessed["pool_status"]}
+        self._losses.observe(lanes, now)
         causes = _causes(assessed, lanes) if assessed["state"] == "running" else ()
         seen: set[_Incident] = set()
         for cause, lane, sign in causes:
@@ -124,7 +130,7 @@ class Incidents:
             if incident.state == "doubtful" and incident not in seen:
                 incident.event = incident.event._replace(text=_words(sign, lane, lanes[lane]))
             if lane not in incident.lanes:
-                incident.lanes[lane], incident.grew_at = None, now
+                incident.lanes[lane], incident.grew_at = self._losses.lately(lane), now
             seen.add(incident)
         changes = []
         for each in self._known:
@@ -141,7 +147,9 @@ class Incidents:
                 each.event, each.seen_at = each.event._replace(ended=epoch), now
             elif each.state == "open" and now - each.seen_at >= each.calm:
                 each.state = "over"
-                changes.append(Change(each.as_event(), news=each.cause in LASTING, over=True))
+                lasted = each.cause in LASTING
+                dead = self._losses.since(each.lanes) if lasted else 0
+                changes.append(Change(each.as_event(), news=lasted, over=True, dead=dead))
         self._known = [each for each in self._known if _is_remembered(each, now)]
         return changes
 
@@ -157,7 +165,7 @@ class Incidents:
             ended=epoch, text=text, times=incident.event.times + bool(repeated)
         )
         if lane:
-            incident.lanes[lane] = None
+            incident.lanes[lane] = 0
         return [Change(incident.as_event(), news=not repeated and cause.kind == "incident")]
 
     def _find(self, cause: Cause, lane: Lane | None, now: float) -> _Incident | None:

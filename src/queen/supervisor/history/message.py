@@ -1,6 +1,7 @@
 """An incident as one JSON body that Slack, Mattermost and Discord each find their own part in."""
 
 from queen.supervisor.history.incidents import TITLES, Change
+from queen.supervisor.policy.words import count
 from queen.supervisor.state.documents import Document, iso
 
 # Discord takes 2,000 in all.
@@ -15,7 +16,13 @@ def body(change: Change, host: str) -> Document:
     event = change.event
     headline = f"{'Ended' if change.over else 'Incident'}: {TITLES[event.code]}"
     span = f"from {iso(event.began)} to {iso(event.ended or 0)}" if change.over else f"at {iso(event.began)}"
-    lines = [f"{host}, {span}", event.where, "It began with: " * change.over + event.text]
+    cost = f"{count(change.dead, 'job')} failed for good around that time, and will run only if retried"
+    lines = [
+        f"{host}, {span}",
+        event.where,
+        cost if change.dead else "",
+        "It began with: " * change.over + event.text,
+    ]
     details = "\n".join(_inert(line) for line in lines if line)
     marked_up = f"{headline}\n```\n{details}\n```"
     return {
