@@ -144,6 +144,14 @@ class BoundTests(PolicyCase):
             self.assertEqual((rig.size(), rig.bound()), (1, "partitions"))
             self.assertIn("spread the jobs over more partitions", rig.log())
 
+    def test_a_few_jobs_that_happen_to_share_a_partition_bring_no_advice_to_spread_them(self):
+        for partitions, bound in ((64, "few_jobs"), (2, "partitions")):
+            depths = {"default": backlog(5, holding=2, partitions=partitions)}
+            rig = Rig(waiting())
+            rig.new_workers, rig.depths = None, depths
+            self.assertEqual(rig.run(2).bound(), bound)
+            self.assertEqual("spread the jobs" in rig.log(), partitions == 2)
+
     def test_a_queue_has_its_own_minimum_and_maximum(self):
         limits = {"high": QueueLimits(min=2), "default": QueueLimits(max=3)}
         for rig in self.each({"default": backlog(5000)}, queues=BOTH, limits=limits):

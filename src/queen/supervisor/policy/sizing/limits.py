@@ -11,6 +11,7 @@ from queen.supervisor.policy.sizing.contention.bottlenecks import (
 )
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import BY_DEMAND, Demand, Reason, SizedCrew
+from queen.supervisor.policy.sizing.strategies.wait import DEEP_PARTITION
 from queen.supervisor.policy.words import count
 from queen.supervisor.policy.workers.troubles import braked, lost, orphaned
 
@@ -181,5 +182,8 @@ def _partitions(crew: SizedCrew) -> Reason:
     if depth is None or not depth.pending:
         return BY_DEMAND
     usable = (depth.holding if crew.has_backlog or depth.partitions is None else depth.partitions) or 0
+    if usable < (depth.partitions or 0) and depth.pending < DEEP_PARTITION * usable:
+        # A few jobs in a queue with partitions to spare: spreading them further would not help.
+        return Reason("few_jobs", f"its jobs are in {count(usable, 'partition')}, so more workers would idle")
     words = f"only {count(usable, 'partition')} can be worked on, one job at a time in each"
     return Reason("partitions", f"capped by partitions: {words}; spread the jobs over more partitions")
