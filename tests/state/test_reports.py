@@ -49,6 +49,9 @@ class ReportTests(StateCase):
         self.write(self.files.report_path(1), b"")
         self.assertIsNone(self.reports.read(1))
 
+    def test_an_error_of_several_lines_is_shown_on_one(self):
+        self.assertEqual(self.error_shown("refused\n\tIs it running?\n"), "refused Is it running?")
+
     def test_an_error_loses_the_configuration_s_secrets_even_where_it_was_cut_inside_one(self):
         self.assertEqual(self.error_shown("bad password hunter2hunter2"), "bad password [redacted]")
         self.assertNotIn("hunter", self.error_shown(("x " * 145 + "hunter2hunter2")[:300]))

@@ -42,6 +42,10 @@ class VerdictTests(StateCase):
         self.assertEqual(issues, ["supervisor_not_live", "supervisor_not_running"])
         self.assertNotIn("not running", render(found, NOW))
 
+    def test_a_paused_master_is_not_said_to_be_down(self):
+        paused = STATUS | {"state": "paused", "paused": True}
+        self.assertIn("paused, and starts no worker until", render(assess(paused, paused, NOW), NOW))
+
     def test_live_needs_the_lock_and_a_consistent_state(self):
         for owner in (None, STATUS | {"pid": 1}, STATUS | {"instance_id": "other"}):
             self.assertFalse(assess(STATUS, owner, NOW)["live"])

@@ -54,6 +54,6 @@ def _render(lane: Document) -> str:
         *([f"  demand    {scaling['demand']} (strategy {lane['strategy']})"] if scaling["demand"] else []),
         f"  limit     {scaling['limit'] or 'none'}",
         f"  jobs      {_jobs(lane)}",
-        *(f"  failing   {failing_job(failure)}" for failure in lane["failures"] or ()),
+        *(f"  failed    {failing_job(failure)}" for failure in lane["failures"] or ()),
     ]
     return "\n".join(map(plain, lines))

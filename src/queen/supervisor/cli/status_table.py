@@ -101,7 +101,9 @@ def _remarks(status: Document, lanes: list[Document]) -> list[str]:
         remarks.append(f"rolling: {roll.get('remaining')} of {roll.get('workers')} old workers are left")
     for lane in [lane for lane in lanes if isinstance(lane.get("failures"), list)]:
         for failure in [each for each in lane["failures"][:MOST_FAILURES] if isinstance(each, dict)]:
-            remarks.append(f"{lane.get('supervisor')}/{lane.get('queue')}: failing: {failing_job(failure)}")
+            remarks.append(
+                f"{lane.get('supervisor')}/{lane.get('queue')}: failed lately: {failing_job(failure)}"
+            )
     for state, words in PROVIDERS.items():
         if pools := dict.fromkeys(
             str(lane.get("supervisor")) for lane in lanes if lane.get("provider") == state

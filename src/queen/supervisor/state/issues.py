@@ -10,6 +10,8 @@ def describe(issue: Document, assessed: Document) -> str:
         code == "supervisor_not_running" and assessed.get("state") == "stale"
     ):
         return str(assessed["liveness_issue"])
+    if code == "supervisor_not_running" and assessed.get("state") == "paused":
+        return "the master is paused, and starts no worker until queen-ctl continue"
     if code == "supervisor_not_running":
         return f"the master is {assessed.get('state')}, not running"
     if "queue" not in issue:

@@ -97,4 +97,6 @@ class Reports:
         was_cut = len(text) >= ERROR_CHARACTERS
         for config in self._configs:
             text = without_secrets(text, config)
+        # Database drivers' errors run over several lines, and each place that shows one has a single line.
+        text = " ".join(text.split())
         return text[:most].rpartition(" ")[0] + " ..." if was_cut else text[:most]

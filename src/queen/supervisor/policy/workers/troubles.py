@@ -38,7 +38,7 @@ def braked(crew: Crew, now: float) -> str:
     if brake.is_mending:
         return f"jobs succeed again, and the brake allows about {pace}; it lifts if they go on succeeding"
     ending = (
-        f"when they succeed, on queen-ctl continue {crew.id.pool}, on a deploy, or in {left:.0f} s of failure"
+        f"when they succeed, on queen-ctl continue {crew.id.pool}, on a deploy, or after {left:.0f} s more"
     )
     return f"jobs are failing, and the brake holds their tries to about {pace}; it lifts {ending}"
 
