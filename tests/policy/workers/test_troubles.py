@@ -53,6 +53,14 @@ class LeaseTests(PolicyCase):
             self.assertRegex(lane(rig)["scaling"]["limit"], "3 partitions .* outage, for up to 8. s more")
             self.assertEqual(codes(rig.run(85)), [])
 
+    def test_a_moment_s_miscount_does_not_hide_them_and_their_return_ends_it(self):
+        rig = self.after_an_outage(backlog(0), backlog(7, leased=1, holding=1)).run(10)
+        rig.occupy(rig.workers()[:1])
+        rig.run(1).finish(rig.workers()[:1])
+        self.assertEqual(codes(rig.run(1)), ["lost_lease"])
+        rig.depths["default"] = backlog(0)
+        self.assertEqual(codes(rig.run(2)), [])
+
     def test_leases_of_another_host_or_of_its_own_workers_are_not_lost(self):
         shared = backlog(0, leased=2)
         self.assertEqual(codes(self.after_an_outage(shared, shared).run(10)), [])

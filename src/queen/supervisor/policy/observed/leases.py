@@ -11,6 +11,8 @@ from attrs import define
 
 # A lease that is only on its way to a worker, or back, is not missed for this long.
 SURE_SECONDS = 4
+# Once they are missed, a worker that is taking a job can hide them for about this long.
+HIDDEN_SECONDS = 2
 
 
 @define(eq=False)
@@ -24,6 +26,8 @@ class LostLeases:
 
     def record(self, unheld: int, until: float, now: float) -> None:
         """`until` is when the leases of the broker's last outage expire."""
+        if not unheld and self.count(now) and now - self._counted_at < HIDDEN_SECONDS:
+            return
         if until != self.until or not unheld:
             self._since = math.inf
         if unheld:
