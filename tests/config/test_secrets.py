@@ -41,3 +41,8 @@ class VariableTests(ConfigCase):
     def test_a_plain_value_that_is_also_a_password_goes(self):
         for config in self.configs({"DB_USER": "shop", "DB_PASS": "shop"}):
             self.assertEqual(without_secrets("shop", config), "[redacted]")
+
+    def test_what_looks_like_a_secret_goes_though_the_configuration_does_not_hold_it(self):
+        error = "GET https://shop:letmein@pay.example/?api_key=abc123&order=7 failed"
+        expected = "GET https://shop:[redacted]@pay.example/?api_key=[redacted]&order=7 failed"
+        self.assertEqual(without_secrets(error, self.toml(POOL)), expected)

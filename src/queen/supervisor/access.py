@@ -16,6 +16,16 @@ UNAUTHORISED = (401, 403)
 is_header_name = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII).fullmatch
 is_header_value = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]*").fullmatch
 _ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9a-f:.]+\])(:[0-9]+)?(/[^ ?#\\]*)?", re.IGNORECASE)
+SECRET_WORD = r"(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|secret|private)[_-]?key)"
+# The first group of each stays, and the rest of the match is a secret.
+_SHAPES = (
+    # scheme://user:SECRET@host
+    r"(://[^\s/:@]*:)[^\s/]+(?=@)",
+    # password=SECRET, and 'password': 'SECRET'. A bare word after a colon is prose: "bad token: expired".
+    rf"""(?i)({SECRET_WORD}(?:=|["']?\s?[:=]\s?(?=b?["'])))(?:b?"[^"]*"?|b?'[^']*'?|[^\s&"']+)""",
+    # Bearer SECRET, but not "Basic authentication".
+    r"(\b(?:Bearer|Basic) )(?![A-Za-z][a-z]*\b)[\w.~+/=-]{8,}",
+)
 
 
 def is_endpoint(url: str) -> bool:
@@ -70,6 +80,14 @@ def without_secrets(text: str, token: str | None, headers: Mapping[str, str], ur
     secrets |= {form for secret in secrets for form in (unquote(secret), json.dumps(secret)[1:-1])}
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, REDACTED) if len(secret) > 3 else text  # Shorter ones are in any text.
+    return text
+
+
+def without_what_looks_secret(text: str, known: Iterable[str]) -> str:
+    """For a job's error, which may quote secrets of the application that nobody has told us of."""
+    text = without_secrets(text, None, {secret: secret for secret in known}, ())
+    for shape in _SHAPES:
+        text = re.sub(shape, rf"\1{REDACTED}", text)
     return text
 
 

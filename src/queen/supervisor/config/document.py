@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from attrs import asdict, evolve
 
+from queen.supervisor.access import REDACTED
 from queen.supervisor.config import keys
 from queen.supervisor.config.budget import upstream_budget
-from queen.supervisor.config.faults import REDACTED, without_secret_arguments
+from queen.supervisor.config.faults import without_secret_arguments
 from queen.supervisor.config.listen import format_listen
 from queen.supervisor.config.model import Config, Connection, Pool
 from queen.supervisor.config.syntax import Values

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from typing import NamedTuple, Protocol
 
-from queen.supervisor.config.faults import REDACTED, ConfigError, printable, shown, without_credentials
+from queen.supervisor.access import REDACTED
+from queen.supervisor.config.faults import ConfigError, printable, shown, without_credentials
 from queen.supervisor.config.source import Source
 from queen.supervisor.config.syntax import Values, parse_json
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from queen.supervisor.access import REDACTED
+
 # A key's place in the document: ("supervisors", "jobs", "timeout").
 KeyPath = tuple[str, ...]
 
-REDACTED = "[redacted]"
 _MOST_FAULTS = 1000
 _LONGEST_VALUE = 200
 # A command's flag whose value is a secret, such as our own worker's --bearer-token and --headers.

@@ -20,7 +20,7 @@ _PATH_NAME = re.compile(r"(PATH|DIR|DIRECTORY|HOME|ROOT|FILE)$")
 
 def without_secrets(text: str, config: Config) -> str:
     """Call it before cutting a text short."""
-    return access.without_secrets(text, None, {secret: secret for secret in _secrets(config)}, ())
+    return access.without_what_looks_secret(text, _secrets(config))
 
 
 def _is_plain(name: str, value: str) -> bool:

@@ -11,20 +11,7 @@ from typing import cast
 from queen.supervisor import access
 from queen.supervisor.worker import django_support
 
-_SECRET_WORD = r"(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|secret|private)[_-]?key)"
-_SECRET_NAME = re.compile(rf"(?:{_SECRET_WORD}|_pass|_pwd|_key)$", re.IGNORECASE)
-# The first group of each stays, and the rest of the match is a secret.
-_SHAPES = (
-    # scheme://user:SECRET@host
-    re.compile(r"(://[^\s/:@]*:)[^\s/]+(?=@)"),
-    # password=SECRET, and 'password': 'SECRET'. A bare word after a colon is prose: "bad token: expired".
-    re.compile(
-        rf"""({_SECRET_WORD}(?:=|["']?\s?[:=]\s?(?=b?["'])))(?:b?"[^"]*"?|b?'[^']*'?|[^\s&"']+)""",
-        re.IGNORECASE,
-    ),
-    # Bearer SECRET, but not "Basic authentication".
-    re.compile(r"(\b(?:Bearer|Basic) )(?![A-Za-z][a-z]*\b)[\w.~+/=-]{8,}"),
-)
+_SECRET_NAME = re.compile(rf"(?:{access.SECRET_WORD}|_pass|_pwd|_key)$", re.IGNORECASE)
 # A short word, such as the password "postgres" or "shop", is in many errors by chance.
 _COMMON = re.compile(r"[a-z]{1,8}|[0-9]{1,5}|True|False|None")
 DEEPEST_SETTING = 4
@@ -33,10 +20,7 @@ DEEPEST_SETTING = 4
 def without_application_secrets(text: str) -> str:
     """Call it before cutting a text short."""
     values = {*_named_as_secrets(dict(os.environ)), *_named_as_secrets(django_support.settings())}
-    text = access.without_secrets(text, None, {value: value for value in values}, ())
-    for shape in _SHAPES:
-        text = shape.sub(rf"\1{access.REDACTED}", text)
-    return text
+    return access.without_what_looks_secret(text, values)
 
 
 def _named_as_secrets(settings: Mapping[str, object], depth: int = 1) -> Iterator[str]:
