@@ -42,6 +42,12 @@ class OutageTests(PolicyCase):
                 (len(world.events("brake_engaged")), world.lane["brake"], codes(world)), (1, None, [])
             )
 
+    def test_probes_grow_rarer_as_a_fault_lasts(self):
+        world = outage(PYTHON, end=500).run(20)
+        before = world.lane["failed"]
+        self.assertIn(world.run(200).lane["failed"] - before, range(30, 70))
+        self.assertIn("about 1 in 4 s", world.lane["troubles"][0]["text"])
+
     def test_it_fails_the_capacity_check_alone_and_says_why(self):
         world = outage(PYTHON).run(10)
         status = world.status()

@@ -98,7 +98,7 @@ def _brake(crew: Crew, now: float) -> Document | None:
     return {
         "seconds": int(held),
         "ends_in_seconds": int(left),
-        "tries_per_second": round(brake.tries_per_second, 1),
+        "tries_per_second": round(brake.tries_per_second, 2),
     }
 
 

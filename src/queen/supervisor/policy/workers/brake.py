@@ -29,6 +29,9 @@ from queen.supervisor.policy.observed.worker import ObservedProgram
 ENGAGING = 0.42
 GAIN = 1.7
 TRICKLE_PER_SECOND = 1
+# Each probe spends one of a sound job's tries, so they grow rarer once nothing has succeeded for this long.
+LASTING_SECONDS = 6
+LASTING_TRICKLE_PER_SECOND = 0.25
 # Recent means this long, and for the share that succeeds also at least this many jobs.
 RATE_SECONDS = 0.7
 SHARE_JOBS = 15
@@ -61,6 +64,8 @@ class _Holding:
 
     since: float
     succeeded_at: float
+    # Whether the workers obey a pace.
+    paced: bool
     # Recent tries a second, and jobs in hand.
     tries: float = 0
     load: float = 0
@@ -119,8 +124,12 @@ class Brake:
 
     @property
     def tries_per_second(self) -> float:
-        held = self._holding
-        return math.inf if held is None else TRICKLE_PER_SECOND + self._gain(held) * held.tries
+        if (held := self._holding) is None:
+            return math.inf
+        lasting = held.paced and self._updated_at - held.succeeded_at >= LASTING_SECONDS
+        if lasting and self.is_stopped(self._updated_at):
+            return LASTING_TRICKLE_PER_SECOND
+        return TRICKLE_PER_SECOND + self._gain(held) * held.tries
 
     def is_armed(self, max_seconds: int) -> bool:
         return max_seconds > 0 and not self._excused
@@ -207,7 +216,9 @@ class Brake:
             return None
         self._doubted_at = math.inf
         at_once = capacity if program.detailed else 1
-        self._holding = _Holding(now, now if program.detailed else -math.inf, most_at_once=max(1, at_once))
+        self._holding = _Holding(
+            now, now if program.detailed else -math.inf, program.detailed, most_at_once=max(1, at_once)
+        )
         return "engaged"
 
     def _follow(self, held: _Holding, new: Tally, worked: float, seconds: float, now: float) -> None:

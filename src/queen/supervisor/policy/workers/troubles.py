@@ -34,9 +34,12 @@ def troubles(crew: Crew, now: float) -> Iterator[Trouble]:
 def braked(crew: Crew, now: float) -> str:
     brake = crew.version.brake
     _, left = brake.seconds(crew.settings.max_brake_seconds, now)
-    pace = f"{brake.tries_per_second:.0f} a second"
+    rate = brake.tries_per_second
+    pace = f"{rate:.0f} a second" if rate >= 1 else f"1 in {1 / rate:.0f} s"
     if brake.is_mending:
-        return f"jobs succeed again, and the brake allows about {pace}; it lifts if they go on succeeding"
+        return (
+            f"after many failures, jobs succeed again; the brake allows about {pace}, and lifts if that lasts"
+        )
     ending = (
         f"when they succeed, on queen-ctl continue {crew.id.pool}, on a deploy, or after {left:.0f} s more"
     )
