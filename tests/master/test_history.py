@@ -88,6 +88,29 @@ class HistoryTests(MasterCase):
         )
         self.assertEqual(sum(b"died_in_job" in request.body for request in hook.requests), 1)
 
+    def test_a_crash_in_a_job_and_a_broken_release_are_each_told_with_their_cause(self):
+        hook = Endpoint.start(self, lambda request: answer(200, b"ok"))
+        application = self.here / "application.py"
+        application.write_text(
+            "import os, time\ndef handle(job):\n    os._exit(7) if job else time.sleep(60)\n"
+        )
+        command = [str(BIN / "queen-worker"), "application:handle"]
+        pools = {"jobs": pool(command, concurrency=2, tries=1, min_processes=1, max_processes=1)}
+        master = self.start(pools, notify={"url": hook.url})
+
+        def told(words):
+            master.until(lambda: any(words in request.body.decode() for request in hook.requests), words)
+
+        self.broker.push("default", [{}], partition="innocent")
+        master.until(lambda: master.lane("jobs")["jobs_in_hand"], "the first job")
+        self.broker.push("default", [{"fatal": True}], partition="guilty")
+        told("A worker died in a job")
+        told("or another of the 2 in hand")
+        master.until(lambda: len(self.broker.dead_letters("default")) == 2, "the dead letters")
+        application.write_text("import an_absent_dependency\n")
+        self.assertIn("No module named 'an_absent_dependency'", master.ctl("restart").stderr)
+        told("an_absent_dependency")
+
     def test_a_damaged_file_and_a_silent_webhook_stop_nothing(self):
         hook = Endpoint.start(self, lambda request: Stall(b"HTTP/1.1 200"))
         (self.here / "state").mkdir(0o700)

@@ -83,6 +83,16 @@ class CircuitTests(PolicyCase):
         rig.crash = 0
         self.assertEqual((len(rig.run(20).started), state(rig)), (20, ("closed", 0)))
 
+    def test_a_death_in_a_job_is_told_as_that_though_the_worker_was_leaving(self):
+        rig = self.rig(laravel())
+        rig.obedient = False
+        rig.occupy(rig.alive)
+        rig.tell("pause", None)
+        rig.exit(rig.alive[0], -11)
+        [note] = rig.events("exit")
+        self.assertRegex(note.message, "SIGSEGV inside a job, while it was leaving")
+        self.assertEqual((note.level, state(rig)), ("warn", ("closed", 0)))
+
     def test_a_draining_worker_s_exit_is_never_a_crash(self):
         rig = self.rig(laravel())
         rig.obedient = False

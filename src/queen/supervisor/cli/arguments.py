@@ -53,7 +53,10 @@ SWITCHES = {
         "--all": "every dead letter of the pool",
         "--force": "accept that the queue's other consumer groups run the jobs again too",
     },
-    "config": {"--pretty": "indent", "--for-engine": "include tokens and header values"},
+    "config": {
+        "--pretty": "indent",
+        "--for-engine": "include tokens and header values, and raise lifetimes for upstream's engines",
+    },
     "simulate": {"--json": "print the figures as JSON"},
     "advise": {"--json": "print JSON"},
 }

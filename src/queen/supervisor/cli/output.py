@@ -35,7 +35,7 @@ def duration(seconds: float) -> str:
     for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * length:
             return f"{int(seconds // length)} {unit}"
-    return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{round(seconds, 4):.2g} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
 def failing_job(failure: dict[str, Any]) -> str:

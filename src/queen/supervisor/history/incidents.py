@@ -40,6 +40,7 @@ LASTING = (
 SINGLE = (
     Cause("forced_kill", "A worker was killed", ("forced_kill",)),
     Cause("died_in_job", "A worker died in a job", ("exit/job",)),
+    Cause("job_timed_out", "A job passed its timeout", ("exit/timeout",), kind="notice"),
     Cause("master_died", "The last master died", ("master_died",)),
     Cause("deploy_refused", "A deploy was refused", ("reload_failed", "restart_failed")),
     # Workers are spawned instead, so no job is held up.

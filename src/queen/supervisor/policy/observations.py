@@ -96,6 +96,8 @@ class Details(Struct, frozen=True, gc=False):
     polls: Count = 0
     held: Held | None = None
     leaves: bool = False
+    # Why the worker could not go on.
+    fatal: str = ""
     jobs: tuple[JobInHand, ...] = ()
     failures: tuple[Failure, ...] = ()
     queues: dict[str, tuple[Count, Count, Count, Seconds]] = field(default_factory=dict)

@@ -188,7 +188,8 @@ class Supervision:
         worker = self.workers[id]
         worker.crew.seen.record_report(worker.seen, last_report, now)
         if worker.drain_cause is None:
-            self._ended(worker, exit, f"exited with {exit}", now)
+            why = worker.seen.details and worker.seen.details.fatal
+            self._ended(worker, exit, f"exited with {exit}" + (f" ({why})" if why else ""), now)
         else:
             self._roster.remove(worker, now)
             self._roster.record_drained(worker, exit)

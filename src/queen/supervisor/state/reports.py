@@ -69,7 +69,7 @@ class Reports:
             if (
                 report
                 and (details := report.details)
-                and (details.jobs or details.failures or details.queues)
+                and (details.jobs or details.failures or details.queues or details.fatal)
             ):
                 report = report._replace(details=self._bounded(details))
             last = self._last[worker] = content, report
@@ -89,6 +89,7 @@ class Reports:
                 replace(f, name=safe(f.name, most), id=f.id[:most], error=safe(f.error, ERROR_CHARACTERS))
                 for f in details.failures[:MOST_FAILURES]
             ),
+            fatal=safe(details.fatal, ERROR_CHARACTERS),
             queues=details.queues if len(details.queues) <= MOST_QUEUES else {},
         )
 

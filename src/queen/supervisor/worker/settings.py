@@ -172,7 +172,8 @@ class _Option(NamedTuple):
 # fmt: off
 _OPTIONS = (
     _Option("queues", "--queue", "NAMES", "QUEEN_QUEUE", _names, "",
-            "queues to serve, joined by commas, most urgent first"),
+            "queues to serve, joined by commas, most urgent first; "
+            "an idle worker sees a job of the later ones within 0.4 s"),
     _Option("consumer_group", "--consumer-group --group", "NAME", "QUEEN_CONSUMER_GROUP", str, "",
             "the consumer group; a new one starts at the oldest job"),
     _Option("urls", "--urls --url", "URLS", "QUEEN_URLS QUEEN_URL", _urls, "http://localhost:6632",
@@ -190,7 +191,8 @@ _OPTIONS = (
     _Option("tries", "--tries", "N", "QUEEN_WORKER_TRIES", _count, "3",
             "deliveries before a job is dead-lettered; 0 for no limit"),
     _Option("backoff", "--backoff", "SECONDS", "QUEEN_WORKER_BACKOFFS QUEEN_WORKER_BACKOFF", _delays, "",
-            "the delay before each further try, joined by commas; without it 4, 8, 16 and so on"),
+            "the delay before each further try, joined by commas; "
+            "without it 4, 8, 16 and so on, plus up to a quarter"),
     _Option("concurrency", "--concurrency", "N", "QUEEN_WORKER_CONCURRENCY", partial(_count, least=1), "1",
             "jobs to run at once: tasks for an async function, threads for a plain one"),
     _Option("rest", "--rest", "SECONDS", "QUEEN_WORKER_REST", _seconds, "0",
@@ -198,7 +200,7 @@ _OPTIONS = (
     _Option("max_jobs", "--max-jobs", "N", "QUEEN_WORKER_MAX_JOBS", _count, "0",
             "exit after this many jobs; 0 for no limit"),
     _Option("max_time", "--max-time", "SECONDS", "QUEEN_WORKER_MAX_TIME", _seconds, "0",
-            "exit between jobs at this age; 0 for no limit"),
+            "exit between jobs at this age plus up to 10%%; 0 for no limit"),
     _Option("memory", "--memory", "MIB", "QUEEN_WORKER_MEMORY", _count, "0",
             "exit 12 after a job that leaves this much resident; 0 for no limit"),
     _Option("pool", "--pool", "NAME", "QUEEN_POOL", str, "default",

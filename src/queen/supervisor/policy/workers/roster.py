@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import signal
 from collections import deque
 from collections.abc import Iterable
 
@@ -147,11 +148,15 @@ class Roster:
     def record_drained(self, worker: Worker, exit: Exit) -> None:
         cause = exits.name_drained(worker, exit)
         self.count_exit(worker, cause)
-        self._emit(worker.note("info", "exit", f"worker left with {exit}", cause=cause))
+        if worker.seen.in_hand and worker.killed_at is None and exit.code not in (0, -signal.SIGTERM):
+            message = f"worker exited with {exit} inside {_suspects(worker)}, while it was leaving"
+            self._emit(worker.note("warn", "exit", message, cause="job"))
+        else:
+            self._emit(worker.note("info", "exit", f"worker left with {exit}", cause=cause))
 
     def record_exit(self, crew: Crew, worker: Worker, what: str, cause: exits.Cause, now: float) -> None:
         """Apply a running worker's end to the restart circuit, and to how soon its place is filled."""
-        words = cause.words.replace("{job}", worker.job_name)
+        words = cause.words.replace("{job}", _suspects(worker) if cause.name == "job" else worker.job_name)
         staff, circuit, message = crew.staff, crew.version.circuit, f"worker {what} {words}"
         self.count_exit(worker, cause.name)
         if cause.in_job:
@@ -247,3 +252,9 @@ class Roster:
             del staff.versions[version]
         if staff.stalled:
             staff.stalled = tuple(other for other in staff.stalled if other is not worker)
+
+
+def _suspects(worker: Worker) -> str:
+    """Only the oldest job is known by name, and any of them may have killed the worker."""
+    in_hand = worker.seen.in_hand
+    return f"{worker.job_name} or another of the {in_hand} in hand" if in_hand > 1 else worker.job_name

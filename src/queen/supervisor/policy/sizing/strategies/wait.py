@@ -180,7 +180,7 @@ class Wait(Strategy):
     def purpose(self, crew: SizedCrew, share: Share) -> str:
         runtime = self.runtime(crew, share)
         # The broker's counts give only an upper bound.
-        each = f"at {'up to ' if runtime == crew.counted_runtime else ''}{runtime:.3g} s a job"
+        each = f"at {'up to ' if runtime == crew.counted_runtime else ''}{round(runtime, 4):.3g} s a job"
         if crew.has_backlog:
             return f"to start them within target_wait_seconds = {crew.settings.target_wait_seconds:g}, {each}"
         return f"for an average of {self._forecasts[crew.id].load:.1f} busy plus spare, {each}"
