@@ -17,4 +17,5 @@ class ByTime(Proportional):
     def purpose(self, crew: SizedCrew, share: Share) -> str:
         pool = crew.settings
         each = self.work_per_job(pool, crew.queues[0])
-        return f"to clear it in target_clear_seconds = {pool.target_clear_seconds:g}, at {round(each, 4):.3g} s a job"
+        each = round(each, 4)
+        return f"to clear it in target_clear_seconds = {pool.target_clear_seconds:g}, at {each:.3g} s a job"
