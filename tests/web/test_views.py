@@ -48,6 +48,12 @@ class JobTests(ViewCase):
         self.assertEqual(samples(status, "queen_queue_braked"), {"a": 0, "b": 0, "c": 1})
         self.assertEqual(samples(status, "queen_queue_trouble", "code"), {"jobs_failing": 1})
 
+    def test_the_verdict_leaves_each_queue_s_error_to_its_row(self):
+        texts = {name: f"jobs are failing; last error, in {name}: no database" for name in "ab"}
+        status = self.status(**{name: {"troubles": [FAILING | {"text": texts[name]}]} for name in texts})
+        self.assertEqual(verdict(status), ("Jobs failing", "jobs/a and jobs/b: jobs are failing"))
+        self.assertEqual(rows(status)[0], ("a", "bad", texts["a"]))
+
     def test_queues_that_share_workers_share_their_troubles(self):
         status = self.status("off", a={"troubles": [FAILING]})
         self.assertEqual([level for _, level, _ in rows(status)], ["bad"] * 3)

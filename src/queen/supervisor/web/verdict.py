@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from queen.supervisor.policy.words import count
 from queen.supervisor.state.documents import Document
-from queen.supervisor.web.faults import Fault, Faults
+from queen.supervisor.web.faults import Fault, Faults, Kind
 from queen.supervisor.web.figures import name_of
 from queen.supervisor.web.snapshot import Snapshot
 
@@ -51,7 +51,7 @@ def _judge(snapshot: Snapshot, faults: Faults) -> tuple[str, str, list[str]]:
         named: list[tuple[str, Fault]] = [("/".join(key), f) for key, each in faults.items() for f in each]
         named.sort(key=lambda pair: pair[1].kind.rank)
         level, title = named[0][1].kind.value
-        reasons = _said_once(((name, fault.words) for name, fault in named), queues=len(lanes))
+        reasons = _said_once(((name, _gist(fault)) for name, fault in named), queues=len(lanes))
         return level, title, reasons + refused + paused + held
     if refused and not status["roll"]:
         return "warn", "Release refused", refused + paused + held
@@ -67,6 +67,11 @@ def _judge(snapshot: Snapshot, faults: Faults) -> tuple[str, str, list[str]]:
     capped = sum(lane["scaling"]["bound"] in CAPS for lane in lanes if "scaling" in lane)
     caveat = f"; a limit caps {capped} of them" if capped else ""
     return "good", "Healthy", [f"All queues have their desired workers{caveat}"]
+
+
+def _gist(fault: Fault) -> str:
+    """The queue's row has the rest. Without their errors, queues that fail together share one line."""
+    return fault.words.partition("; ")[0] if fault.kind is Kind.FAILING else fault.words
 
 
 def _refusal(refused: Document) -> str:
