@@ -32,7 +32,7 @@ DOWN_STEP = 1.6
 PROBE_STEP = 1.4
 # A smaller size is worth a try while jobs take this much longer than when nothing hindered them.
 HINDERED = 1.3
-# A held crew tries another size after this long, and this many runtimes. Every third trial may be downwards.
+# A held crew tries another size after this long, and this many runtimes. Every other trial may be downwards.
 REST_SECONDS = 6
 REST_RUNTIMES = 4
 # A limit that has not been put to the test for this long is forgotten.
@@ -119,7 +119,7 @@ class UsefulSize:
             )
         elif present.seconds >= max(REST_SECONDS, REST_RUNTIMES * runtime):
             self._probes += 1
-            factor = 1 / PROBE_STEP if self._probes % 3 == 0 and self._is_hindered(present) else PROBE_STEP
+            factor = 1 / PROBE_STEP if self._probes % 2 == 1 and self._is_hindered(present) else PROBE_STEP
         else:
             return
         self._tried_up = False
