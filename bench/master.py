@@ -90,7 +90,7 @@ def visit(master, browser):
     browser.driver.get("about:blank")
     began = time.monotonic()
     browser.driver.get(master.dashboard)
-    return moment_when(lambda: browser.run("return document.querySelector('#queues .rate')")) - began
+    return moment_when(lambda: browser.run("return document.querySelector('#queues .succeeded')")) - began
 
 
 def starting():
