@@ -9,12 +9,14 @@ from urllib.parse import quote, urlencode
 import msgspec
 from attrs import evolve, frozen
 
+from queen.supervisor.broker.answers import decode_or_none
 from queen.supervisor.broker.client import Broker, BrokerError, Rejected, Request
 from queen.supervisor.broker.http import Answer, TooLarge, Unanswered
 from queen.supervisor.config.faults import ConfigError, choices
 from queen.supervisor.config.files import read_token
 from queen.supervisor.config.model import Config, Pool
 from queen.supervisor.config.secrets import without_secrets
+from queen.supervisor.policy.words import count
 from queen.supervisor.reactor import IReactor
 
 BODY_BYTES = 16 * 2**20
@@ -132,10 +134,9 @@ def _is_laravels(pool: Pool) -> bool:
 def _parse(shape: Any, answer: Answer) -> Any:
     if answer.status != 200:
         raise Rejected(answer.status)
-    try:
-        return msgspec.json.decode(answer.body, type=shape)
-    except (ValueError, RecursionError):
-        raise Unanswered("a malformed answer") from None
+    if (decoded := decode_or_none(answer.body, shape)) is None:
+        raise Unanswered("a malformed answer")
+    return decoded
 
 
 async def _read(broker: Broker, queue: str, group: str, most: int | None) -> _Page:
@@ -189,4 +190,4 @@ async def _replay(letters: list[_Letter], broker: Broker) -> str:
         except BrokerError as error:
             raise DeadLetterError(f"stopped after {done} of {len(letters)}: {error}") from None
     gone = f"; {len(letters) - moved} had already been retried or purged" if moved < len(letters) else ""
-    return f"{moved} {'job' if moved == 1 else 'jobs'} queued again{gone}"
+    return f"{count(moved, 'job')} queued again{gone}"

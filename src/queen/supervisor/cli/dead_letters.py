@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.output import Failure, plain, say, table
 from queen.supervisor.cli.remote import from_here, from_master
-from queen.supervisor.cli.target import configuration
+from queen.supervisor.cli.target import configuration, directory_named_alone
 from queen.supervisor.state.documents import Document
 
 if TYPE_CHECKING:
@@ -43,11 +43,10 @@ def _here(arguments: Arguments, work: "Callable[[DeadLetters], Coroutine[Any, An
     from queen.supervisor.broker.dead_letters import DeadLetterError, DeadLetters
 
     config = configuration(arguments)
-    if not (arguments.config or arguments.php or arguments.artisan):
-        named = arguments.state_directory or os.environ.get("QUEEN_SUPERVISOR_STATE_DIRECTORY")
-        # The configuration that happens to lie here may be another application's.
-        if named and os.path.realpath(named) != os.path.realpath(config.state_directory):
-            raise Failure(f"no master in {named} can ask the broker; name its --config or --artisan")
+    named = directory_named_alone(arguments)
+    # The configuration that happens to lie here may be another application's.
+    if named and os.path.realpath(named) != os.path.realpath(config.state_directory):
+        raise Failure(f"no master in {named} can ask the broker; name its --config or --artisan")
     try:
         return from_here(config, lambda reactor, config: work(DeadLetters(reactor, config)))
     except DeadLetterError as error:

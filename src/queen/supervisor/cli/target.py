@@ -20,13 +20,18 @@ def _named_directory(arguments: Arguments) -> str | None:
     return arguments.state_directory or inherited or None
 
 
+def directory_named_alone(arguments: Arguments) -> str | None:
+    """The state directory, if the caller has named that and no configuration."""
+    return None if _names_a_source(arguments) else _named_directory(arguments)
+
+
 def source_seen(arguments: Arguments) -> str | None:
     """The file that the caller means, which tells the master what release it expects."""
     from queen.supervisor.config.faults import ConfigError
     from queen.supervisor.config.links import CURRENT, is_within, release_link, target_of
     from queen.supervisor.config.source import choose_source
 
-    if _named_directory(arguments) and not _names_a_source(arguments):
+    if directory_named_alone(arguments):
         return None
     try:
         path = choose_source(arguments.config, arguments.php, arguments.artisan, os.environ).path

@@ -1,11 +1,12 @@
 """Figures that are worked out from the status. None means unknown."""
 
+from queen.supervisor.history import values
 from queen.supervisor.state.documents import Document
 
-LaneKey = tuple[str, str]
+LaneKey = values.Lane
 
-# The key of all queues together.
-ALL = ("", "")
+# The key of all queues together, which the page passes on to the history.
+ALL = values.ALL
 LONG_WAIT_SECONDS = 60
 
 

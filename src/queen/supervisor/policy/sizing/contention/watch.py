@@ -57,16 +57,13 @@ class Contention:
 
     def share_cores(self, pools: Collection[SizedPool], now: float) -> None:
         """Before pools are sized."""
-        working = (
-            {c: pool for pool in pools for c in pool.crews if c.has_backlog or c.in_hand}
-            if self._cores
-            else {}
-        )
-        if working and self._cores:
-            for crew in working:
-                sizer.record_burst(crew, self._cores, now)
-            for crew, limit in core_limits(working, self._cores, now).items():
-                sizer.record_core_limit(working[crew], crew, limit)
+        if not self._cores:
+            return
+        working = {c: pool for pool in pools for c in pool.crews if c.has_backlog or c.in_hand}
+        for crew in working:
+            sizer.record_burst(crew, self._cores, now)
+        for crew, limit in core_limits(working, self._cores, now).items():
+            sizer.record_core_limit(working[crew], crew, limit)
 
     def update(self, pool: SizedPool, crew: SizedCrew, now: float) -> None:
         """After the crew's reports have been read."""
