@@ -45,7 +45,7 @@ def main() -> None:
 
 
 def copy_sources(copy: Path) -> Path:
-    """In the checkout, setuptools would add whatever an earlier build had left in build/lib."""
+    """So that the stamp is of what was built, even if the checkout changes meanwhile."""
     for path in [*source_files(ROOT), Path("README.md")]:
         (copy / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / path, copy / path)

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-PATTERNS = ("setup.cfg", "pyproject.toml", "src/queen/**/*", "twisted/plugins/*.py", "packaging/**/*")
+PATTERNS = ("setup.*", "pyproject.toml", "src/queen/**/*", "twisted/plugins/*.py", "packaging/**/*")
 
 
 def source_files(root: Path) -> list[Path]:

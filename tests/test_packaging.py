@@ -36,7 +36,12 @@ class PackagingTests(MasterCase):
             for path in sources.glob("src/**/*")
             if path.is_file()
         }
+        # What another version left behind is not packed, and nothing is left for the next.
+        stale = sources / "build/lib/queen/supervisor/of_another_version.py"
+        stale.parent.mkdir(parents=True)
+        stale.touch()
         pip(sys.executable, "wheel", "--no-deps", "--wheel-dir", self.here, sources)
+        self.assertEqual([path for path in sources.glob("build/**/*") if path.is_file()], [stale])
         [wheel] = self.here.glob(f"queen_supervisor-{__version__}-*.whl")
         names = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
         self.assertEqual(names, expected | {"twisted/plugins/queen_supervisor.py"})

@@ -1,6 +1,6 @@
 # From the root of the checkout: docker build -f deploy/kubernetes/Dockerfile -t queen-supervisor .
 FROM python:3.11-slim AS build
-COPY README.md pyproject.toml setup.cfg /source/
+COPY README.md pyproject.toml setup.cfg setup.py /source/
 COPY src /source/src
 COPY twisted /source/twisted
 RUN python -m venv /opt/queen && /opt/queen/bin/pip install --no-cache-dir '/source[worker]'

@@ -8,11 +8,11 @@ import venv
 
 from tests.support.programs import ROOT
 
-PACKAGED = ("setup.cfg", "pyproject.toml", "README.md", "src", "twisted")
+PACKAGED = ("setup.cfg", "setup.py", "pyproject.toml", "README.md", "src", "twisted")
 
 
 def copy_sources(folder):
-    """Building in the checkout would leave files in it, and could pick up stale ones."""
+    """Building in the checkout would leave files in it."""
     folder.mkdir()
     for name in PACKAGED:
         if (ROOT / name).is_dir():
