@@ -28,7 +28,7 @@ jobs:
           persist-credentials: false
       - name: Let root use a checkout that the runner owns
         run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
           generate-run-shell: false

@@ -14,12 +14,17 @@ jobs:
     strategy:
       matrix:
         # A bundle needs the system it was built on or a newer one, so these are old on purpose.
+        # The image is Ubuntu 22.04 with build tools, and has glibc 2.35.
         include:
-          - { target: linux-x86_64, runner: ubuntu-22.04 }
-          - { target: linux-arm64, runner: ubuntu-22.04-arm }
+          - { target: linux-x86_64, runner: ubuntu-24.04, image: "buildpack-deps:jammy" }
+          - { target: linux-arm64, runner: ubuntu-24.04-arm, image: "buildpack-deps:jammy" }
           - { target: macos-x86_64, runner: macos-15-intel }
           - { target: macos-arm64, runner: macos-15 }
     runs-on: ${{ matrix.runner }}
+    # Without an image, as on macOS, the job runs on the runner itself.
+    container:
+      image: ${{ matrix.image }}
+      options: --init
     timeout-minutes: 30
     env:
       TARGET: ${{ matrix.target }}
@@ -30,6 +35,9 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+        env:
+          # The runner's own cache holds a Python that was built for a newer glibc than the image's.
+          AGENT_TOOLSDIRECTORY: ${{ matrix.image && '/opt/hostedtoolcache' || '' }}
       - run: make release
         env:
           # Where cryptography is built from source, its OpenSSL must not clash with Python's.
@@ -37,7 +45,7 @@ jobs:
       - name: Check that the tag and the target are the archive's
         run: test -f "dist/queen-supervisor-${GITHUB_REF_NAME#v}-$TARGET.tar.gz"
       - run: make test TESTS=tests.release
-      - uses: actions/upload-artifact@v5
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.target }}
           path: dist/*.tar.gz
@@ -54,7 +62,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v6
+      - uses: actions/download-artifact@v8
         with:
           path: dist
           merge-multiple: true
