@@ -194,7 +194,7 @@ class WaitTests(ProviderCase):
         self.work()
         since = float(self.reported("busy", 0)[1])
         [in_hand] = self.details()["jobs"]
-        self.assertAlmostEqual(in_hand.pop("since"), since, delta=0.5)
+        self.assertApproximates(in_hand.pop("since"), since, 0.5)
         self.assertTrue(
             40 <= in_hand.pop("waited") == self.details()["waited"] <= 40.001 + time.time() - before
         )

@@ -88,7 +88,7 @@ def _connect(directory: StateDirectory, path: str, create: bool) -> sqlite3.Conn
             os.chmod(path, 0o600)
         # A reader may write too, because it may have to undo what a killed master left half done.
         address = f"file:{quote(os.fsencode(path))}?mode=rw"
-        database = sqlite3.connect(address, LOCK_SECONDS, isolation_level=None, uri=True)
+        database = sqlite3.connect(address, timeout=LOCK_SECONDS, isolation_level=None, uri=True)
         try:
             (version,) = database.execute("PRAGMA user_version").fetchone()
             if version > VERSION:
