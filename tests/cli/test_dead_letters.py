@@ -1,8 +1,8 @@
-"""queen-ctl failed and retry, against the development broker."""
+"""queen-ctl failed and retry, against a broker."""
 
 import json
 
-from tests.support.broker import DevBroker
+from tests.support.broker import ChosenBroker
 from tests.support.case import Case
 from tests.support.endpoint import Endpoint, answer
 from tests.support.master import Master, ctl, pool, write_config
@@ -10,7 +10,7 @@ from tests.support.master import Master, ctl, pool, write_config
 
 class DeadLetterCase(Case):
     def setUp(self):
-        self.broker, self.here = DevBroker.start(self), self.folder()
+        self.broker, self.here = ChosenBroker.start(self), self.folder()
         self.configure(jobs=pool(queues=["a/b", "c"]))
 
     def configure(self, url=None, connection=None, **pools):

@@ -5,7 +5,7 @@ import select
 import stat
 import subprocess
 
-from tests.support.broker import DevBroker
+from tests.support.broker import ChosenBroker
 from tests.support.case import Case
 from tests.support.laravel import LaravelApp
 from tests.support.programs import environment
@@ -23,7 +23,7 @@ def mode(path):
 class WorkerCase(Case):
     def setUp(self):
         self.app = LaravelApp(self.folder(), None, listener=True)  # first, as it may skip
-        self.broker = DevBroker.start(self)
+        self.broker = ChosenBroker.start(self)
         self.app.configure(broker_url=self.broker.url)
         self.app.push_url = self.broker.url
         self.gate = self.app.folder / "gate"

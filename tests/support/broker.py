@@ -1,14 +1,24 @@
-"""The real `queen-dev broker`, in a process of its own."""
+"""Brokers in processes of their own: `queen-dev broker`, and upstream's with its PostgreSQL.
+
+Most tests take `ChosenBroker`, which is upstream's when `TEST_BROKER=real` and the stand-in otherwise.
+"""
 
 import contextlib
 import http.client
 import json
+import os
 import re
 import signal
+import socket
 import subprocess
+from pathlib import Path
 from urllib.parse import quote, urlencode, urlsplit
 
-from tests.support.programs import BIN, environment
+from twisted.trial.unittest import SkipTest
+
+from tests.support.postgres import USER, Postgres
+from tests.support.programs import BIN, environment, require
+from tests.support.waiting import wait_until
 
 PUSH_BATCH = 2000
 
@@ -36,23 +46,10 @@ def _expect(expected, url, method, path, body=None):
     return answer
 
 
-class DevBroker:
-    """Running once constructed. Use `DevBroker.start(case)` in a test and `with DevBroker()` elsewhere."""
+class Broker:
+    """Running once constructed. Use `start(case)` in a test and `with` elsewhere."""
 
-    def __init__(self, port=0, **conditions):
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in conditions.items()]
-        self._process = subprocess.Popen(
-            [BIN / "queen-dev", "broker", "--port", str(port), *flags],
-            env=environment(),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        self.pid = self._process.pid
-        announcement = re.search(r"http://\S+:(\d+)", self._process.stdout.readline())
-        if announcement is None:
-            raise RuntimeError(f"queen-dev broker did not start (status {self.stop()})")
-        self.url, self.port = announcement[0], int(announcement[1])
+    def __init__(self):
         self._pushed = {}
 
     @classmethod
@@ -94,6 +91,36 @@ class DevBroker:
         query = urlencode({"queue": queue, "limit": 1000})
         return _expect(200, self.url, "GET", f"/api/v1/dlq?{query}")["messages"]
 
+    def stop(self):
+        """End the broker, if it still runs, and return its exit status."""
+        self._process.terminate()
+        self._process.send_signal(signal.SIGCONT)  # a test may have frozen it
+        try:
+            self._process.wait(10)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+        return self._process.wait()
+
+
+class DevBroker(Broker):
+    counts_deliveries = True
+
+    def __init__(self, port=0, **conditions):
+        super().__init__()
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in conditions.items()]
+        self._process = subprocess.Popen(
+            [BIN / "queen-dev", "broker", "--port", str(port), *flags],
+            env=environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.pid = self._process.pid
+        announcement = re.search(r"http://\S+:(\d+)", self._process.stdout.readline())
+        if announcement is None:
+            raise RuntimeError(f"queen-dev broker did not start (status {self.stop()})")
+        self.url, self.port = announcement[0], int(announcement[1])
+
     def set_conditions(self, **conditions):
         """Any of `commit_seconds`, `late_pop_seconds`, `read_seconds` and `memory_percent`. 0 ends each."""
         _expect(200, self.url, "POST", "/dev/conditions", conditions)
@@ -106,12 +133,71 @@ class DevBroker:
         return _expect(200, self.url, "GET", "/dev/stats")
 
     def stop(self):
-        """End the broker, if it still runs, and return its exit status."""
-        self._process.terminate()
-        self._process.send_signal(signal.SIGCONT)  # a test may have frozen it
-        try:
-            self._process.wait(10)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
+        status = super().stop()
         self._process.stdout.close()
-        return self._process.wait()
+        return status
+
+
+class RealBroker(Broker):
+    """Upstream's, from `QUEEN_ENGINE` or PATH. `with broker.postgres.crashed():` takes its database away.
+
+    Settings are its environment variables, such as `JWT_ENABLED="true"`.
+    """
+
+    def __init__(self, port=0, **settings):
+        super().__init__()
+        if not all(name.isupper() for name in settings):
+            self.set_conditions()
+        program = require(os.environ.get("QUEEN_ENGINE", "queen"), "run `make test-real-broker`")
+        self.postgres, self.port = Postgres(), port or _free_port()
+        self.url, self._log = f"http://127.0.0.1:{self.port}", Path(self.postgres.folder, "broker.log")
+        variables = {
+            "QUEEN_BIND_ADDR": "127.0.0.1",
+            "PORT": str(self.port),
+            "PG_HOST": self.postgres.folder,
+            "PG_USER": USER,
+            "DB_POOL_SIZE": "40",  # within PostgreSQL's default of 100 connections
+            "FILE_BUFFER_DIR": f"{self.postgres.folder}/buffer",
+            "QUEEN_HOTLIST_RESEED_MS": "500",  # or a pop may find a fired timer only 30 s later
+            **settings,
+        }
+        with open(self._log, "w") as log:
+            self._process = subprocess.Popen(
+                [program], env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        self.pid = self._process.pid
+        try:
+            self.version = wait_until(self._version, lambda: f"the broker, which says:\n{self.log()}")
+        except BaseException:
+            self.stop()
+            raise
+        self.counts_deliveries = not self.version.startswith("1.")
+
+    def log(self):
+        return self._log.read_text()
+
+    def set_conditions(self, **conditions):
+        raise SkipTest("only the stand-in can be told to have a bad day")
+
+    def stats(self):
+        raise SkipTest("only the stand-in counts its requests")
+
+    def stop(self):
+        self._process.kill()  # nothing needs saving, and it would wait for parked pops
+        status = super().stop()
+        self.postgres.remove()
+        return status
+
+    def _version(self):
+        assert self._process.poll() is None, self.log()
+        with contextlib.suppress(OSError):
+            status, answer = self.request("GET", "/health")
+            return status == 200 and answer["version"]
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+ChosenBroker = {"dev": DevBroker, "real": RealBroker}[os.environ.get("TEST_BROKER", "dev")]

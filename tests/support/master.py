@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import tomli_w
 
-from tests.support.broker import DevBroker
+from tests.support.broker import ChosenBroker
 from tests.support.case import Case
 from tests.support.programs import BIN, environment
 from tests.support.waiting import wait_until
@@ -190,7 +190,7 @@ class MasterCase(Case):
 
     @functools.cached_property
     def broker(self):
-        return DevBroker.start(self)
+        return ChosenBroker.start(self)
 
     def configure(self, pools, urls=None, **top):
         return write_config(self.here, urls or self.broker.url, pools, **top)

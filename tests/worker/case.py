@@ -1,4 +1,4 @@
-"""Real workers against the development broker."""
+"""Real workers against a broker."""
 
 import atexit
 import functools
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from twisted.trial.unittest import SkipTest
 
-from tests.support.broker import DevBroker
+from tests.support.broker import ChosenBroker
 from tests.support.case import Case
 from tests.support.programs import BIN, ROOT, environment
 from tests.support.waiting import wait_until
@@ -24,7 +24,7 @@ GROUP = "shop"
 @functools.cache
 def shared_broker():
     """One for all these tests, each of which has its own queue."""
-    broker = DevBroker()
+    broker = ChosenBroker()
     atexit.register(broker.stop)
     return broker
 

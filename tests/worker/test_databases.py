@@ -1,7 +1,7 @@
 """Django, and the manual's recipe for SQLAlchemy, on a real PostgreSQL."""
 
+from tests.support.postgres import Postgres
 from tests.worker.case import require_packages
-from tests.worker.postgres import Postgres
 from tests.worker.test_prefork import ForkServerCase
 
 JOBS = 150

@@ -3,7 +3,7 @@
 import re
 import sys
 
-from tests.support.broker import DevBroker
+from tests.support.broker import ChosenBroker
 from tests.support.manual import commands, example
 from tests.support.master import Master
 from tests.support.programs import environment
@@ -27,7 +27,7 @@ class ManualTests(WorkerCase):
 
     def test_running_without_a_master(self):
         self.copy_from_manual("jobs.py")
-        broker = DevBroker.start(self)
+        broker = ChosenBroker.start(self)
         broker.push("orders", [{"id": 7}])
         [command] = commands(PAGE, "--consumer-group")
         worker = self.spawn(command, {"QUEEN_URL": broker.url})
@@ -66,7 +66,7 @@ class ManualTests(WorkerCase):
         (self.home / "queen.toml").write_text(
             example(PAGE, "toml", "# queen.toml") + example(PAGE, "toml", "DJANGO_SETTINGS_MODULE")
         )
-        broker = DevBroker.start(self)
+        broker = ChosenBroker.start(self)
         broker.push("orders", [{"id": 7}])
         with Master(self.home, env={"QUEEN_URL": broker.url}) as master:
             master.until_logged("shipping 7")
