@@ -16,7 +16,7 @@ LAYERS = (
     ("master", "cli", "dev", "release", "worker"),
     ("web", "simulation"),
     ("control", "broker", "processes", "history"),
-    ("state",),
+    ("state", "notes"),
     ("policy",),
     ("config", "reactor"),
     ("access", "laravel"),

@@ -2,6 +2,7 @@
 
 from twisted.trial.unittest import SynchronousTestCase
 
+from queen.supervisor.history.causes import SINGLE
 from queen.supervisor.history.incidents import Change, Incidents
 from queen.supervisor.history.message import body
 from queen.supervisor.history.values import Event
@@ -88,13 +89,15 @@ class IncidentTests(SynchronousTestCase):
     def test_many_kills_are_one_message_and_have_no_second_for_their_end(self):
         incidents = Incidents()
         found = [
-            c for t in range(40) for c in incidents.logged("forced_kill", "frozen", ("app", "mail"), t, t)
+            c
+            for t in range(40)
+            for c in incidents.noted(SINGLE["forced_kill"], "frozen", ("app", "mail"), t, t)
         ]
         found += incidents.observe(assessed(mail={}), 400, 400)
         self.assertEqual(
             (sum(c.news for c in found), found[-1].event.times, found[-1].event.ended), (1, 40, 39)
         )
-        self.assertTrue(incidents.logged("forced_kill", "frozen", None, 500, 500)[0].news)
+        self.assertTrue(incidents.noted(SINGLE["forced_kill"], "frozen", None, 500, 500)[0].news)
 
 
 class MessageTests(SynchronousTestCase):

@@ -6,7 +6,7 @@ import time
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.output import Failure, duration, plain, say, table
 from queen.supervisor.cli.target import state_directory
-from queen.supervisor.history.incidents import TITLES
+from queen.supervisor.history.causes import TITLES
 from queen.supervisor.history.reader import read, totals
 from queen.supervisor.history.values import ALL, Event, HistoryError, Lane, Point, Sums, combined, ratio
 from queen.supervisor.state.directory import StateDirectory

@@ -10,56 +10,11 @@ from typing import Literal, NamedTuple
 
 from attrs import define
 
+from queen.supervisor.history.causes import LASTING, STATES, Cause
 from queen.supervisor.history.losses import Losses
 from queen.supervisor.history.values import Event, Lane
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.issues import describe
-
-
-class Cause(NamedTuple):
-    code: str
-    title: str
-    # The verdicts' issues that show it, or else the events of the log that do, as EVENT or EVENT/CAUSE.
-    signs: tuple[str, ...]
-    # It is an incident once it has been seen for this long. None for one that is over at once.
-    onset: float | None = None
-    kind: Literal["incident", "notice"] = "incident"
-
-
-# Each may bring on those after it, so a queue's first is its cause.
-LASTING = (
-    Cause("pool_held_back", "A pool may not start", ("pool_held_back",), 0),
-    Cause("depth_unknown", "The broker gives no depth", ("queue_depth_unavailable",), 5),
-    Cause("jobs_failing", "Jobs are failing", ("jobs_failing",), 0),
-    Cause("workers_crashing", "Workers are crashing", ("worker_restart_circuit_unhealthy",), 5),
-    Cause("not_consuming", "Workers take no jobs", ("pool_not_consuming", "pool_worker_not_consuming"), 0),
-    Cause("no_workers", "No worker is running", ("pool_zero_capacity",), 30),
-    Cause("dead_worker_lease", "Jobs wait for a dead worker", ("dead_worker_lease",), 5),
-    Cause("job_outlives_lease", "A job may run twice", ("job_outlives_lease",), 0),
-)
-SINGLE = (
-    Cause("forced_kill", "A worker was killed", ("forced_kill",)),
-    Cause("died_in_job", "A worker died in a job", ("exit/job",)),
-    Cause("job_timed_out", "A job passed its timeout", ("exit/timeout",), kind="notice"),
-    Cause("master_died", "The last master died", ("master_died",)),
-    Cause("deploy_refused", "A deploy was refused", ("reload_failed", "restart_failed")),
-    # Workers are spawned instead, so no job is held up.
-    Cause("prefork_failed", "A fork server failed", ("prefork_failed",), kind="notice"),
-    Cause(
-        "master_fault", "The master is in trouble", ("state_failed", "status_write_failed", "watchdog_failed")
-    ),
-)
-# States that are no fault, by their key in a queue's status.
-STATES = (
-    Cause("bottleneck", "More workers would not help", ("bottleneck",), 0, "notice"),
-    Cause("held", "The application holds its jobs back", ("held",), 0, "notice"),
-)
-TITLES = {cause.code: cause.title for cause in (*LASTING, *SINGLE, *STATES)}
-# Events of the log that are kept as they are.
-MOMENTS: dict[str, Literal["deploy", "notice"]] = {
-    **dict.fromkeys(("reload", "restart", "scale"), "deploy"),
-    **dict.fromkeys(("started", "pause", "continue", "terminate"), "notice"),
-}
 
 # An incident ends when its cause has been gone for this long. Each relapse multiplies that.
 CALM_SECONDS = 20
@@ -72,8 +27,7 @@ SPREAD_SECONDS = 60
 # What a cause brought on may outlast it by this long, as a restart circuit does.
 AFTERMATH_SECONDS = 90
 
-_BY_SIGN = {sign: cause for cause in (*LASTING, *SINGLE) for sign in cause.signs}
-_RECORDED = {*MOMENTS, *(sign for cause in SINGLE for sign in cause.signs)}
+_BY_SIGN = {sign: cause for cause in LASTING for sign in cause.signs}
 
 
 class Change(NamedTuple):
@@ -154,11 +108,10 @@ class Incidents:
         self._known = [each for each in self._known if _is_remembered(each, now)]
         return changes
 
-    def logged(self, name: str, text: str, lane: Lane | None, now: float, epoch: float) -> list[Change]:
-        """For any event of the log that has a `recorded_name`."""
-        if name in MOMENTS:
-            return [Change(Event(MOMENTS[name], name, epoch, epoch, text))]
-        cause = _BY_SIGN[name]
+    def noted(self, cause: Cause, text: str, lane: Lane | None, now: float, epoch: float) -> list[Change]:
+        if not cause.merges:
+            event = Event(cause.kind, cause.code, epoch, epoch, text, (lane,) if lane else ())
+            return [Change(event, news=cause.kind == "incident")]
         repeated = self._find(cause, lane, now)
         incident = repeated or self._begin(cause, lane, now, epoch)
         incident.state, incident.seen_at = "open", now
@@ -172,12 +125,12 @@ class Incidents:
     def _find(self, cause: Cause, lane: Lane | None, now: float) -> _Incident | None:
         current = [each for each in self._known if each.cause is cause and each.state != "over"]
         own = (each for each in current if lane in each.lanes)
-        near = (each for each in current if cause in SINGLE or now - each.grew_at <= SPREAD_SECONDS)
+        near = (each for each in current if cause.onset is None or now - each.grew_at <= SPREAD_SECONDS)
         return next(own, None) or next(near, None)
 
     def _begin(self, cause: Cause, lane: Lane | None, now: float, epoch: float) -> _Incident:
         earlier = [each for each in self._known if each.cause is cause and lane in each.lanes]
-        usual = REPEAT_SECONDS if cause in SINGLE else CALM_SECONDS
+        usual = REPEAT_SECONDS if cause.onset is None else CALM_SECONDS
         calm = min(earlier[-1].calm * RELAPSE_FACTOR, LONGEST_CALM_SECONDS) if earlier else usual
         self._known.append(
             _Incident(cause, Event(cause.kind, cause.code, epoch, epoch, ""), {}, calm, now, now)
@@ -191,11 +144,6 @@ class Incidents:
             for each in self._known
             if lane in each.lanes and each.cause in earlier
         )
-
-
-def recorded_name(event: object, cause: object) -> str | None:
-    """None for an event of the log that the history does not keep."""
-    return next((name for name in (str(event), f"{event}/{cause}") if name in _RECORDED), None)
 
 
 def _causes(assessed: Document, lanes: dict[Lane, Document]) -> Iterator[tuple[Cause, Lane, str]]:

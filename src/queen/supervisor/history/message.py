@@ -1,6 +1,7 @@
 """An incident as one JSON body that Slack, Mattermost and Discord each find their own part in."""
 
-from queen.supervisor.history.incidents import TITLES, Change
+from queen.supervisor.history.causes import TITLES
+from queen.supervisor.history.incidents import Change
 from queen.supervisor.policy.words import count
 from queen.supervisor.state.documents import Document, iso
 

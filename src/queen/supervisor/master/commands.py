@@ -7,7 +7,6 @@ from typing import NoReturn
 
 from twisted.internet.defer import Deferred, DeferredLock
 from twisted.internet.error import ReactorNotRunning
-from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from queen.supervisor.broker.dead_letters import DeadLetterError, DeadLetters
@@ -17,11 +16,12 @@ from queen.supervisor.master.fleet import RemoteStatus
 from queen.supervisor.master.interfaces import IStates
 from queen.supervisor.master.publisher import Publisher
 from queen.supervisor.master.tree import Part
+from queen.supervisor.notes import say
+from queen.supervisor.policy.actions import Note
+from queen.supervisor.policy.events import Deploy, Order, refusal_of
 from queen.supervisor.policy.words import Refused, count
 from queen.supervisor.reactor import IReactor
 from queen.supervisor.state.documents import Document
-
-log = Logger()
 
 
 def _as_refusal(failure: Failure) -> NoReturn:
@@ -115,21 +115,21 @@ class Commands(Part):
         """Deploy what the release links point to."""
         _unattended(Deferred.fromCoroutine(self._deploy("deploy", lambda: self._deploys.follow(force))))
 
-    async def _deploy(self, name: str, work: Callable[[], Awaitable[str]]) -> str:
+    async def _deploy(self, name: Deploy, work: Callable[[], Awaitable[str]]) -> str:
         self._refuse_when_terminating()
         async with self.deploying:
             self.parent.tell(lambda part: part.on_deploy(under_way=True))
             try:
                 return self._done(name, await work())
             except (ConfigError, Refused) as error:
-                log.error("{name} failed: {error}", event=f"{name}_failed", name=name, error=str(error))
+                say(Note("error", refusal_of(name), f"{name} failed: {error}"))
                 self._publisher.publish()
                 raise Refused(str(error)) from None
             finally:
                 self.parent.tell(lambda part: part.on_deploy(under_way=False))
 
-    def _done(self, event: str, message: str) -> str:
-        log.info("{text}", text=message, event=event)
+    def _done(self, event: Deploy | Order, message: str) -> str:
+        say(Note("info", event, message))
         # Upstream's readers expect `terminating` on file before the next turn signals any worker.
         self._publisher.publish()
         return message

@@ -5,7 +5,6 @@ import re
 import time
 from collections import deque
 from collections.abc import Collection
-from typing import Any
 
 import msgspec
 from twisted.logger import ILogObserver, LogEvent, Logger, LogLevel, formatEvent
@@ -14,12 +13,13 @@ from zope.interface import implementer
 from queen.supervisor import __version__
 from queen.supervisor.master.log_writer import LogWriter
 from queen.supervisor.master.tree import Part
+from queen.supervisor.notes import say
 from queen.supervisor.policy.actions import Note
 from queen.supervisor.state.documents import Document, iso
 
 STDOUT = 1
 RECENT_EVENTS = 200
-FIELDS = ("pool", "queue", "pid", "pids", "cause", "size", "connection", "endpoint")
+FIELDS = ("pool", "queue", "kind", "pid", "pids", "cause", "size", "connection", "endpoint")
 # Routine for a busy pool: in the log, but not worth a place among the recent events.
 ROUTINE = ("start", "exit")
 CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
@@ -39,15 +39,14 @@ class Notes(Part):
 
     def startService(self) -> None:
         if self._death:
-            log.error("{text}", text=self._death, event="master_died")
+            say(Note("error", "master_died", self._death))
         message = f"queen-supervisor {__version__} (pid {os.getpid()}) {self._runs}"
-        log.info("{text}", text=message, event="started")
+        say(Note("info", "started", message))
         for warning in self._warnings:
             log.warn("{text}", text=warning, event="config_warning")
 
     def on_action(self, note: Note) -> None:
-        fields: dict[str, Any] = dict(note.fields)
-        log.emit(LogLevel.lookupByName(note.level), "{text}", text=note.message, event=note.event, **fields)
+        say(note)
 
     def status_fields(self) -> Document:
         return {"log_lines_dropped": LOGS.writer.dropped}

@@ -8,6 +8,9 @@ from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import LoopingCall
 from twisted.logger import Logger
 
+from queen.supervisor.notes import say
+from queen.supervisor.policy.actions import Note
+from queen.supervisor.policy.events import Kept
 from queen.supervisor.reactor import SLICE_SECONDS, Timer
 
 T = TypeVar("T")
@@ -20,12 +23,14 @@ log = Logger()
 class Trouble:
     """Says what is wrong once, and says when it is over."""
 
-    def __init__(self, event: str, recovered: str) -> None:
+    def __init__(self, event: str, recovered: str, kept_as: Kept | None = None) -> None:
         self.fault: str | None = None
-        self._event, self._recovered = event, recovered
+        self._event, self._recovered, self._kept_as = event, recovered, kept_as
 
     def report(self, fault: str) -> None:
-        if self.fault is None:
+        if self.fault is None and self._kept_as:
+            say(Note("warn", self._kept_as, fault))
+        elif self.fault is None:
             log.warn("{text}", text=fault, event=f"{self._event}_failed")
         self.fault = fault
 

@@ -30,7 +30,7 @@ class Publisher(Part):
     def __init__(self, clock: IReactorTime, policy: IStatus, directory: StateDirectory) -> None:
         self._clock, self._policy, self._directory = clock, policy, directory
         self._heartbeat, self._soon = Loop(clock, self.publish), Timer(clock, self.publish)
-        self._trouble = Trouble("status_write", "status.json is being written again")
+        self._trouble = Trouble("status_write", "status.json is being written again", "status_write_failed")
         self._published_at = self._cost = 0.0
         self._stopped = False
 

@@ -4,16 +4,18 @@ import time
 from collections.abc import Callable
 
 from twisted.internet.interfaces import IReactorTime
-from twisted.logger import LogEvent, formatEvent, globalLogPublisher
+from twisted.logger import LogEvent, globalLogPublisher
 
 from queen.supervisor.config.secrets import without_secrets
-from queen.supervisor.history.incidents import Change, Incidents, recorded_name
+from queen.supervisor.history.causes import cause_of
+from queen.supervisor.history.incidents import Change, Incidents
 from queen.supervisor.history.sampler import Sampler
 from queen.supervisor.history.values import Event
 from queen.supervisor.history.writer import Writer
 from queen.supervisor.master.interfaces import IView
 from queen.supervisor.master.loops import Trouble
 from queen.supervisor.master.tree import Part
+from queen.supervisor.policy.actions import Note
 from queen.supervisor.state.directory import StateDirectory
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.reader import read_pop_failures
@@ -68,10 +70,10 @@ class Recorder(Part):
             self._trouble.clear()
 
     def _on_log(self, event: LogEvent) -> None:
-        if name := recorded_name(event.get("event"), event.get("cause")):
+        if isinstance(note := event.get("note"), Note) and (cause := cause_of(note)):
             lane = (event["pool"], event["queue"]) if "queue" in event else None
             now = self._clock.seconds()
-            self._take(self._incidents.logged(name, formatEvent(event), lane, now, event["log_time"]))
+            self._take(self._incidents.noted(cause, note.message, lane, now, event["log_time"]))
 
     def _take(self, changes: list[Change]) -> None:
         for change in changes:

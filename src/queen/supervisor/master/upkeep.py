@@ -9,6 +9,8 @@ from queen.supervisor.control.server import ControlSocket
 from queen.supervisor.master.commands import Commands
 from queen.supervisor.master.loops import Trouble
 from queen.supervisor.master.tree import Part
+from queen.supervisor.notes import say
+from queen.supervisor.policy.actions import Note
 from queen.supervisor.policy.words import Refused
 from queen.supervisor.state import control_file
 from queen.supervisor.state.directory import StateError
@@ -61,7 +63,7 @@ class StateUpkeep(Part):
                 self._ownership.verify()
             except StateError as error:
                 self._trusted = False
-                log.error("{text}", text=str(error), event="state_failed")
+                say(Note("error", "state_failed", str(error)))
                 self._commands.shut_down("for lack of a safe state directory", exit_status=1)
         return self._trusted
 

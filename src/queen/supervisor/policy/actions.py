@@ -5,6 +5,7 @@ from typing import Literal
 
 from attrs import field, frozen
 
+from queen.supervisor.policy.events import EventName
 from queen.supervisor.policy.launch import Launch
 from queen.supervisor.policy.observations import Pace, QueueId
 
@@ -77,7 +78,7 @@ class Note:
     """One line for the operator."""
 
     level: Level
-    event: str
+    event: EventName
     message: str
     fields: Mapping[str, object] = field(factory=dict)
 
@@ -86,5 +87,5 @@ Action = Start | SetPace | Drain | Kill | ReadDepth | ReadReports | ReadCpu | Ro
 Emit = Callable[[Action], None]
 
 
-def about(queue: QueueId, level: Level, event: str, message: str, **fields: object) -> Note:
+def about(queue: QueueId, level: Level, event: EventName, message: str, **fields: object) -> Note:
     return Note(level, event, message, {"pool": queue.pool, "queue": queue.name, **fields})

@@ -11,9 +11,10 @@ from typing import Any, ClassVar, Literal, get_args
 from attrs import define
 from twisted.internet.defer import Deferred
 from twisted.internet.protocol import ProcessProtocol
-from twisted.logger import Logger
 from twisted.python.failure import Failure
 
+from queen.supervisor.notes import say
+from queen.supervisor.policy.actions import Note
 from queen.supervisor.policy.launch import ForkServerLaunch
 from queen.supervisor.policy.observations import Exit
 from queen.supervisor.processes.children import Child, is_zombie
@@ -41,8 +42,6 @@ State = Literal["booting", "ready", "broken", "closing", "dead"]
 # "requests": some are waiting. "unneeded": it is retired, and its last worker has gone.
 Event = Literal["requests", "ready", "fault", "unneeded", "exit"]
 EVENTS = get_args(Event)
-
-log = Logger()
 
 
 @define(eq=False)
@@ -237,9 +236,7 @@ class ForkServer(ProcessProtocol):
         self.booted.callback(self._fault)
 
     def _warn(self) -> None:
-        log.warn(
-            "fork server: {fault}; workers are spawned from now on", event="prefork_failed", fault=self._fault
-        )
+        say(Note("warn", "prefork_failed", f"fork server: {self._fault}; workers are spawned from now on"))
 
     def _turn_away(self) -> None:
         while self.waiting:

@@ -9,6 +9,8 @@ from twisted.internet.defer import Deferred, gatherResults
 from twisted.logger import Logger
 
 from queen.supervisor.config.model import Config
+from queen.supervisor.notes import say
+from queen.supervisor.policy.actions import Note
 from queen.supervisor.policy.launch import ForkServerLaunch, launch_of
 from queen.supervisor.processes.fork_server import V1, V2, Fork, ForkServer, needs_v2
 from queen.supervisor.processes.groups import Groups
@@ -152,7 +154,7 @@ class Prefork(Service):
             log.info("the fork server is ready ({version})", event="prefork_ready", version=version)
             if turn and version == V1:
                 message = "fork server: this Laravel package cannot fork handlers, so they are spawned"
-                log.warn(message, event="prefork_failed")
+                say(Note("warn", "prefork_failed", message))
         elif slot.server is server and server.state == "dead" and turn + 1 < len(slot.versions):
             self._boot(slot, turn + 1)
             while server.waiting:
@@ -162,6 +164,6 @@ class Prefork(Service):
             delay = min(FIRST_RETRY_SECONDS * 2**slot.failed_boots, LONGEST_RETRY_SECONDS)
             slot.failed_boots, slot.retry_at = slot.failed_boots + 1, self._reactor.seconds() + delay
             then = "; workers are spawned instead" if self._slots.get(slot.launch) is slot else ""
-            log.warn("fork server: {fault}{then}", event="prefork_failed", fault=fault, then=then)
+            say(Note("warn", "prefork_failed", f"fork server: {fault}{then}"))
         if not slot.settled.called:
             slot.settled.callback(None)

@@ -9,6 +9,8 @@ from twisted.internet.defer import Deferred, gatherResults
 from twisted.internet.protocol import ProcessProtocol
 from twisted.logger import Logger
 
+from queen.supervisor.notes import say
+from queen.supervisor.policy.actions import Note
 from queen.supervisor.processes.children import Child, Children
 from queen.supervisor.reactor import IReactor, Timer
 
@@ -88,8 +90,8 @@ class Watchdog(Service):
             self._spawn()
         except OSError as error:
             if not self._failing:
-                message = "cannot start the watchdog ({error}): if the master is killed, its workers run on"
-                log.error(message, event="watchdog_failed", error=error.strerror)
+                risk = "if the master is killed, its workers run on"
+                say(Note("error", "watchdog_failed", f"cannot start the watchdog ({error.strerror}): {risk}"))
             self._failing = True
             self._retry.within(RETRY_SECONDS)
             return

@@ -14,6 +14,7 @@ from attrs import define, field, frozen
 
 from queen.supervisor.config.model import Pool
 from queen.supervisor.policy.actions import Level, Note, about
+from queen.supervisor.policy.events import EventName
 from queen.supervisor.policy.launch import Launch
 from queen.supervisor.policy.observations import Depth, Held, Pace, QueueId, Share
 from queen.supervisor.policy.observed.crew import SPARE_SECONDS, ObservedCrew
@@ -67,7 +68,7 @@ class Worker:
         """Sorts the worker that is cheapest to lose first: fewest jobs in hand, not yet booted, newest."""
         return self.seen.in_hand, self.seen.idle, -self.id
 
-    def note(self, level: Level, event: str, message: str, **fields: object) -> Note:
+    def note(self, level: Level, event: EventName, message: str, **fields: object) -> Note:
         return about(self.crew.id, level, event, message, pid=self.pid, **fields)
 
 

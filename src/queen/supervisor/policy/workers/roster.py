@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from queen.supervisor.policy.actions import Drain, Emit, Kill, Start, about
+from queen.supervisor.policy.events import EventName
 from queen.supervisor.policy.observations import Exit
 from queen.supervisor.policy.observed.worker import ObservedWorker
 from queen.supervisor.policy.words import count
@@ -193,7 +194,7 @@ class Roster:
     def record_hand_back(self, crew: Crew, worker: int) -> None:
         crew.staff.orphans.pop(worker, None)
 
-    def record_incident(self, worker: Worker, event: str, words: str) -> None:
+    def record_incident(self, worker: Worker, event: EventName, words: str) -> None:
         """One that lasts, or comes again and again, is logged once."""
         if not (worker.crew.staff.last_incident or "").endswith(words.partition(") ")[2] or words):
             self._emit(worker.note("warn", event, words))
