@@ -6,8 +6,8 @@ from pathlib import Path
 import httptools
 
 from queen.supervisor.worker import settings
-from queen.supervisor.worker.application import load_function
 from queen.supervisor.worker.log import Fatal
+from queen.supervisor.worker.running.application import load_function
 from tests.support.case import Case
 from tests.support.programs import ROOT
 from tests.worker.case import WorkerCase

@@ -4,9 +4,9 @@ import os
 
 from queen.supervisor.state.telemetry import MOST_SAMPLES
 from queen.supervisor.worker import settings
-from queen.supervisor.worker.files import LeasesFile, PopFailures, Telemetry, leave_exit_marker
-from queen.supervisor.worker.keeper import Keeper
-from queen.supervisor.worker.report import Report
+from queen.supervisor.worker.reporting.files import LeasesFile, PopFailures, Telemetry, leave_exit_marker
+from queen.supervisor.worker.reporting.report import Report
+from queen.supervisor.worker.settling.keeper import Keeper
 from tests.support.case import Case
 from tests.support.programs import EXAMPLES
 

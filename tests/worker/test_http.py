@@ -3,7 +3,7 @@ import socket
 import ssl
 import threading
 
-from queen.supervisor.worker import http
+from queen.supervisor.worker.broker import http
 from tests.support.case import Case
 from tests.support.https import Authority
 

@@ -7,7 +7,7 @@ import sys
 
 import psutil
 
-from queen.supervisor.worker.fork_protocol import LONGEST_LINE, ForkRequest, RequestReader
+from queen.supervisor.worker.prefork.fork_protocol import LONGEST_LINE, ForkRequest, RequestReader
 from tests.support.case import Case
 from tests.support.programs import BIN
 from tests.worker.case import WorkerCase

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 
 from queen.supervisor.worker import settings
 from queen.supervisor.worker.job import Job
-from queen.supervisor.worker.keeper import Keeper
-from queen.supervisor.worker.pace import Pace
-from queen.supervisor.worker.report import MOST_BYTES, Outcome, Report
-from queen.supervisor.worker.run import Run
+from queen.supervisor.worker.reporting.report import MOST_BYTES, Outcome, Report
+from queen.supervisor.worker.running.run import Run
+from queen.supervisor.worker.settling.keeper import Keeper
+from queen.supervisor.worker.taking.pace import Pace
 from tests.support.case import Case
 from tests.worker.case import GROUP, WorkerCase
 

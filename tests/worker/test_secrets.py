@@ -1,4 +1,4 @@
-from queen.supervisor.worker.secrets import without_application_secrets
+from queen.supervisor.worker.integrations.secrets import without_application_secrets
 from tests.support.case import Case
 from tests.worker.case import WorkerCase, require_packages
 

@@ -1,7 +1,8 @@
 import threading
 
-from queen.supervisor.worker import broker, settings
-from queen.supervisor.worker.broker import Broker, BrokerError
+from queen.supervisor.worker import settings
+from queen.supervisor.worker.broker import client as broker
+from queen.supervisor.worker.broker.client import Broker, BrokerError
 from tests.support.broker import DevBroker
 from tests.worker.case import WorkerCase
 from tests.worker.tap import Tap

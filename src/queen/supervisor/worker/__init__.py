@@ -1,15 +1,17 @@
 """queen-worker: runs one Python function on the jobs of a queue. An application imports only these names."""
 
-from queen.supervisor.worker.hooks import around_job, on_exit, on_failure, on_start
-from queen.supervisor.worker.job import GiveUp, Job, JobTimeout, Retry, current_job
+from queen.supervisor.worker.hooks import around_job, job_name, on_exit, on_failure, on_start
+from queen.supervisor.worker.job import GiveUp, Job, JobTimeout, Postpone, Retry, current_job
 
 __all__ = [
     "GiveUp",
     "Job",
     "JobTimeout",
+    "Postpone",
     "Retry",
     "around_job",
     "current_job",
+    "job_name",
     "on_exit",
     "on_failure",
     "on_start",

@@ -12,21 +12,23 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from queen.supervisor.worker import django_support, hooks, offspring, rules
-from queen.supervisor.worker.application import JobFunction
-from queen.supervisor.worker.failures import Failures
-from queen.supervisor.worker.files import MasterLife, leave_exit_marker
-from queen.supervisor.worker.intake import Intake
-from queen.supervisor.worker.keeper import LONGEST_STAY, TOLERATED_DELAY
-from queen.supervisor.worker.lease import RENEWALS_PER_LEASE, Lease
+from queen.supervisor.worker import hooks, rules
+from queen.supervisor.worker.integrations import django_support
 from queen.supervisor.worker.log import Fatal, discard_unread_output, log
-from queen.supervisor.worker.loop import Loop, start_thread
-from queen.supervisor.worker.overrun import BLOCKED_SECONDS, Overrun
 from queen.supervisor.worker.parts import Parts
-from queen.supervisor.worker.report import SUCCESS, Outcome
+from queen.supervisor.worker.reporting.files import MasterLife, leave_exit_marker
+from queen.supervisor.worker.reporting.report import SUCCESS, Outcome
 from queen.supervisor.worker.rules import COMPLETED, Verdict
-from queen.supervisor.worker.run import Run
-from queen.supervisor.worker.runner import Runner
+from queen.supervisor.worker.running import child_processes
+from queen.supervisor.worker.running.application import JobFunction
+from queen.supervisor.worker.running.event_loop import Loop, start_thread
+from queen.supervisor.worker.running.overrun import BLOCKED_SECONDS, Overrun
+from queen.supervisor.worker.running.run import Run
+from queen.supervisor.worker.running.runner import Runner
+from queen.supervisor.worker.settling.failures import Failures
+from queen.supervisor.worker.settling.keeper import LONGEST_STAY, TOLERATED_DELAY
+from queen.supervisor.worker.settling.lease import RENEWALS_PER_LEASE, Lease
+from queen.supervisor.worker.taking.intake import Intake
 
 MEMORY_EXIT_STATUS = 12
 MIB = 1024 * 1024
@@ -206,4 +208,4 @@ class Consumer:
         self._parts.broker.close()
         self._loop.close()
         if self._master.check():
-            offspring.kill()  # Nobody else is left to.
+            child_processes.kill()  # Nobody else is left to.

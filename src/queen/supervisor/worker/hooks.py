@@ -8,19 +8,29 @@ from contextlib import (
     asynccontextmanager,
     contextmanager,
 )
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from queen.supervisor.worker.job import Job
 
 Moment = TypeVar("Moment", bound=Callable[[], object])
 Failure = TypeVar("Failure", bound=Callable[[Job, BaseException], object])
 Around = TypeVar("Around", bound=Callable[[Job], Iterator[object] | AsyncIterator[object]])
+Naming = TypeVar("Naming", bound=Callable[[Any], str | None])
 
+naming: list[Callable[[Any], str | None]] = []
 at_start: list[Callable[[], object]] = []
 at_failure: list[Callable[[Job, BaseException], object]] = []
 at_exit: list[Callable[[], object]] = []
 around_any: list[Callable[[Job], AbstractContextManager[object]]] = []
 around_async: list[Callable[[Job], AbstractAsyncContextManager[object]]] = []
+
+
+def job_name(hook: Naming) -> Naming:
+    """Says from a payload what kind of job it is. Of several, the latest that gives a name wins."""
+    if inspect.iscoroutinefunction(hook):
+        raise TypeError(f"{hook!r} must be a plain function")
+    naming.insert(0, hook)
+    return hook
 
 
 def on_start(hook: Moment) -> Moment:

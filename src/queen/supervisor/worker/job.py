@@ -4,6 +4,8 @@ import time
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from queen.supervisor.worker.stop import Stop
+
 LONGEST_DELAY = 90 * 86400
 
 
@@ -16,6 +18,13 @@ class Job(NamedTuple):
     # In seconds since the epoch, on the broker's clock.
     pushed_at: float | None
     payload: Any
+    # What `@job_name` made of the payload.
+    name: str = ""
+
+    @property
+    def stopping(self) -> bool:
+        """True once the worker has been asked to leave."""
+        return Stop.requested
 
     @property
     def age(self) -> float | None:
@@ -26,14 +35,23 @@ class Job(NamedTuple):
         return f"job {_printable(self.id)} of {_printable(self.queue)}"
 
 
-class Retry(Exception):
-    """Ends this try, and asks for the next in `after` seconds. It is a failure if an error led to it."""
-
+class _Later(Exception):
     def __init__(self, after: float) -> None:
         if not 0 <= after <= LONGEST_DELAY:
             raise ValueError(f"after must be from 0 to {LONGEST_DELAY} seconds")
         super().__init__(after)
         self.after = float(after)
+
+
+class Postpone(_Later):
+    """Runs the job again in `after` seconds. It is neither a try nor a failure."""
+
+    def __str__(self) -> str:
+        return f"postponed by {self.after:g} s"
+
+
+class Retry(_Later):
+    """Ends this try, and asks for the next in `after` seconds. It is a failure if an error led to it."""
 
     @property
     def reason(self) -> BaseException | None:

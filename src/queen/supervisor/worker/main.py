@@ -8,9 +8,11 @@ import sys
 from contextlib import suppress
 from importlib.util import find_spec
 
-from queen.supervisor.worker import fork_safety, fork_server, offspring, settings
-from queen.supervisor.worker.application import load_function
+from queen.supervisor.worker import settings
 from queen.supervisor.worker.log import Fatal, log, protect_output
+from queen.supervisor.worker.prefork import fork_safety, fork_server
+from queen.supervisor.worker.running import child_processes
+from queen.supervisor.worker.running.application import load_function
 from queen.supervisor.worker.stop import Stop
 
 # The application is sound, and its workers must be spawned.
@@ -37,12 +39,12 @@ def main() -> int:
 def _work(arguments: list[str]) -> int:
     stop = Stop()
     stop.listen()
-    offspring.spare_present_children()
+    child_processes.spare_present_children()
     chosen = settings.parse(arguments, os.environ)
     _require_extra()
     from queen.supervisor.worker.consumer import Consumer
+    from queen.supervisor.worker.integrations.secrets import without_application_secrets
     from queen.supervisor.worker.parts import Parts
-    from queen.supervisor.worker.secrets import without_application_secrets
 
     parts = Parts(chosen, stop)
     parts.report.enter("starting")
@@ -88,7 +90,7 @@ def _require_extra() -> None:
 def _warm_up() -> None:
     """Pay once for what each worker would load on the way to its first job."""
     _require_extra()
-    from queen.supervisor.worker import http
+    from queen.supervisor.worker.broker import http
 
     for name in _LOADED_ON_FIRST_USE:
         importlib.import_module(name)

@@ -1,14 +1,14 @@
 """What the threads of one worker share."""
 
-from queen.supervisor.worker.broker import Broker
-from queen.supervisor.worker.company import Company
-from queen.supervisor.worker.files import LeasesFile
-from queen.supervisor.worker.keeper import Keeper
-from queen.supervisor.worker.ledger import Ledger
-from queen.supervisor.worker.pace import Pace
-from queen.supervisor.worker.report import Report
+from queen.supervisor.worker.broker.client import Broker
+from queen.supervisor.worker.reporting.files import LeasesFile
+from queen.supervisor.worker.reporting.report import Report
 from queen.supervisor.worker.settings import Settings
+from queen.supervisor.worker.settling.keeper import Keeper
+from queen.supervisor.worker.settling.ledger import Ledger
 from queen.supervisor.worker.stop import Stop
+from queen.supervisor.worker.taking.company import Company
+from queen.supervisor.worker.taking.pace import Pace
 
 
 class Parts:

@@ -12,8 +12,10 @@ _set_handler = signal.signal
 
 
 class Stop:
+    # Of the whole process, as signals are.
+    requested = False
+
     def __init__(self) -> None:
-        self.requested = False
         self._pid = os.getpid()
         # Not an Event: a handler that set one could deadlock with the wait that it interrupts.
         self._unrequested = threading.Lock()
@@ -39,7 +41,7 @@ class Stop:
 
     def request(self, *signal_details: object) -> None:
         if not self.requested:
-            self.requested = True
+            Stop.requested = True
             self._wake_next()
 
     def sleep(self, seconds: float) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import cast
 
 from queen.supervisor import access
-from queen.supervisor.worker import django_support
+from queen.supervisor.worker.integrations import django_support
 
 _SECRET_NAME = re.compile(rf"(?:{access.SECRET_WORD}|_pass|_pwd|_key)$", re.IGNORECASE)
 # A short word, such as the password "postgres" or "shop", is in many errors by chance.

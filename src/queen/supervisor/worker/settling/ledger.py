@@ -11,9 +11,9 @@ import json
 import math
 from typing import NamedTuple
 
-from queen.supervisor.worker.broker import Broker, BrokerError
-from queen.supervisor.worker.lease import Lease
+from queen.supervisor.worker.broker.client import Broker, BrokerError
 from queen.supervisor.worker.settings import Settings
+from queen.supervisor.worker.settling.lease import Lease
 
 NAMESPACE = "queen-worker"
 KEEP_SECONDS = 6 * 3600

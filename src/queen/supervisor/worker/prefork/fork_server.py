@@ -9,8 +9,8 @@ import stat
 import sys
 from contextlib import suppress
 
-from queen.supervisor.worker.fork_protocol import PROTOCOLS, ForkRequest, Refusal, RequestReader
 from queen.supervisor.worker.log import Fatal
+from queen.supervisor.worker.prefork.fork_protocol import PROTOCOLS, ForkRequest, Refusal, RequestReader
 from queen.supervisor.worker.stop import STOP_SIGNALS
 
 REQUESTS = 0

@@ -10,11 +10,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, ExitStack, suppress
 from typing import Any
 
-from queen.supervisor.worker import hooks, offspring, rules
-from queen.supervisor.worker.application import JobFunction
+from queen.supervisor.worker import hooks, rules
 from queen.supervisor.worker.job import CURRENT, JobTimeout
-from queen.supervisor.worker.loop import CANCEL_SECONDS, Loop
-from queen.supervisor.worker.run import Run
+from queen.supervisor.worker.running import child_processes
+from queen.supervisor.worker.running.application import JobFunction
+from queen.supervisor.worker.running.event_loop import CANCEL_SECONDS, Loop
+from queen.supervisor.worker.running.run import Run
 
 
 class Runner:
@@ -69,7 +70,7 @@ class Runner:
         run.deadline += CANCEL_SECONDS
         if not self._loop.finish(lambda: _catching(self._call_async(run, result), errors), seconds):
             # While a thread or a program of the job's runs, so does the job. If that lasts, the worker ends.
-            while self._loop.has_thread_of(run.job) or offspring.any_since(run.started):
+            while self._loop.has_thread_of(run.job) or child_processes.any_since(run.started):
                 time.sleep(0.1)
             raise JobTimeout(rules.timeout_error(self._timeout)) from (errors[0] if errors else None)
         if errors:

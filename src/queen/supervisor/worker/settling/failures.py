@@ -6,14 +6,14 @@ import traceback
 from typing import NamedTuple
 
 from queen.supervisor.worker import hooks, rules
+from queen.supervisor.worker.integrations.secrets import without_application_secrets
 from queen.supervisor.worker.job import CURRENT, GiveUp, Job, JobTimeout, Retry
-from queen.supervisor.worker.lease import Lease, chance
 from queen.supervisor.worker.log import log
 from queen.supervisor.worker.parts import Parts
-from queen.supervisor.worker.report import Outcome
+from queen.supervisor.worker.reporting.report import Outcome
 from queen.supervisor.worker.rules import Verdict
-from queen.supervisor.worker.runner import Runner
-from queen.supervisor.worker.secrets import without_application_secrets
+from queen.supervisor.worker.running.runner import Runner
+from queen.supervisor.worker.settling.lease import Lease, chance
 
 LOGGER = "queen.worker"
 LONGEST_ERROR = 2000

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from queen.supervisor.worker import rules
-from queen.supervisor.worker.broker import BrokerError
-from queen.supervisor.worker.files import POP_FAILURES_REFRESH, PopFailures
-from queen.supervisor.worker.lease import Lease, chance
+from queen.supervisor.worker.broker.client import BrokerError
+from queen.supervisor.worker.broker.wire import Delivery
 from queen.supervisor.worker.log import Fatal, log
 from queen.supervisor.worker.parts import Parts
+from queen.supervisor.worker.reporting.files import POP_FAILURES_REFRESH, PopFailures
 from queen.supervisor.worker.rules import Verdict
-from queen.supervisor.worker.wire import Delivery
+from queen.supervisor.worker.settling.lease import Lease, chance
 
 SHORTEST_EMPTY_ROUND = 0.15
 PACE_SLICE = 0.25

@@ -10,9 +10,9 @@ import time
 from collections import deque
 from contextlib import suppress
 
-from queen.supervisor.worker.files import LeasesFile
-from queen.supervisor.worker.lease import Lease
+from queen.supervisor.worker.reporting.files import LeasesFile
 from queen.supervisor.worker.rules import Verdict
+from queen.supervisor.worker.settling.lease import Lease
 
 MOST_ERRANDS = 32
 # How long a worker that is leaving stays for a backoff to end. It covers the default ones of three tries.

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlsplit
 
 from queen.supervisor import __version__, access
-from queen.supervisor.worker import wire
-from queen.supervisor.worker.http import Connection, Silence
+from queen.supervisor.worker.broker import wire
+from queen.supervisor.worker.broker.http import Connection, Silence
+from queen.supervisor.worker.broker.wire import Delivery
 from queen.supervisor.worker.rules import ANSWER_SECONDS, LONGEST_ANSWER_SECONDS, Verdict, patience
 from queen.supervisor.worker.settings import Settings
-from queen.supervisor.worker.wire import Delivery
 
 # How long after sending a pop a worker that is leaving still listens for its answer.
 LAST_CALL_SECONDS = 10

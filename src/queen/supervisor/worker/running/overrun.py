@@ -6,15 +6,16 @@ import time
 import traceback
 from types import TracebackType
 
-from queen.supervisor.worker import offspring, rules
-from queen.supervisor.worker.failures import Failures, Judgement
-from queen.supervisor.worker.files import leave_exit_marker
+from queen.supervisor.worker import rules
 from queen.supervisor.worker.job import JobTimeout
 from queen.supervisor.worker.log import log
-from queen.supervisor.worker.loop import CANCEL_SECONDS, THREAD_NAME, Loop
 from queen.supervisor.worker.parts import Parts
+from queen.supervisor.worker.reporting.files import leave_exit_marker
 from queen.supervisor.worker.rules import Verdict
-from queen.supervisor.worker.run import Run
+from queen.supervisor.worker.running import child_processes
+from queen.supervisor.worker.running.event_loop import CANCEL_SECONDS, THREAD_NAME, Loop
+from queen.supervisor.worker.running.run import Run
+from queen.supervisor.worker.settling.failures import Failures, Judgement
 
 # With `timeout = 0`, how long something that is no job may block the loop.
 LONGEST_BLOCK = 60
@@ -69,7 +70,7 @@ class Overrun:
             judged = {run: self._count(run, error) for run, error in errors.items()}
             self._tell(errors, judged)
             parts.keeper.see_backoffs_out()
-            offspring.kill()
+            child_processes.kill()
             for run, judgement in judged.items():
                 if not (blocked or judgement.outcome.dead):
                     parts.ledger.note_failure(run.lease, 0)
@@ -78,7 +79,7 @@ class Overrun:
                 self._hand_back(run, spends_try=run in lost)
             parts.report.enter("stopping")
         finally:
-            offspring.kill_with_worker()
+            child_processes.kill_with_worker()
 
     def _hand_back(self, run: Run, spends_try: bool) -> None:
         log(f"{run.job} is handed back, as the event loop was blocked")
@@ -107,7 +108,7 @@ class Overrun:
         return error.with_traceback(stack)
 
     def _stop_programs(self, blocked: bool) -> None:
-        if offspring.find():
+        if child_processes.find():
             import ctypes
 
             # A job that waits for a program would otherwise go on, as if the program had done its work.
@@ -115,7 +116,7 @@ class Overrun:
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(
                     ctypes.c_ulong(thread), ctypes.py_object(SystemExit)
                 )
-            offspring.kill()
+            child_processes.kill()
 
     def _count(self, run: Run, error: JobTimeout) -> Judgement:
         # It has waited enough, and nobody would be left to end a backoff.

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from operator import attrgetter
 
-from queen.supervisor.worker import django_support
+from queen.supervisor.worker.integrations import django_support
 from queen.supervisor.worker.log import Fatal
 
 JobFunction = Callable[[object], object]

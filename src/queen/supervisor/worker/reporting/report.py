@@ -8,11 +8,11 @@ from itertools import islice
 from json.encoder import encode_basestring_ascii as quoted
 from typing import NamedTuple
 
-from queen.supervisor.worker.files import Telemetry, open_private
 from queen.supervisor.worker.job import Job
-from queen.supervisor.worker.keeper import Keeper
-from queen.supervisor.worker.run import Run
+from queen.supervisor.worker.reporting.files import Telemetry, open_private
+from queen.supervisor.worker.running.run import Run
 from queen.supervisor.worker.settings import Settings
+from queen.supervisor.worker.settling.keeper import Keeper
 
 MOST_BYTES = 16384
 LONGEST_STREAK = 100

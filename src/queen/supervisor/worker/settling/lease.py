@@ -5,10 +5,10 @@ import random
 import time
 
 from queen.supervisor.worker import rules
-from queen.supervisor.worker.broker import Broker, BrokerError
+from queen.supervisor.worker.broker.client import Broker, BrokerError
+from queen.supervisor.worker.broker.wire import Delivery
 from queen.supervisor.worker.log import log
 from queen.supervisor.worker.rules import Verdict
-from queen.supervisor.worker.wire import Delivery
 
 RENEWALS_PER_LEASE = 3
 # A lease outlasts its job's backoff by this much, which leaves time for the verdict.

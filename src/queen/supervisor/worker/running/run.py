@@ -5,7 +5,7 @@ import threading
 import time
 from typing import TYPE_CHECKING, Any
 
-from queen.supervisor.worker.lease import Lease
+from queen.supervisor.worker.settling.lease import Lease
 
 if TYPE_CHECKING:
     from asyncio import Task

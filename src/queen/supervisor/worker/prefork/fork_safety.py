@@ -9,7 +9,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from queen.supervisor.worker import django_support
+from queen.supervisor.worker.integrations import django_support
 
 # For a thread that was told to stop, as a pool's are when it is closed.
 THREAD_SECONDS = 0.2

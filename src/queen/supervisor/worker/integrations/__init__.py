@@ -1,0 +1,1 @@
+"""Care for the libraries that an application may use."""

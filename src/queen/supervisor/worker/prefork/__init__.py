@@ -1,0 +1,1 @@
+"""Importing the application once, and forking workers from it."""

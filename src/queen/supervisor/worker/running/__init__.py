@@ -1,0 +1,1 @@
+"""Calling the application, within the job's time."""

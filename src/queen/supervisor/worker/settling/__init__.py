@@ -1,0 +1,1 @@
+"""What becomes of a job after a try, and of its lease."""

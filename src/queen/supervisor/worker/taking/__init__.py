@@ -1,0 +1,1 @@
+"""Getting a job, and deciding when it may begin."""
