@@ -45,7 +45,7 @@ class Overlay(ConfigCase):
             f"max_brake_seconds = 0\nbackoff = 7\n{POOL.replace('jobs', 'py')}concurrency = 4"
         ).pools
         self.assertFields(pools["jobs"], max_brake_seconds=0, backoff=7, backoffs=(7,), concurrency=1)
-        self.assertFields(pools["py"], max_brake_seconds=600, backoffs=None, concurrency=4)
+        self.assertFields(pools["py"], max_brake_seconds=21600, backoffs=None, concurrency=4)
 
     def test_a_misspelt_pool_is_not_taken_for_a_new_one(self):
         self.assertFault('did you mean "jobs"', self.over, '[supervisors.job]\nstrategy = "wait"')

@@ -98,6 +98,7 @@ LIMITS = _table(
     min=Key(_COUNT, toml_only=True),
     max=Key(_POSITIVE, toml_only=True),
     priority=Key(Whole(-1_000_000, 1_000_000), toml_only=True),
+    per_second=Key(Number(0.01, 100_000), toml_only=True),
 )
 
 POOL = _table(
@@ -124,6 +125,7 @@ POOL = _table(
     restart_backoff_max=Key(_DELAY),
     stable_after=Key(_DURATION),
     max_brake_seconds=Key(_DELAY, toml_only=True),
+    long_wait_seconds=Key(_DELAY, toml_only=True),
     graceful=Key(_FLAG, toml_only=True),
     max_drain_seconds=Key(_DURATION, toml_only=True),
     command=Key(kinds.Command(), toml_only=True),

@@ -25,6 +25,8 @@ class QueueLimits:
     min: int = 0
     max: int | None = None
     priority: int = 0
+    # The most tries that may begin in a second, over all workers and masters.
+    per_second: float | None = None
 
 
 @frozen(kw_only=True)
@@ -57,7 +59,9 @@ class Pool:
     restart_backoff_max: int = 30
     stable_after: int = 60
     # 0 turns the brake off.
-    max_brake_seconds: int = 600
+    max_brake_seconds: int = 21600
+    # 0 for never.
+    long_wait_seconds: int = 120
     graceful: bool = False
     # None unless the file sets it: setting it also extends the wait for workers that report nothing.
     max_drain_seconds: int | None = None

@@ -146,7 +146,8 @@ def _limits(pool: Pool) -> Iterator[_Breach]:
     if not pool.limits:
         return
     path = ("supervisors", pool.name, "limits")
-    if pool.balance == "off":
+    sized = any(each != QueueLimits(per_second=each.per_second) for each in pool.limits.values())
+    if pool.balance == "off" and sized:
         yield _Breach(
             path,
             None,
@@ -174,6 +175,8 @@ def _limits(pool: Pool) -> Iterator[_Breach]:
                 limits.max,
                 f"is below min_processes_per_queue ({pool.min_processes_per_queue}); raise it, or lower that",
             )
+    if pool.balance == "off":
+        return
     least_key = "processes" if pool.balance == "simple" else "min_processes"
     if (room := queue_maxima(pool)) < getattr(pool, least_key) <= pool.max_processes:
         complaint = f"is more than the {room} that the queues' maxima add up to; lower it, or raise a max"
