@@ -71,7 +71,8 @@ def unhindered():
         for mix, turns, most in itertools.product(MIXES, (10, 30, 60, 200), (10, 40)):
             jobs = burst(mix, runtime, turns * most * max(1, round(0.2 / runtime)), random.Random(turns))
             with_trials, without = (
-                Contended(most, None, trials=each).run(jobs).waits[-1] for each in (True, False)
+                Contended(most, None, trials=each).load(jobs).finish(math.inf).waits[-1]
+                for each in (True, False)
             )
             shares.append(without / with_trials)
         summary = f"% (worst {min(shares):.1%})"

@@ -37,18 +37,18 @@ class PeerWorld(World):
 
     def __init__(self, pool):
         super().__init__(configured(pool), BOOT, None)
-        self.pool, self.crews, self._policy.state = pool, self._policy.pool_named(pool.name).crews, "paused"
+        self.pool, self.crews, self.policy.state = pool, self.policy.pool_named(pool.name).crews, "paused"
 
-    def _tick(self, _):
-        queues = list(self._queues.values())
+    def _on_tick(self):
+        queues = list(self.queues.values())
         running = [len(crew.staff.running) for crew in self.crews]
-        sizes, roster = self.decide(queues, running), self._policy._roster
+        sizes, roster = self.decide(queues, running), self.policy._roster
         for crew, size in zip(self.crews, sizes, strict=True):
             for worker in list(crew.staff.running.values())[size:]:
-                roster.drain(worker, "scale_down", self._now)
-            roster.fill(crew, size - len(crew.staff.running), math.inf, self._now)
-        self._perform(self._policy.settle(self._now))
-        self._at(self._now + 1, self._tick, None)
+                roster.drain(worker, "scale_down", self.clock.now)
+            roster.fill(crew, size - len(crew.staff.running), math.inf, self.clock.now)
+        self.settle()
+        self.clock.after(1, self._on_tick)
 
 
 class Upstream(PeerWorld):
@@ -58,7 +58,9 @@ class Upstream(PeerWorld):
 
     def decide(self, queues, running):
         by_time = self.pool.strategy == "time"
-        weights = [each.jobs.depth().pending * (each.runtime or 1 if by_time else 1) for each in queues]
+        weights = [
+            each.depth().pending * (self._runtimes.get(each) or 1 if by_time else 1) for each in queues
+        ]
         floor = self.pool.min_processes_per_queue
         claims = [Claim(Demand(weight=weight, reachable=weight), floor, None, 0) for weight in weights]
         targets = divide(strategy_of(self.pool)(), self.pool, claims, self.pool.max_processes, ALONE)
@@ -66,8 +68,8 @@ class Upstream(PeerWorld):
             self.falling_to = None
             return targets
         if sum(targets) != self.falling_to:
-            self.falling_to, self.since = sum(targets), self._now
-        return targets if self._now - self.since >= self.pool.scale_down_delay else running
+            self.falling_to, self.since = sum(targets), self.clock.now
+        return targets if self.clock.now - self.since >= self.pool.scale_down_delay else running
 
 
 class Horizon(PeerWorld):
@@ -75,7 +77,7 @@ class Horizon(PeerWorld):
 
     def decide(self, queues, running):
         most, shift = self.pool.max_processes, self.pool.balance_max_shift
-        times = [each.jobs.waiting * (each.runtime or 1) for each in queues]
+        times = [each.waiting * (self._runtimes.get(each) or 1) for each in queues]
         sizes = list(running)
         for index in sorted(range(len(sizes)), key=times.__getitem__):
             wanted = max(1, math.ceil(most * times[index] / sum(times))) if sum(times) else 1

@@ -1,14 +1,13 @@
 """The policy on a fake clock, with a broker and workers that do as a test says."""
 
-from collections import deque
-
 from twisted.trial.unittest import SynchronousTestCase
 
 from queen.supervisor.config.model import Config, Connection, Pool
-from queen.supervisor.policy.actions import Drain, Kill, Note, ReadDepth, ReadReports, RollEnded, Start
+from queen.supervisor.policy.actions import Note, RollEnded
 from queen.supervisor.policy.observations import Depth, Exit, Report
-from queen.supervisor.policy.supervision import Supervision
 from queen.supervisor.policy.timing import TICK
+from queen.supervisor.simulation.clock import Clock
+from queen.supervisor.simulation.master import Master
 from queen.supervisor.state.status import Identity, build_status
 
 EPOCH = 1_800_000_000
@@ -44,34 +43,24 @@ def configured(*pools, **top):
     )
 
 
-class Rig:
-    def __init__(self, *pools, **top):
-        self.now = 100.0
-        # By queue: a Depth, or the words of a failure.
-        self.depths = {}
-        # What a new worker reports: "idle", "starting", or None for nothing at all.
-        self.new_workers = "idle"
-        # The status with which new workers exit at once, if they do.
-        self.crash = None
-        # Whether a worker with no job exits on SIGTERM.
-        self.obedient = True
-        self.reports, self.alive = {}, []
-        self.started, self.drained, self.killed, self.reads = [], [], [], []
-        self.notes, self.rolls, self.launches = [], [], []
-        self.policy = Supervision(configured(*pools, **top), self.now)
-        self._actions = deque()
+class Operated:
+    """What a test does to a simulated master, and what it asks of one."""
 
-    def run(self, seconds=0):
-        """Tick until `seconds` have passed, and at least once."""
-        end = self.now + seconds
-        while True:
-            self._perform(self.policy.tick(self.now))
-            self.now += TICK
-            if self.now >= end:
-                return self
+    def __init__(self, *arguments, **keywords):
+        super().__init__(*arguments, **keywords)
+        self.notes, self.rolls, self._started_at = [], [], self.now
 
-    def settle(self):
-        self._perform(self.policy.settle(self.now))
+    @property
+    def now(self):
+        return self.clock.now
+
+    def hear(self, action):
+        if isinstance(action, Note):
+            self.notes.append(action)
+        elif isinstance(action, RollEnded):
+            self.rolls.append(action)
+        else:
+            super().hear(action)
 
     def tell(self, command, *arguments, **keywords):
         result = getattr(self.policy, command)(*arguments, self.now, **keywords)
@@ -103,7 +92,40 @@ class Rig:
         return [note for note in self.notes if note.event == name]
 
     def status(self):
-        return build_status(self.policy, Identity("ab" * 16, 42, "host", EPOCH, 100.0), self.now, EPOCH)
+        identity = Identity("ab" * 16, 42, "host", EPOCH, self._started_at)
+        return build_status(self.policy, identity, self.now, EPOCH)
+
+
+class Rig(Operated, Master):
+    latency = 0
+
+    def __init__(self, *pools, **top):
+        super().__init__(configured(*pools, **top), Clock(100.0))
+        # By queue: a Depth, or the words of a failure.
+        self.depths = {}
+        # What a new worker reports: "idle", "starting", or None for nothing at all.
+        self.new_workers = "idle"
+        # The status with which new workers exit at once, if they do.
+        self.crash = None
+        # Whether a worker with no job exits on SIGTERM.
+        self.obedient = True
+        self.reports, self.alive = {}, []
+        self.started, self.drained, self.killed, self.reads = [], [], [], []
+        self.launches = []
+
+    def run(self, seconds=0):
+        """Tick until `seconds` have passed, and at least once."""
+        end = self.now + seconds
+        while True:
+            self.tick()
+            self.clock.run_to(self.now + TICK)
+            if self.now >= end:
+                return self
+
+    def tell(self, *arguments, **keywords):
+        result = super().tell(*arguments, **keywords)
+        self.clock.run_to(self.now)
+        return result
 
     def report(self, worker, activity, timeout=None):
         before = self.reports.get(worker) or Report("starting")
@@ -123,56 +145,38 @@ class Rig:
 
     def exit(self, worker, code=0, marker=None, *, helper_stays=False):
         self._end(worker, Exit(code, marker), helper_stays)
-        self.settle()
+        self.clock.run_to(self.now)
+
+    def start(self, start):
+        worker = self.policy.workers[start.worker]
+        self.started.append(worker)
+        self.launches.append(start.launch)
+        self.alive.append(worker)
+        if self.crash is not None:
+            self.clock.after(0, self._end, worker, Exit(self.crash))
+        elif self.new_workers:
+            self.report(worker, self.new_workers)
+
+    def drain(self, worker):
+        self.drained.append(worker := self.policy.workers[worker])
+        if self.obedient and self.reports.get(worker, Report("idle")).activity != "busy":
+            self.clock.after(0, self._end, worker, Exit(0))
+
+    def kill(self, worker):
+        self.killed.append(worker := self.policy.workers[worker])
+        self.clock.after(0, self._end, worker, Exit(-9))
+
+    def depth_of(self, queue):
+        self.reads.append((self.now, queue.name))
+        return self.depths.get(queue.name, backlog(0))
+
+    def report_of(self, worker):
+        return self.reports.get(self.policy.workers[worker])
 
     def _end(self, worker, exit, helper_stays=False):
-        self.alive.remove(worker)
-        self.policy.exited(worker.id, exit, self.reports.get(worker), self.now)
-        if not helper_stays:
-            self.policy.group_emptied(worker.id)
-
-    def _perform(self, actions):
-        while actions:
-            for action in actions:
-                self._do(action)
-            actions = self.policy.settle(self.now)
-            if not actions and self._actions:
-                self._actions.popleft()()
-                actions = self.policy.settle(self.now) or [None]
-
-    def _do(self, action):
-        worker = self.policy.workers.get(getattr(action, "worker", None))
-        match action:
-            case Start():
-                self.policy.started(worker.id, 1000 + worker.id, self.now)
-                self.started.append(worker)
-                self.launches.append(action.launch)
-                self.alive.append(worker)
-                if self.crash is not None:
-                    self._exit_soon(worker, self.crash)
-                elif self.new_workers:
-                    self.report(worker, self.new_workers)
-            case Drain():
-                self.drained.append(worker)
-                if self.obedient and self.reports.get(worker, Report("idle")).activity != "busy":
-                    self._exit_soon(worker, 0)
-            case Kill():
-                self.killed.append(worker)
-                self._exit_soon(worker, -9)
-            case ReadDepth(queue):
-                self.reads.append((self.now, queue.name))
-                self.policy.depth_read(queue, self.depths.get(queue.name, backlog(0)), self.now)
-            case ReadReports(ids):
-                self.policy.reports_read(
-                    {id: self.reports.get(self.policy.workers[id]) for id in ids}, self.now
-                )
-            case Note():
-                self.notes.append(action)
-            case RollEnded():
-                self.rolls.append(action)
-
-    def _exit_soon(self, worker, code):
-        self._actions.append(lambda: worker in self.alive and self._end(worker, Exit(code)))
+        if worker in self.alive:
+            self.alive.remove(worker)
+            self.exited(worker.id, exit, helper_stays=helper_stays)
 
 
 class PolicyCase(SynchronousTestCase):

@@ -1,13 +1,10 @@
 """The simulator's world with a bottleneck, stopped at a set time."""
 
-import contextlib
-import math
+from attrs import evolve
 
-from queen.supervisor.policy.actions import Note
 from queen.supervisor.simulation.trace import Job
-from queen.supervisor.simulation.world import World
-from queen.supervisor.state.status import Identity, build_status
-from tests.policy.rig import EPOCH, configured, waiting
+from tests.policy.loaded import Loaded
+from tests.policy.rig import waiting
 
 # By the number of jobs at once past which throughput stops rising.
 CURVES = {
@@ -29,43 +26,20 @@ def burst(mix, runtime, count, chance, at=1, queue="default"):
     return [Job(at, queue, runtime * MIXES[mix](chance)) for _ in range(count)]
 
 
-class TimeIsUp(Exception):
-    pass
-
-
-class Contended(World):
+class Contended(Loaded):
     def __init__(self, most, curve, *, pools=None, cores=None, boot=0.3, trials=True):
-        config = configured(*pools or [waiting(max_processes=most)], poll_interval=3)
-        super().__init__(config, boot, None, cores, curve)
-        self.samples, self.notes, self.longest, self._end = [], [], 0, math.inf
+        pools = [evolve(pool, timeout=0) for pool in pools or [waiting(max_processes=most)]]
+        super().__init__(*pools, boot=boot, partitions=None, cores=cores, shared_limit=curve)
+        self.longest = 0
         if not trials:
-            self._policy._contention.update = lambda *_: None
+            self.policy._contention.update = lambda *_: None
 
     def run_for(self, jobs, seconds):
-        self._end = seconds
-        with contextlib.suppress(TimeIsUp):
-            self.run(jobs)
-        return self
-
-    def running(self, begin, end):
-        """The jobs in hand on each tick between the two times."""
-        return [jobs for at, jobs in self.samples if begin < at <= end]
+        return self.load(jobs).run(seconds)
 
     def lanes(self):
-        return build_status(self._policy, Identity("ab" * 16, 42, "host", EPOCH, 0), self._now, EPOCH)[
-            "pool_status"
-        ]
+        return self.status()["pool_status"]
 
-    def _tick(self, _):
-        self.samples.append((self._now, sum(len(process.in_hand) for process in self._processes.values())))
-        if self._now > self._end:
-            raise TimeIsUp
-        super()._tick(_)
-
-    def _finish(self, work):
-        self.longest = max(self.longest, self._now - work.began)
-        super()._finish(work)
-
-    def _perform(self, actions):
-        super()._perform(actions)
-        self.notes += [action for action in actions if isinstance(action, Note)]
+    def _finish(self, attempt):
+        self.longest = max(self.longest, self.now - attempt.began)
+        super()._finish(attempt)

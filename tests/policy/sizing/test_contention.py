@@ -64,7 +64,7 @@ class CpuTests(PolicyCase):
     def test_jobs_that_compute_are_never_started_in_numbers_that_slow_them(self):
         for runtime in (0.5, 4):
             world = Contended(40, None, cores=2)
-            self.assertEqual(len(world.run(jobs(50, runtime, "even")).waits), 50)
+            self.assertEqual(len(world.load(jobs(50, runtime, "even")).finish().waits), 50)
             self.assertLess(world.longest, 1.1 * runtime)
             self.assertIn(
                 "the CPU is the bottleneck", world.lanes()[0]["scaling"]["limit"] + str(world.notes)
@@ -92,7 +92,7 @@ class CpuTests(PolicyCase):
 class BootTests(PolicyCase):
     def test_no_worker_is_started_that_would_come_too_late(self):
         bursts = [job for at in range(20, 400, 40) for job in jobs(40, 0.1, "even", at=at)]
-        outcome = Contended(10, None, boot=8).run(bursts)
+        outcome = Contended(10, None, boot=8).load(bursts).finish()
         self.assertEqual(outcome.starts, 1)
 
     def test_but_a_backlog_that_grows_or_will_last_gets_its_workers(self):

@@ -1,20 +1,15 @@
 """Several masters' policies on one modelled broker. Each reads it at its own moments, as real ones do."""
 
-import heapq
 import itertools
 import random
 import statistics
-from collections import deque
 
 from twisted.trial.unittest import SynchronousTestCase
 
 from queen.supervisor.config.model import Config, Connection, Coordination, Pool
-from queen.supervisor.policy.actions import Drain, ReadDepth, ReadReports, Start
-from queen.supervisor.policy.observations import Exit, Report, Share, Telemetry
-from queen.supervisor.policy.supervision import Supervision
-from queen.supervisor.policy.timing import TICK, WATCH_REST_SECONDS
-from queen.supervisor.simulation.queues import PartitionedQueue
+from queen.supervisor.policy.observations import Share
 from queen.supervisor.simulation.trace import Job
+from queen.supervisor.simulation.world import World
 
 BOOT_SECONDS = 0.5
 BROKER = Connection(urls=("http://queen.test:6632",))
@@ -34,104 +29,49 @@ def configuration(strategy, **keys):
     )
 
 
-class Host:
+class Host(World):
     def __init__(self, fleet):
-        self.fleet, self.reports = fleet, {}
-        self.policy = Supervision(fleet.config, fleet.now)
+        super().__init__(fleet.config, BOOT_SECONDS, 1024, beside=fleet.hosts[0] if fleet.hosts else None)
+        self.fleet = fleet
 
     @property
     def size(self):
         return self.policy.layout.pools["jobs"].allowed
 
-    def reports_of(self, worker):
-        return self.reports.get(worker.id)
+    def start(self, start):
+        self.fleet.changes.append("start")
+        super().start(start)
 
-    def tick(self):
-        runtimes = {
-            crew.id.name: Telemetry(crew.seen.runtime.mean) for crew in self.policy.layout.crews.values()
-        }
-        self.policy.telemetry_read("jobs", runtimes, self.fleet.now)
-        self._perform(self.policy.tick(self.fleet.now))
-        self.fleet.after(TICK, self.tick)
+    def drain(self, worker):
+        self.fleet.changes.append("drain")
+        super().drain(worker)
 
-    def wake(self, queue):
-        self.policy.pushed("queen", [queue], self.fleet.now)
-        self._settle()
-
-    def stop(self):
-        self.policy.terminate(self.fleet.now)
-        self._settle()
-
-    def take(self, worker):
-        fleet, before, queue = self.fleet, self.reports.get(worker.id), worker.crew.id.name
-        if worker.drain_cause:
-            return
-        jobs, worked = (before.jobs, before.worked) if before else (0, 0)
-        if leased := fleet.queues[queue].lease():
-            fleet.waits.append(fleet.now - leased[0].arrival)
-            self.reports[worker.id] = Report("busy", fleet.now, jobs, worked, 0)
-            fleet.after(leased[0].runtime, self._finish, worker, *leased)
-        else:
-            self.reports[worker.id] = Report("idle", fleet.now, jobs, worked, 0)
-            fleet.idle[queue].append((self, worker))
-
-    def _finish(self, worker, job, partition):
-        self.fleet.queues[job.queue].acknowledge(partition)
-        done = self.reports[worker.id]
-        self.reports[worker.id] = Report("idle", self.fleet.now, done.jobs + 1, done.worked + job.runtime, 0)
-        (self._exit if worker.drain_cause else self.take)(worker)
-        self.fleet.offer(job.queue)
-
-    def _exit(self, worker):
-        self.policy.exited(worker.id, Exit(0), self.reports_of(worker), self.fleet.now)
-        self.policy.group_emptied(worker.id)
-        self._settle()
-
-    def _answer(self, queues):
-        for queue in queues:
-            self.policy.depth_read(queue, self.fleet.queues[queue.name].depth(), self.fleet.now)
-        self._settle()
-
-    def _settle(self):
-        self._perform(self.policy.settle(self.fleet.now))
-
-    def _perform(self, actions):
-        fleet = self.fleet
-        for action in actions:
-            if isinstance(action, Start):
-                fleet.changes.append("start")
-                self.policy.started(action.worker, action.worker, fleet.now)
-                fleet.after(BOOT_SECONDS, self.take, self.policy.workers[action.worker])
-            elif isinstance(action, Drain):
-                fleet.changes.append("drain")
-                report = self.reports.get(action.worker)
-                if not report or report.activity != "busy":
-                    fleet.after(0, self._exit, self.policy.workers[action.worker])
-            elif isinstance(action, ReadReports):
-                self.policy.reports_read({id: self.reports.get(id) for id in action.workers}, fleet.now)
-                actions += self.policy.settle(fleet.now)
-        if queues := [action.queue for action in actions if isinstance(action, ReadDepth)]:
-            fleet.after(0.002, self._answer, queues)
+    def _ticks_to_skip(self, quiet):
+        return 1
 
 
 class Fleet:
     def __init__(self, config, masters, seed=0):
-        self.config, self.now, self.hosts = config, 0.0, []
-        self.queues = {name: PartitionedQueue(1024) for name in config.pools["jobs"].queues}
-        self.idle = {name: deque() for name in self.queues}
-        self.waits, self.changes = [], []
-        self._events, self._order, self._waking = [], itertools.count(), set()
+        self.config, self.hosts, self.changes = config, [], []
         self._phases, self._chance = random.Random(seed), random.Random(seed)
         for _ in range(masters):
             self.join()
+        self.queues = {queue.name: queue for queue in self.hosts[0].queues.values()}
+
+    @property
+    def clock(self):
+        return self.hosts[0].clock
 
     def join(self):
+        if self.hosts:
+            self.clock.run_to(self.clock.now + self._phases.uniform(0, self.config.poll_interval))
         self.hosts.append(Host(self))
-        self.after(self._phases.uniform(0, self.config.poll_interval), self.hosts[-1].tick)
         self._count()
 
     def leave(self):
-        self.hosts.pop().stop()
+        host = self.hosts.pop()
+        host.policy.terminate(self.clock.now)
+        host.settle()
         self._count()
 
     def load(self, rate, runtime, *, even=False, queue="default"):
@@ -139,40 +79,27 @@ class Fleet:
 
         def arrive():
             self.push(queue, runtime if even else self._chance.expovariate(1 / runtime))
-            self.after(1 / rate if even else self._chance.expovariate(rate), arrive)
+            self.clock.after(1 / rate if even else self._chance.expovariate(rate), arrive)
 
-        self.after(0, arrive)
+        self.clock.after(0, arrive)
         return self
 
     def push(self, queue, runtime):
-        self.queues[queue].push(Job(self.now, queue, runtime))
-        self.offer(queue)
-        if queue not in self._waking:
-            self._waking.add(queue)
-            self.after(WATCH_REST_SECONDS, self._waking.discard, queue)
-            for host in self.hosts:
-                self.after(0.002, host.wake, queue)
-
-    def offer(self, queue):
-        idle, jobs = self.idle[queue], self.queues[queue]
-        while idle and jobs.depth().holding > jobs.leased:
-            host, worker = idle.popleft()
-            host.take(worker)
-
-    def after(self, seconds, action, *arguments):
-        heapq.heappush(self._events, (self.now + seconds, next(self._order), action, arguments))
+        self.hosts[0].push(Job(self.clock.now, queue, runtime))
 
     def run(self, seconds):
         """Returns each host's size at every second. `waits` and `changes` cover this run alone."""
-        self.waits, self.changes, sizes = [], [], []
+        self.changes, sizes = [], []
+        for host in self.hosts:
+            host.waits.clear()
         for _ in range(seconds):
-            end = self.now + 1
-            while self._events[0][0] <= end:
-                self.now, _, action, arguments = heapq.heappop(self._events)
-                action(*arguments)
-            self.now = end
+            self.clock.run_to(self.clock.now + 1)
             sizes.append([host.size for host in self.hosts])
         return sizes
+
+    @property
+    def waits(self):
+        return [wait for host in self.hosts for wait in host.waits]
 
     @property
     def starts(self):

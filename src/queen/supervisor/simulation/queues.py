@@ -2,77 +2,101 @@
 
 import random
 from collections import deque
+from collections.abc import Callable
+
+from attrs import define
 
 from queen.supervisor.policy.observations import Depth
 from queen.supervisor.simulation.trace import Job
 
-# Without partitions every job can run beside every other.
-NO_PARTITION = -1
+
+@define(eq=False)
+class Message:
+    """A job on its way through one queue."""
+
+    job: Job
+    # In order of arrival.
+    number: int
+    queue: "Queue"
+    partition: str | int | None
+    # When it could first have begun its coming try.
+    due: float
+    # The tries that it has spent, and how many of them failed.
+    attempts: int = 0
+    failures: int = 0
+    has_begun: bool = False
 
 
-class OpenQueue:
-    """Unlimited partitions: first in, first out."""
+class Queue:
+    """Each partition gives out one job at a time, and they take turns.
 
-    def __init__(self) -> None:
-        self.waiting = self.leased = 0
-        self._jobs: deque[Job] = deque()
+    A job that names no partition falls on one at random or, with no number of `partitions`, has its own.
+    """
 
-    def push(self, job: Job) -> None:
-        self._jobs.append(job)
+    def __init__(self, name: str, partitions: int | None) -> None:
+        self.name, self.waiting, self.leased = name, 0, 0
+        # Each is told of every push.
+        self.watchers: list[Callable[[Queue], None]] = []
+        # Those who wait for a job, the longest first. Each is taken out and called when one becomes free.
+        self.takers: dict[Callable[[], None], None] = {}
+        self._partitions, self._random = partitions, random.Random(0)
+        self._free: deque[Message] = deque()
+        # For each partition with an unfinished job, the jobs behind that one.
+        self._behind: dict[str | int, deque[Message]] = {}
+        self._blocked = 0
+        self._created: set[str | int] = set()
+
+    def message(self, job: Job, number: int) -> Message:
+        if job.partition is None and self._partitions:
+            return Message(job, number, self, self._random.randrange(self._partitions), job.arrival)
+        return Message(job, number, self, job.partition, job.arrival)
+
+    def push(self, message: Message) -> None:
         self.waiting += 1
+        if (partition := message.partition) is None:
+            self._set_free(message)
+        elif partition in self._behind:
+            self._behind[partition].append(message)
+            self._blocked += 1
+        else:
+            self._behind[partition] = deque()
+            self._created.add(partition)
+            self._set_free(message)
+        for watcher in self.watchers:
+            watcher(self)
 
-    def lease(self) -> tuple[Job, int] | None:
-        if not self._jobs:
+    def lease(self) -> Message | None:
+        if not self._free:
             return None
-        self.waiting -= 1
-        self.leased += 1
-        return self._jobs.popleft(), NO_PARTITION
+        self.waiting, self.leased = self.waiting - 1, self.leased + 1
+        return self._free.popleft()
 
-    def acknowledge(self, partition: int) -> None:
+    def acknowledge(self, message: Message) -> None:
+        """Follow it with `offer`, once the worker that was busy with it has had its chance."""
         self.leased -= 1
+        if message.partition is not None:
+            if behind := self._behind[message.partition]:
+                self._free.append(behind.popleft())
+                self._blocked -= 1
+            else:
+                del self._behind[message.partition]
+
+    def hand_back(self, message: Message) -> None:
+        """It keeps its place in its partition."""
+        self.waiting, self.leased = self.waiting + 1, self.leased - 1
+        self._set_free(message)
+
+    def offer(self) -> None:
+        if self.takers and self._free:
+            taker = next(iter(self.takers))
+            del self.takers[taker]
+            taker()
 
     def depth(self) -> Depth:
         pending = self.waiting + self.leased
-        return Depth(pending, self.waiting, self.leased, pending)
+        partitions = len(self._created) if self._partitions else None
+        return Depth(pending, self.waiting, self.leased, pending - self._blocked, partitions)
 
-
-class PartitionedQueue:
-    """Jobs fall on partitions at random; each partition gives out one at a time, and they take turns."""
-
-    def __init__(self, partitions: int) -> None:
-        self.waiting = self.leased = 0
-        self._partitions = partitions
-        self._random = random.Random(0)
-        # A partition is here while it has an unfinished job.
-        self._holding: dict[int, deque[Job]] = {}
-        self._free: deque[int] = deque()
-        self._created: set[int] = set()
-
-    def push(self, job: Job) -> None:
-        partition = self._random.randrange(self._partitions)
-        if partition not in self._holding:
-            self._holding[partition] = deque()
-            self._free.append(partition)
-            self._created.add(partition)
-        self._holding[partition].append(job)
-        self.waiting += 1
-
-    def lease(self) -> tuple[Job, int] | None:
-        if not self._free:
-            return None
-        partition = self._free.popleft()
-        self.waiting -= 1
-        self.leased += 1
-        return self._holding[partition].popleft(), partition
-
-    def acknowledge(self, partition: int) -> None:
-        self.leased -= 1
-        if self._holding[partition]:
-            self._free.append(partition)
-        else:
-            del self._holding[partition]
-
-    def depth(self) -> Depth:
-        return Depth(
-            self.waiting + self.leased, self.waiting, self.leased, len(self._holding), len(self._created)
-        )
+    def _set_free(self, message: Message) -> None:
+        self._free.append(message)
+        self.offer()

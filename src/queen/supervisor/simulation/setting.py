@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from attrs import evolve
+
 from queen.supervisor.config.model import Config
 from queen.supervisor.simulation.trace import Job
 from queen.supervisor.simulation.world import Outcome, World
@@ -31,7 +33,8 @@ class Setting(NamedTuple):
 
     def run(self, config: Config, jobs: Sequence[Job]) -> Outcome:
         boot = USUAL_BOOT_SECONDS if self.boot is None else self.boot
-        return World(config, boot, self.partitions, self.cores, self.shared_limit).run(jobs)
+        alone = evolve(config, coordination=None)
+        return World(alone, boot, self.partitions, self.cores, self.shared_limit).run(jobs)
 
     def __str__(self) -> str:
         boot = f"{USUAL_BOOT_SECONDS} s, as a guess" if self.boot is None else f"{self.boot:.2g} s"

@@ -26,6 +26,10 @@ class Job(NamedTuple):
     arrival: float
     queue: str
     runtime: float
+    kind: str = ""
+    # None leaves these two to the broker and to the pool.
+    partition: str | None = None
+    tries: int | None = None
 
 
 class TraceError(Exception):
@@ -86,7 +90,7 @@ def parse_trace(text: str, queues: Collection[str]) -> list[Job]:
     return (
         jobs
         if first_form == OFFSET
-        else [Job(round(at - start, 6), queue, runtime) for at, queue, runtime in jobs]
+        else [job._replace(arrival=round(job.arrival - start, 6)) for job in jobs]
     )
 
 

@@ -1,30 +1,30 @@
 """A model of the broker and the workers, around the real policy.
 
-Workers take `boot` seconds to start, long-poll, report as `queen-worker` does, and cost from start to exit.
+Workers take `boot` seconds to start, and cost from start to exit.
 The policy learns of the queues only through depth reads and the watch, with the master's own timing.
 With `cores`, every job computes for its whole runtime. With `shared_limit`, every job spends it in one
 service.
 """
 
-import heapq
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from attrs import define, evolve, field, frozen
+from attrs import frozen
 
 from queen.supervisor.config.model import Config, Pool
-from queen.supervisor.policy.actions import Action, Drain, ReadCpu, ReadDepth, ReadReports, Start
-from queen.supervisor.policy.observations import Activity, CpuTime, Details, Exit, QueueId, Report, Telemetry
-from queen.supervisor.policy.supervision import Supervision
+from queen.supervisor.policy.actions import Action, Start
+from queen.supervisor.policy.observations import CpuTime, Depth, Exit, QueueId, Report, Telemetry
 from queen.supervisor.policy.timing import TICK, WATCH_REST_SECONDS
-from queen.supervisor.simulation.queues import OpenQueue, PartitionedQueue
+from queen.supervisor.simulation.clock import Clock
+from queen.supervisor.simulation.conduct import Conduct, Orders
+from queen.supervisor.simulation.master import LATENCY, Master
+from queen.supervisor.simulation.queues import Message, Queue
 from queen.supervisor.simulation.sharing import Curve, Sharing, limited_to
 from queen.supervisor.simulation.trace import Job, TraceError
+from queen.supervisor.simulation.tries import Try
+from queen.supervisor.simulation.workers import LaravelWorker, Process, PythonWorker
 
-# A round trip to a broker on the same network.
-LATENCY = 0.002
 # The weight of the newest job in the runtime that workers' telemetry gives together.
 TELEMETRY_WEIGHT = 0.05
 # After this long with no job coming or going and no size to change, ticks are skipped.
@@ -45,49 +45,13 @@ class Outcome:
     timeline: list[tuple[float, int, int]]
 
 
-@define(eq=False)
-class Process:
-    id: int
-    pool: Pool
-    queues: "list[Queue]"
-    born: float
-    activity: Activity = "starting"
-    since: float = 0
-    jobs: int = 0
-    worked: float = 0
-    # The seconds of work that its finished jobs needed, had nothing slowed them.
-    ran: float = 0
-    in_hand: "list[Work]" = field(factory=list)
-    draining: bool = False
-    report: Report | None = None
-
-
-@define(eq=False)
-class Work:
-    process: Process
-    queue: "Queue"
-    partition: int
-    began: float
-    runtime: float
-    # The common progress of shared jobs when it began.
-    progress: float
-
-
-@define(eq=False)
-class Queue:
-    name: str
-    jobs: OpenQueue | PartitionedQueue
-    idle: dict[Process, None] = field(factory=dict)
-    runtime: float | None = None
-    resting_until: float = -math.inf
-    wake_due: bool = False
-
-
 def _place(pool: Pool | QueueId, queue: str) -> tuple[str, str, str]:
     return pool.connection, pool.consumer_group, queue
 
 
-class World:
+class World(Master):
+    """One master and its host. Another that is made `beside` it shares its clock and its broker."""
+
     def __init__(
         self,
         config: Config,
@@ -95,238 +59,178 @@ class World:
         partitions: int | None,
         cores: float | None = None,
         shared_limit: float | Curve | None = None,
+        beside: "World | None" = None,
     ) -> None:
-        self._now, self._boot = 0.0, boot
+        super().__init__(config, beside.clock if beside else Clock())
         shared = limited_to(shared_limit) if isinstance(shared_limit, int | float) else shared_limit
         curves = [curve for curve in (shared, limited_to(cores) if cores else None) if curve]
-        self._sharing = (
-            Sharing[Work](lambda n, now: min(curve(n, now) for curve in curves)) if curves else None
-        )
-        self._events: list[tuple[float, int, Callable[[Any], None], Any]] = []
-        self._order = itertools.count()
-        self._processes: dict[int, Process] = {}
+        self._sharing = Sharing[Try](lambda n, now: min(each(n, now) for each in curves)) if curves else None
+        self._boot, self._partitions, self._orders = boot, partitions, Orders()
+        self.processes: dict[int, Process] = {}
         # Each consumer group gets every job of a queue.
-        self._queues = {
-            _place(pool, name): Queue(name, PartitionedQueue(partitions) if partitions else OpenQueue())
-            for pool in config.pools.values()
-            for name in pool.queues
-        }
-        self._policy = Supervision(evolve(config, coordination=None), 0)
+        self.queues: dict[tuple[str, str, str], Queue] = beside.queues if beside else {}
+        self._runtimes: dict[Queue, float] = {}
+        # For each queue that it watches, when the watch will next tell of a push.
+        self._told_at: dict[Queue, float] = {}
+        for pool in config.pools.values():
+            for name in pool.queues:
+                self._queue(pool, name)
         if cores:
-            self._policy.cores_read(cores)
-        self._waits: list[float] = []
+            self.policy.cores_read(cores)
+        self.waits: list[float] = []
         self._timeline: list[tuple[float, int, int]] = []
-        self._spent, self._starts = 0.0, 0
+        self._numbers = itertools.count()
+        self._spent, self.starts = 0.0, 0
         self._eventful_at, self._next_arrival = 0.0, 0.0
+        self.clock.after(0, self._on_tick)
 
     def run(self, jobs: Sequence[Job]) -> Outcome:
         """Until the last job starts. Raises TraceError if it never would."""
-        self._at(0, self._tick, None)
-        events, deliveries = self._events, 0
-        named: dict[str, list[Queue]] = {}
-        for queue in self._queues.values():
-            named.setdefault(queue.name, []).append(queue)
+        deliveries = 0
         for job in jobs:
             self._next_arrival = job.arrival
-            while events[0][0] <= job.arrival:
-                self._now, _, action, argument = heapq.heappop(events)
-                action(argument)
-            self._now = self._eventful_at = job.arrival
-            for queue in named[job.queue]:
-                self._push(queue, job)
-                deliveries += 1
+            self.clock.run_to(job.arrival)
+            deliveries += self.push(job)
         self._next_arrival = math.inf
-        while len(self._waits) < deliveries:
-            self._now, _, action, argument = heapq.heappop(events)
-            action(argument)
-        alive = sum(self._now - process.born for process in self._processes.values())
-        return Outcome(self._waits, self._spent + alive, self._starts, self._timeline)
+        while len(self.waits) < deliveries:
+            self.clock.step()
+        alive = sum(self.clock.now - process.born for process in self.processes.values())
+        return Outcome(self.waits, self._spent + alive, self.starts, self._timeline)
 
-    def _at(self, when: float, action: Callable[[Any], None], argument: object) -> None:
-        heapq.heappush(self._events, (when, next(self._order), action, argument))
+    def push(self, job: Job) -> int:
+        """Returns how many consumer groups get it."""
+        self._eventful_at, number = self.clock.now, next(self._numbers)
+        queues = [queue for queue in self.queues.values() if queue.name == job.queue]
+        for queue in queues:
+            queue.push(queue.message(job, number))
+        return len(queues)
 
-    # The master.
+    # For the policy.
 
-    def _tick(self, _: None) -> None:
-        for name, pool in self._policy.config.pools.items():
-            if pool.strategy == "time":
-                readings = {
-                    queue: Telemetry(self._queues[_place(pool, queue)].runtime) for queue in pool.queues
-                }
-                self._policy.telemetry_read(name, readings, self._now)
-        self._perform(self._policy.tick(self._now))
-        waiting = sum(queue.jobs.waiting for queue in self._queues.values())
-        self._timeline.append((self._now, waiting, len(self._processes)))
-        quiet = self._now - self._eventful_at
+    def start(self, start: Start) -> None:
+        pool = self.policy.workers[start.worker].crew.settings
+        served = pool.queues if pool.balance == "off" else [start.queue.name]
+        model = LaravelWorker if start.launch.laravel else PythonWorker
+        conduct = Conduct(start.worker, pool, self, self._orders)
+        process = model(start, pool, [self._queue(pool, name) for name in served], conduct, self)
+        self.processes[start.worker], self.starts = process, self.starts + 1
+        self.clock.after(self._boot, process.booted)
+
+    def drain(self, worker: int) -> None:
+        self.processes[worker].drain()
+
+    def kill(self, worker: int) -> None:
+        self.clock.after(0, self.processes[worker].exit, Exit(-9))
+
+    def depth_of(self, queue: QueueId) -> Depth | str:
+        return self._queue(queue, queue.name).depth()
+
+    def report_of(self, worker: int) -> Report | None:
+        # No timeout: the trace says how long the job really ran.
+        return self.processes[worker].report(timeout=0)
+
+    def cpu_time_of(self, worker: int) -> CpuTime:
+        assert self._sharing is not None
+        process, now = self.processes[worker], self.clock.now
+        ran = process.ran + sum(self._sharing.progress(now) - each.progress for each in process.running)
+        return CpuTime(ran, process.worked + sum(now - each.began for each in process.running) - ran)
+
+    def hear(self, action: Action) -> None:
+        self._orders.hear(action)
+
+    # For the workers.
+
+    def run_try(self, attempt: Try) -> None:
+        message, now, sharing = attempt.message, self.clock.now, self._sharing
+        if not message.has_begun:
+            message.has_begun = True
+            self.waits.append(now - message.job.arrival)
+        after = attempt.ending.after
+        attempt.work = message.job.runtime if after is None else after
+        if sharing and after is None:
+            attempt.progress = sharing.progress(now)
+            sharing.add(attempt, attempt.work, now)
+            self._expect_shared_end(sharing)
+        else:
+            self.clock.after(attempt.work, self._finish, attempt)
+
+    def job_moved(self, message: Message, how: str) -> None:
+        self._eventful_at = self.clock.now
+
+    def worker_exited(self, id: int, exit: Exit) -> None:
+        self._spent += self.clock.now - self.processes[id].born
+        self.exited(id, exit)
+        del self.processes[id]
+
+    def _expect_shared_end(self, sharing: Sharing[Try]) -> None:
+        if (end := sharing.next_end()) < math.inf:
+            self.clock.after(max(0, end - self.clock.now), self._finish_shared, sharing, end)
+
+    def _finish_shared(self, sharing: Sharing[Try], expected: float) -> None:
+        """Each job that begins or ends moves the others' ends, which leaves stale events behind."""
+        if sharing.next_end() == expected:
+            attempt = sharing.pop(self.clock.now)
+            self._expect_shared_end(sharing)
+            self._finish(attempt)
+
+    def _finish(self, attempt: Try) -> None:
+        if process := self.processes.get(attempt.worker.worker):
+            queue, runtime = attempt.message.queue, self.clock.now - attempt.began
+            known = self._runtimes.get(queue, runtime)
+            self._runtimes[queue] = known + TELEMETRY_WEIGHT * (runtime - known)
+            process.finish(attempt)
+
+    # The watch.
+
+    def _queue(self, pool: Pool | QueueId, name: str) -> Queue:
+        if (queue := self.queues.get(_place(pool, name))) is None:
+            queue = self.queues[_place(pool, name)] = Queue(name, self._partitions)
+        if queue not in self._told_at:
+            self._told_at[queue] = -math.inf
+            queue.watchers.append(self._watch)
+        return queue
+
+    def _watch(self, queue: Queue) -> None:
+        if (told_at := self._told_at[queue]) < (now := self.clock.now):
+            self._told_at[queue] = max(now, told_at + WATCH_REST_SECONDS) + LATENCY
+            self.clock.after(self._told_at[queue] - now, self._tell_of_push, queue)
+
+    def _tell_of_push(self, queue: Queue) -> None:
+        for connection in self.policy.config.connections:
+            self.policy.pushed(connection, [queue.name], self.clock.now)
+        self.settle()
+
+    # The ticks.
+
+    def _on_tick(self) -> None:
+        self._read_telemetry()
+        self.tick()
+        waiting = sum(queue.waiting for queue in self.queues.values())
+        self._timeline.append((self.clock.now, waiting, len(self.processes)))
+        quiet = self.clock.now - self._eventful_at
         if waiting and quiet > STUCK_SECONDS + self._boot:
             self._check_progress()
-        self._at(
-            self._now + (self._ticks_to_skip(quiet) if quiet > QUIET_SECONDS else 1) * TICK, self._tick, None
-        )
+        self.clock.after((self._ticks_to_skip(quiet) if quiet > QUIET_SECONDS else 1) * TICK, self._on_tick)
+
+    def _read_telemetry(self) -> None:
+        for name, pool in self.policy.config.pools.items():
+            if pool.strategy == "time":
+                runtimes = {queue: self._runtimes.get(self._queue(pool, queue)) for queue in pool.queues}
+                readings = {queue: Telemetry(runtime) for queue, runtime in runtimes.items()}
+                self.policy.telemetry_read(name, readings, self.clock.now)
 
     def _ticks_to_skip(self, quiet: float) -> int:
-        crews = self._policy.layout.crews.values()
+        crews = self.policy.layout.crews.values()
         if any(crew.size.allowed != crew.size.decision.target for crew in crews):
             return 1
-        finishes = (
-            when for when, _, action, _ in self._events if action in (self._finish, self._finish_shared)
-        )
-        calm = min([self._next_arrival, *finishes]) - self._now - QUIET_SECONDS
+        ends = (each.began + each.work for process in self.processes.values() for each in process.running)
+        calm = min([self._next_arrival, *ends]) - self.clock.now - QUIET_SECONDS
         ages = (AGE_PRECISION * c.settings.max_time for c in crews if c.settings.max_time and c.size.allowed)
         return max(1, int(min([calm, quiet, *ages]) / TICK))
 
     def _check_progress(self) -> None:
-        queues = self._queues.values()
-        if not any(queue.jobs.leased for queue in queues):
-            name = next(queue.name for queue in queues if queue.jobs.waiting)
+        if not any(queue.leased for queue in self.queues.values()):
+            name = next(queue.name for queue in self.queues.values() if queue.waiting)
             raise TraceError(
                 f"no worker takes the jobs of {name!r} in an hour; is max_time shorter than --boot?"
             )
-
-    def _perform(self, actions: list[Action]) -> None:
-        reads = []
-        for action in actions:
-            if isinstance(action, ReadDepth):
-                reads.append(action.queue)
-            elif isinstance(action, Start):
-                self._start(action)
-            elif isinstance(action, Drain):
-                self._drain(self._processes[action.worker])
-            elif isinstance(action, ReadCpu):
-                self._policy.cpu_read({id: self._cpu_time_of(id) for id in action.pids}, self._now)
-            elif isinstance(action, ReadReports):
-                self._policy.reports_read({id: self._report_of(id) for id in action.workers}, self._now)
-                actions += self._policy.settle(self._now)
-        if reads:
-            self._at(self._now + LATENCY, self._answer, reads)
-
-    def _answer(self, reads: list[QueueId]) -> None:
-        for id in reads:
-            self._policy.depth_read(id, self._queues[_place(id, id.name)].jobs.depth(), self._now)
-        self._perform(self._policy.settle(self._now))
-
-    def _wake(self, queue: Queue) -> None:
-        queue.wake_due, queue.resting_until = False, self._now + WATCH_REST_SECONDS
-        for connection in self._policy.config.connections:
-            self._policy.pushed(connection, [queue.name], self._now)
-        self._perform(self._policy.settle(self._now))
-
-    def _report_of(self, id: int) -> Report:
-        process = self._processes[id]
-        if process.report is None:
-            details, began = None, [work.began for work in process.in_hand]
-            if process.pool.concurrency > 1:
-                details = Details(
-                    1, process.jobs, running=len(began), running_since=sum(began) / max(1, len(began))
-                )
-            # No timeout: the trace says how long the job really ran.
-            since = began[0] if began else process.since
-            process.report = Report(
-                "busy" if began else process.activity, since, process.jobs, process.worked, 0, details
-            )
-        return process.report
-
-    def _cpu_time_of(self, id: int) -> CpuTime:
-        assert self._sharing is not None
-        process, progress = self._processes[id], self._sharing.progress(self._now)
-        ran = process.ran + sum(progress - work.progress for work in process.in_hand)
-        return CpuTime(ran, process.worked + sum(self._now - work.began for work in process.in_hand) - ran)
-
-    # The broker and the workers.
-
-    def _push(self, queue: Queue, job: Job) -> None:
-        queue.jobs.push(job)
-        if queue.idle:
-            self._offer(queue)
-        if not queue.wake_due:
-            queue.wake_due = True
-            self._at(max(self._now, queue.resting_until) + LATENCY, self._wake, queue)
-
-    def _offer(self, queue: Queue) -> None:
-        process = next(iter(queue.idle))
-        self._unpark(process)
-        self._pop(process)
-
-    def _start(self, start: Start) -> None:
-        pool = self._policy.config.pools[start.queue.pool]
-        served = pool.queues if pool.balance == "off" else [start.queue.name]
-        queues = [self._queues[_place(pool, name)] for name in served]
-        process = self._processes[start.worker] = Process(start.worker, pool, queues, self._now)
-        self._starts += 1
-        self._policy.started(process.id, process.id, self._now)
-        self._at(self._now + self._boot, self._pop, process)
-
-    def _pop(self, process: Process) -> None:
-        if process.draining:
-            return
-        if process.activity == "starting":
-            process.activity, process.since, process.report = "idle", self._now, None
-        for queue in process.queues:
-            while len(process.in_hand) < process.pool.concurrency and (leased := queue.jobs.lease()):
-                self._begin(process, queue, *leased)
-        if len(process.in_hand) < process.pool.concurrency:
-            for queue in process.queues:
-                queue.idle[process] = None
-
-    def _begin(self, process: Process, queue: Queue, job: Job, partition: int) -> None:
-        self._waits.append(self._now - job.arrival)
-        sharing = self._sharing
-        work = Work(
-            process, queue, partition, self._now, job.runtime, sharing.progress(self._now) if sharing else 0
-        )
-        process.in_hand.append(work)
-        process.report = None
-        if sharing:
-            sharing.add(work, job.runtime, self._now)
-            self._at(sharing.next_end(), self._finish_shared, sharing.next_end())
-        else:
-            self._at(self._now + job.runtime, self._finish, work)
-
-    def _finish_shared(self, expected: float) -> None:
-        """Each job that begins or ends moves the others' ends, which leaves stale events behind."""
-        if self._sharing and self._sharing.next_end() == expected:
-            work = self._sharing.pop(self._now)
-            if (end := self._sharing.next_end()) < math.inf:
-                self._at(end, self._finish_shared, end)
-            self._finish(work)
-
-    def _finish(self, work: Work) -> None:
-        process, queue, runtime = work.process, work.queue, self._now - work.began
-        queue.jobs.acknowledge(work.partition)
-        known = runtime if queue.runtime is None else queue.runtime
-        queue.runtime = known + TELEMETRY_WEIGHT * (runtime - known)
-        process.in_hand.remove(work)
-        process.jobs, process.worked, process.ran = (
-            process.jobs + 1,
-            process.worked + runtime,
-            process.ran + work.runtime,
-        )
-        process.since, process.report, self._eventful_at = self._now, None, self._now
-        self._unpark(process)
-        process.draining = process.draining or process.jobs == process.pool.max_jobs
-        if process.draining and not process.in_hand:
-            process.activity = "stopping"
-            self._exit(process)
-        elif process.pool.rest:
-            self._at(self._now + process.pool.rest, self._pop, process)
-        else:
-            self._pop(process)
-        if queue.idle and queue.jobs.waiting:
-            self._offer(queue)
-
-    def _drain(self, process: Process) -> None:
-        process.draining = True
-        self._unpark(process)
-        if not process.in_hand:
-            self._at(self._now, self._exit, process)
-
-    def _unpark(self, process: Process) -> None:
-        for queue in process.queues:
-            queue.idle.pop(process, None)
-
-    def _exit(self, process: Process) -> None:
-        self._spent += self._now - process.born
-        self._policy.exited(process.id, Exit(0), self._report_of(process.id), self._now)
-        del self._processes[process.id]
-        self._policy.group_emptied(process.id)
-        self._perform(self._policy.settle(self._now))
