@@ -9,8 +9,8 @@ from pathlib import Path
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules
 
 HERE = Path(SPECPATH)
-# queen-worker and queen-dev run an application's Python code, so they belong in its environment.
-LEFT_OUT = {"worker", "dev"}
+# queen-worker, queen-dev and the Django backend run an application's code, so they belong beside it.
+LEFT_OUT = {"worker", "dev", "django"}
 MODULES = collect_submodules(
     "queen.supervisor", filter=lambda name: LEFT_OUT.isdisjoint(name.split(".")[2:3]), on_error="raise"
 )

@@ -13,6 +13,7 @@ from tests.support.programs import ROOT
 SOURCE = ROOT / "src" / "queen" / "supervisor"
 # A package imports only from the layers below its own.
 LAYERS = (
+    ("django",),
     ("master", "cli", "dev", "release", "worker"),
     ("web", "simulation"),
     ("control", "broker", "processes", "history"),

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from queen.supervisor import __version__
@@ -53,23 +54,37 @@ class Settings:
 def parse(arguments: Sequence[str], environment: Mapping[str, str]) -> Settings:
     """The settings, or a usage error and exit 2. No message repeats a value, which could be a secret."""
     parser = _parser()
-    given = vars(parser.parse_args(arguments))
+    try:
+        return _settings(vars(parser.parse_args(arguments)), environment, attrgetter("flag"))
+    except ValueError as error:
+        parser.error(str(error))
+
+
+def for_producer(given: Mapping[str, str], environment: Mapping[str, str]) -> Settings:
+    """For a process that only pushes. Raises ValueError, which names what was given in capitals."""
+    unused = dict.fromkeys(("target", "queues", "consumer_group"), "none")
+    return _settings({**unused, **given}, environment, lambda option: option.name.upper())
+
+
+def _settings(
+    given: Mapping[str, str], environment: Mapping[str, str], label: "Callable[[_Option], str]"
+) -> Settings:
     values: dict[str, Any] = {"target": given["target"]}
     for option in _OPTIONS:
-        source, text = option.flag, given[option.name]
+        source, text = label(option), given.get(option.name)
         if text is None:
             source, text = option.inherited(environment)
         if not text and option.required:
-            parser.error(f"{option.flag} is required, unless {option.variables[0]} is set")
+            raise ValueError(f"{option.flag} is required, unless {option.variables[0]} is set")
         try:
             values[option.name] = option.convert(text) if text else None
         except ValueError as error:
-            parser.error(f"{source} must be {error}")
+            raise ValueError(f"{source} must be {error}") from None
         if source == "QUEEN_WORKER_BACKOFF" and values["backoff"] == (0,):
             values["backoff"] = None  # A master says this of a pool that sets none.
     for name in ("report_file", "pace_file", "master_file"):
         values[name] = environment.get(f"QUEEN_SUPERVISOR_{name.upper()}")
-    if given["bearer_token"] and not given["bearer_token_file"]:
+    if given.get("bearer_token") and not given.get("bearer_token_file"):
         values["bearer_token_file"] = None
     return Settings(**values)
 

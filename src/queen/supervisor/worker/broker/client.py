@@ -149,6 +149,10 @@ class Broker:
         body = json.dumps({"operations": [operation]}).encode()
         return self._call(self._post, b"/api/v1/kv", body, 0, lambda answer: json.loads(answer)["results"][0])
 
+    def post(self, path: bytes, body: bytes, read: Callable[[bytes], T]) -> T:
+        """For a request that is safe to repeat. If `read` raises, the next endpoint is asked."""
+        return self._call(lambda endpoint: self._post(endpoint, path, body, 0, read))
+
     def without_secrets(self, text: str) -> str:
         return access.without_secrets(text, self._token, self._settings.headers, self._settings.urls)
 
