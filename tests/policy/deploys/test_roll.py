@@ -41,6 +41,26 @@ class RollTests(PolicyCase):
         self.assertEqual(rig.run(2.5).drained, [])
         self.assertEqual((len(rig.run(1).drained), faults(rig)), (1, [None]))
 
+    def test_an_early_exit_0_is_excused_by_maintenance_mode_with_max_time(self):
+        for down in (True, False):
+            rig = self.rig(four(max_time=3600))
+            rig.new_workers = None
+            rig.policy.maintenance_read("jobs", down)
+            self.restart(rig)
+            while not rig.rolls:
+                rig.run(1.25).exit(rig.started[-1])
+            self.assertEqual(faults(rig) == [None], down)
+
+    def test_code_that_is_known_to_be_good_need_only_boot(self):
+        rig = self.rig(four())
+        rig.new_workers = "busy"
+        self.restart(rig, known_good=True)
+        rig.run().exit(rig.started[-1], 1)
+        self.assertEqual(faults(rig.run(5)), [None])
+        rig.crash = 1
+        self.restart(rig, known_good=True)
+        self.assertIn("exited with status 1", faults(rig.run(5))[1])
+
     def test_a_crash_stops_the_roll_and_brings_the_old_configuration_back(self):
         rig = self.rig(four())
         old, before, rig.crash = rig.workers(), rig.policy.config, 3

@@ -38,6 +38,26 @@ class DrainTests(PolicyCase):
         self.assertEqual(rig.run(190).killed, [])
         self.assertEqual(rig.run(20).killed, rig.drained)
 
+    def test_max_drain_seconds_holds_below_the_grace_but_not_for_terminate(self):
+        rig = self.moved_off_a_job(max_drain_seconds=6)
+        self.assertEqual(rig.run(3).killed, [])
+        self.assertEqual(rig.run(4).killed, rig.drained)
+        self.assertIn("(max_drain_seconds)", rig.log())
+        rig.tell("terminate")
+        self.assertEqual(len(rig.run(70).killed), 1)
+        self.assertEqual(rig.run(10).alive, [])
+
+    def test_workers_that_sit_in_stopping_are_replaced_unsignalled_and_do_not_pile_up(self):
+        rig = self.rig(laravel(min_processes=2, max_processes=2)).run(5)
+        stuck = []
+        for seconds in (4.5, 1, 1):
+            stuck.append(rig.workers()[0])
+            rig.report(stuck[-1], "stopping")
+            self.assertNotIn(stuck[-1], rig.run(seconds).workers())
+            self.assertEqual(rig.sizes(), {"default": 2})
+        self.assertEqual((rig.drained, rig.killed), ([], stuck[:1]))
+        self.assertEqual(rig.run(80).killed, stuck)
+
     def test_laravel_is_waited_for_while_its_queue_has_a_lease_even_with_no_report(self):
         rig = self.moved_off_a_job(None)
         self.assertEqual(rig.run(1000).killed, [])

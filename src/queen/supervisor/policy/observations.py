@@ -140,6 +140,19 @@ class Telemetry(NamedTuple):
     tries: Mapping[int, tuple[int, int]] = {}
 
 
+class Inherited(Struct, frozen=True):
+    """A worker that the master had before it was upgraded."""
+
+    id: int
+    pid: int
+    queue: QueueId
+    started_at: float
+    # None unless it has been told to leave. Such a one may be from an earlier deploy, with its own settings.
+    drained_at: float | None
+    release: str | None
+    timeout: int
+
+
 @frozen
 class Exit:
     """How a worker ended."""

@@ -11,8 +11,17 @@ from queen.supervisor.config.model import Config
 from queen.supervisor.policy.actions import Action, about
 from queen.supervisor.policy.deploys.deploys import Deploys
 from queen.supervisor.policy.deploys.layout import Layout
-from queen.supervisor.policy.deploys.roll import Roll, speaks_against_new_code
-from queen.supervisor.policy.observations import CpuTime, Depth, Exit, QueueId, Report, Share, Telemetry
+from queen.supervisor.policy.deploys.roll import Roll
+from queen.supervisor.policy.observations import (
+    CpuTime,
+    Depth,
+    Exit,
+    Inherited,
+    QueueId,
+    Report,
+    Share,
+    Telemetry,
+)
 from queen.supervisor.policy.observed.depth_schedule import DepthSchedule
 from queen.supervisor.policy.observed.outcomes import Tally
 from queen.supervisor.policy.observed.queue import ObservedQueue
@@ -176,6 +185,15 @@ class Supervision:
         self._roster.record_start(self.workers[id], pid, now)
         self.workers[id].seen.record_start(now)
 
+    def inherited(self, each: Inherited, report: Report | None, now: float) -> None:
+        """A worker from before an upgrade. What its last `report` holds has been counted already."""
+        crew = self.layout.queues[each.queue][0]
+        worker = self._roster.inherit(crew, each, now)
+        worker.seen.record_start(each.started_at)
+        if report:
+            worker.seen.record_report(report, now)
+        sizer.record_inherited(crew, now)
+
     def start_failed(self, id: int, error: str, now: float) -> None:
         self._ended(self.workers[id], None, f"could not be started ({error})", now)
         self._roster.release_helper(id)
@@ -237,12 +255,17 @@ class Supervision:
             self._deploys.terminating(now)
 
     def reconfigure(
-        self, config: Config, now: float, restarted: Collection[str] = (), force: bool = False
+        self,
+        config: Config,
+        now: float,
+        restarted: Collection[str] = (),
+        force: bool = False,
+        known_good: bool = False,
     ) -> Roll:
         """Begin a roll, or raise `Refused`. `RollEnded` follows."""
         if self.state == "terminating":
             raise Refused("the master is terminating")
-        return self._deploys.begin(config, restarted, force, now)
+        return self._deploys.begin(config, restarted, force, known_good, now)
 
     def _take_actions(self) -> list[Action]:
         actions = self._actions.copy()
@@ -261,7 +284,7 @@ class Supervision:
         self._roster.remove(worker, now)
         if cause.in_job:
             self._died_in_job(worker, f"its worker {what}", now)
-        if on_trial and speaks_against_new_code(worker, exit, cause):
+        if on_trial and self.roll and self.roll.is_refuted_by(worker, exit, cause):
             self._roster.count_exit(worker, cause.name)
             self._deploys.drop(f"a new worker of {crew.id.pool}/{crew.id.name} {what}", now)
             return

@@ -29,11 +29,13 @@ class Deploys:
     def layout(self) -> Layout:
         return self.roll.plan if self.roll else self._committed
 
-    def begin(self, config: Config, restarted: Collection[str], force: bool, now: float) -> Roll:
+    def begin(
+        self, config: Config, restarted: Collection[str], force: bool, known_good: bool, now: float
+    ) -> Roll:
         if self.roll:
             raise Refused("another reload or restart is under way")
         plan = Layout(config, now, self._committed, next(self._numbers), restarted)
-        roll = Roll(self._committed, plan, force, now)
+        roll = Roll(self._committed, plan, force, known_good, now)
         free = config.process_limit - self._roster.used
         cramped = any(crew.outdated and free < crew.version.cost for crew in roll.crews.values())
         if cramped and not self._roster.leaving and not _donors(roll):

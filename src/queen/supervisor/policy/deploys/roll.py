@@ -15,7 +15,7 @@ from queen.supervisor.policy.workers.crew import Staff, Worker
 READY_SECONDS = 120
 
 
-def speaks_against_new_code(worker: Worker, exit: Exit | None, cause: exits.Cause) -> bool:
+def _speaks_against_new_code(worker: Worker, exit: Exit | None, cause: exits.Cause) -> bool:
     if cause.in_job and worker.seen.details:
         # It counts as that job's failure: the old workers may die of such jobs too.
         return False
@@ -23,12 +23,16 @@ def speaks_against_new_code(worker: Worker, exit: Exit | None, cause: exits.Caus
         return True
     # With `max_jobs`, a healthy worker that reports nothing may well be gone before it is proven.
     excused = worker.seen.report is None and worker.crew.settings.max_jobs
+    # In maintenance mode, Laravel takes any `max_time` to be over, and leaves after its first sleep.
+    excused = excused or (worker.crew.seen.maintenance and worker.crew.settings.max_time)
     return not (worker.seen.proven or exit.marker or exit.left_telemetry or excused)
 
 
 class Roll:
-    def __init__(self, before: Layout, plan: Layout, force: bool, now: float) -> None:
+    def __init__(self, before: Layout, plan: Layout, force: bool, known_good: bool, now: float) -> None:
         self.plan, self.force, self._began_at = plan, force, now
+        # Its code has run well before, as in a rollback. It must boot, but is not judged by its jobs.
+        self.known_good = known_good
         old = before.crews
         # Those that are new, or whose workers are to be replaced.
         self.crews = {
@@ -58,6 +62,9 @@ class Roll:
         crews = (crew for staff, crew in self.crews.items() if staff not in self._vouched)
         return [worker for crew in crews for worker in crew.split()[1] if not worker.seen.proven]
 
+    def is_refuted_by(self, worker: Worker, exit: Exit | None, cause: exits.Cause) -> bool:
+        return not (self.known_good and cause.in_job) and _speaks_against_new_code(worker, exit, cause)
+
     def is_trying(self, worker: Worker) -> bool:
         crew = self.crews.get(worker.crew.staff)
         return crew is not None and not crew.is_outdated(worker)
@@ -78,7 +85,8 @@ class Roll:
         for staff, crew in self.crews.items():
             if crew.version.program.booted or staff in self._vouched:
                 old = self._old_versions_by_staff.get(staff) or self._old_versions.get(crew.id.name)
-                verdict = judge(crew, old, now - self._booted_at.setdefault(staff, now), now)
+                booted_seconds = now - self._booted_at.setdefault(staff, now)
+                verdict = Verdict(True, "") if self.known_good else judge(crew, old, booted_seconds, now)
                 if verdict and not verdict.passed:
                     return f"the new code of {crew.id.pool}/{crew.id.name} {verdict.words}"
                 if verdict:

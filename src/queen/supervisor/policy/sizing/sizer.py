@@ -97,6 +97,13 @@ def record_fleet_limit(pool: SizedPool, crew: SizedCrew, limit: int | None) -> N
         crew.size.fleet_limit, pool.size.stale = limit, True
 
 
+def record_inherited(crew: SizedCrew, now: float) -> None:
+    """Its workers stand for a size that was decided a moment ago."""
+    size = crew.size.allowed = len(crew.staff.running)
+    crew.size.decision = evolve(crew.size.decision, desired=size, target=size)
+    crew.size.hold.peak(size, 0, now)
+
+
 def record_change(pool: SizedPool) -> None:
     pool.size.stale = True
 

@@ -23,7 +23,9 @@ from queen.supervisor.policy.observed.worker import ObservedProgram, ObservedWor
 from queen.supervisor.policy.workers.brake import Brake
 from queen.supervisor.policy.workers.circuit import Circuit
 
-DrainCause = Literal["scale_down", "restart", "age", "memory", "frozen", "failing", "pause", "terminate"]
+DrainCause = Literal[
+    "scale_down", "restart", "age", "memory", "frozen", "stopping", "failing", "pause", "terminate"
+]
 
 # A dead worker's jobs are handed back within this long, if they can be.
 HAND_BACK_SECONDS = 2
@@ -101,6 +103,9 @@ class Staff:
     starts: int = 0
     forced_kills: int = 0
     exits: Counter[str] = field(factory=Counter)
+
+    def slow_to_exit(self) -> list[Worker]:
+        return [worker for worker in self.draining.values() if worker.drain_cause == "stopping"]
 
 
 @frozen(eq=False)

@@ -12,12 +12,13 @@ MAX_DRAIN_SECONDS = 3600
 
 def why_overdue(crew: Crew, worker: Worker, grace: int, now: float) -> str | None:
     """The reason to force it down now, if there is one."""
-    longest = crew.settings.max_drain_seconds or MAX_DRAIN_SECONDS
-    extended = min(_needed_until(crew, worker), worker.drained_at + longest)
-    if worker.killed_at is None and now < min(worker.cutoff, max(worker.drained_at + grace, extended)):
+    longest = crew.settings.max_drain_seconds or max(MAX_DRAIN_SECONDS, grace)
+    bound = math.inf if worker.drain_cause == "terminate" else worker.drained_at + longest
+    needed = max(worker.drained_at + grace, _needed_until(crew, worker))
+    if worker.killed_at is None and now < min(worker.cutoff, bound, needed):
         return why_frozen(worker, grace)
     waited = now - worker.drained_at
-    setting = "max_drain_seconds" if now < worker.cutoff and waited >= longest > grace else "shutdown_grace"
+    setting = "max_drain_seconds" if bound <= now < worker.cutoff else "shutdown_grace"
     job = f"in {worker.job_name} " if worker.seen.in_hand else "running "
     return f"still {job}{waited:.0f} s after it was told to leave ({setting})"
 

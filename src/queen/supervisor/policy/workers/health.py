@@ -20,6 +20,8 @@ SLOW_BOOT_SECONDS = 15
 SLOW_BOOTS = 3
 # It is killed after this long. Each kill in a row doubles that, so that the slowest real boot gets through.
 HUNG_BOOT_SECONDS = 120
+# One that has said `stopping` for this long is replaced. A quicker exit is left to tell its own cause.
+STOPPING_SECONDS = 0.5
 
 
 def check_crew(crew: Crew, just_read: Iterable[Worker], roster: Roster, grace: int, now: float) -> None:
@@ -29,10 +31,15 @@ def check_crew(crew: Crew, just_read: Iterable[Worker], roster: Roster, grace: i
     for worker in just_read:
         if now - worker.seen.since > 1 and (reason := why_frozen(worker, grace)):
             roster.kill(worker, reason, now)
+        elif _is_slow_to_exit(crew, worker):
+            roster.replace_stopping(worker, now)
         elif not worker.seen.proven:
             _check_boot(crew, worker, roster, now)
         elif worker.seen.in_hand and (words := outlives_lease(worker)):
             roster.record_incident(worker, "job_outlives_lease", words)
+    # Each keeps its memory and its slot, so they may not outnumber the pool.
+    for worker in crew.staff.slow_to_exit()[: -max(1, settings.max_processes)]:
+        roster.kill(worker, "still exiting, with more such workers than max_processes", now)
     if crew.staff.hung_boots and crew.seen.ready_workers:
         roster.record_boot(crew, hung=False)
     # Laravel leaves at its own --max-time, between jobs. A signal would wake a job that sleeps.
@@ -75,6 +82,17 @@ def needs_a_stand_in(crew: Crew, now: float) -> bool:
     oldest = next(iter(crew.staff.running.values()))
     slow = now - oldest.started_at >= max(SLOW_BOOT_SECONDS, SLOW_BOOTS * crew.version.program.boot_seconds)
     return slow and not any(worker.seen.proven for worker in crew.staff.running.values())
+
+
+def _is_slow_to_exit(crew: Crew, worker: Worker) -> bool:
+    """One that never booted is given longer, or its successors would fail in a tight loop."""
+    seen = worker.seen
+    patience = STOPPING_SECONDS if seen.proven else crew.settings.restart_backoff_max
+    return (
+        seen.report is not None
+        and seen.report.activity == "stopping"
+        and seen.read_at - seen.since >= patience
+    )
 
 
 def _nothing_leased(crew: Crew) -> bool:

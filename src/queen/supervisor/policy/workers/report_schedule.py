@@ -45,15 +45,17 @@ class ReportSchedule:
         crews, samples = [], {}
         for place, (crew, interest) in enumerate(interests, self._ticks):
             counted_at = crew.seen.counted_at
-            if interest == "all" or now - counted_at >= ROUND_SECONDS or crew.staff.shrank_at >= counted_at:
+            due = now - counted_at >= ROUND_SECONDS or crew.staff.shrank_at >= counted_at
+            # Where one worker is slow to exit, the next will be too, and only its report can tell.
+            if interest == "all" or due or (crew.staff.draining and crew.staff.slow_to_exit()):
                 crews.append(crew)
             elif interest == "sample" and place % stride == 0 and crew.reporting and crew.staff.running:
                 if idle := next((worker for worker in crew.staff.running.values() if worker.seen.idle), None):
                     samples[crew] = idle
                 else:
                     crews.append(crew)
-        due = [w for w in draining if now - max(w.seen.read_at, w.drained_at) >= DRAINING_SECONDS]
-        return Request(self._admit(crews, urgent=False) if crews else {}, samples, due)
+        unread = [w for w in draining if now - max(w.seen.read_at, w.drained_at) >= DRAINING_SECONDS]
+        return Request(self._admit(crews, urgent=False) if crews else {}, samples, unread)
 
     def for_crews(self, crews: list[Crew], *, urgent: bool = False) -> Request | None:
         """None if this pass has read them already or, unless `urgent`, has read enough."""

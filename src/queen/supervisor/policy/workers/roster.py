@@ -6,9 +6,11 @@ import signal
 from collections import deque
 from collections.abc import Iterable
 
+from attrs import evolve
+
 from queen.supervisor.policy.actions import Drain, Emit, Kill, Start, about
 from queen.supervisor.policy.events import EventName
-from queen.supervisor.policy.observations import Exit
+from queen.supervisor.policy.observations import Exit, Inherited
 from queen.supervisor.policy.observed.worker import ObservedWorker
 from queen.supervisor.policy.words import count
 from queen.supervisor.policy.workers import exits
@@ -63,6 +65,19 @@ class Roster:
                 circuit.started(worker.id)
         return True
 
+    def inherit(self, crew: Crew, each: Inherited, now: float) -> Worker:
+        """They come before any start, and in the order of their ids."""
+        if each.drained_at is not None:
+            version = evolve(crew.version, launch=evolve(crew.version.launch, release=each.release))
+            crew = evolve(crew, version=version, settings=evolve(crew.settings, timeout=each.timeout))
+        worker = Worker(each.id, crew, ObservedWorker(crew.version.program), each.started_at)
+        self._ids = itertools.count(each.id + 1)
+        self._list(worker)
+        self.record_start(worker, each.pid, each.started_at)
+        if each.drained_at is not None:
+            self._set_aside(worker, "restart", each.drained_at)
+        return worker
+
     def record_shortage(self, crew: Crew, short_of_slots: bool) -> None:
         crew.staff.short_of_slots = short_of_slots
 
@@ -109,6 +124,13 @@ class Roster:
         worker.crew.staff.clean_vacancies += 1
         if not routine:
             worker.crew.staff.last_incident = f"worker {worker.pid} was recycled: {reason}"
+
+    def replace_stopping(self, worker: Worker, now: float) -> None:
+        """It is leaving of its own accord, so it gets no signal that might cut its clean-up short."""
+        self._set_aside(worker, "stopping", now)
+        worker.crew.staff.clean_vacancies += worker.seen.proven
+        words = "workers are slow to exit and are replaced meanwhile; a job may have left a thread running"
+        self.record_incident(worker, "worker_problem", words)
 
     def kill(self, worker: Worker, reason: str, now: float) -> None:
         if worker.drain_cause is None:
@@ -222,11 +244,9 @@ class Roster:
         version = crew.version
         one_job = version.brake.engaged and not version.program.detailed
         worker = Worker(next(self._ids), crew, ObservedWorker(version.program), now, one_job)
-        crew.staff.running[worker.id] = self.workers[worker.id] = worker
-        crew.staff.versions[crew.version] += 1
+        self._list(worker)
         crew.staff.starts += 1
         crew.staff.grew_at = now
-        self.used += crew.version.cost
         launch = version.launch
         if one_job:
             # It rests before it leaves, so that the queue is not seen without a worker between two probes.
@@ -243,6 +263,12 @@ class Roster:
         worker.drain_cause, worker.drained_at = cause, now
         worker.crew.version.circuit.released(worker.id)
         worker.crew.staff.draining[worker.id] = self.leaving[worker.id] = worker
+
+    def _list(self, worker: Worker) -> None:
+        crew = worker.crew
+        crew.staff.running[worker.id] = self.workers[worker.id] = worker
+        crew.staff.versions[crew.version] += 1
+        self.used += crew.version.cost
 
     def _unlist(self, worker: Worker, now: float) -> None:
         staff, version = worker.crew.staff, worker.crew.version
