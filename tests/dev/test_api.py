@@ -100,7 +100,7 @@ class KeyValueTests(ApiCase):
         self.assertEqual(self.keys(), ["a", "b"])
         self.clock.advance(1)
         self.assertEqual(self.keys(), ["a"])
-        self.assertEqual(self.ask("GET", "/dev/stats")[1]["kv"], {"read": 2, "write": 1})
+        self.assertEqual(self.ask("GET", "/dev/stats")[1]["kv"], {"read": 2, "write": 1, "rate_limited": 0})
 
     def test_a_call_with_one_bad_operation_changes_nothing(self):
         for operations, expected in [

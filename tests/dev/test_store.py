@@ -173,6 +173,14 @@ class AcknowledgementTests(StoreCase):
         self.now = 60
         self.assertEqual([(each.offset, each.attempt) for each in self.pop(batch=2)], [(1, 2), (2, 2)])
 
+    def test_a_partial_ack_keeps_the_count(self):
+        self.push("a1", "a2")
+        self.pop(batch=2)
+        self.now = 60
+        self.ack(self.pop(batch=2)[0])
+        self.now = 120
+        self.assertEqual([(each.offset, each.attempt) for each in self.pop()], [(1, 3)])
+
     def test_without_a_lease_id_the_lease_is_not_checked(self):
         self.push("a1")
         [delivery] = self.pop()

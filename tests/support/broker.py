@@ -3,7 +3,9 @@
 Most tests take `ChosenBroker`, which is upstream's when `TEST_BROKER=real` and the stand-in otherwise.
 """
 
+import atexit
 import contextlib
+import functools
 import http.client
 import json
 import os
@@ -126,7 +128,8 @@ class DevBroker(Broker):
         _expect(200, self.url, "POST", "/dev/conditions", conditions)
 
     def stats(self):
-        """Counts: `requests` by route, `depth_by_queue`, `kv`, `dead_letters` ever filed, pending `timers`,
+        """Counts: `requests` by route, `depth_by_queue`, `kv` (`read`, `write` with timers, and how many
+        were `rate_limited`), `dead_letters` ever filed, pending `timers`,
         `parked` long polls, `places` for heavy reads, `pop_timeouts`, and by route the refusals for
         `memory_pressure` and for being `busy`: `stats()["busy"]["depth"]`.
         """
@@ -193,6 +196,14 @@ class RealBroker(Broker):
         with contextlib.suppress(OSError):
             status, answer = self.request("GET", "/health")
             return status == 200 and answer["version"]
+
+
+@functools.cache
+def shared(kind):
+    """One broker for all of a process's tests that keep to queues of their own."""
+    broker = kind()
+    atexit.register(broker.stop)
+    return broker
 
 
 def _free_port():

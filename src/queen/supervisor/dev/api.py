@@ -65,6 +65,7 @@ class Broker:
             ("cancel_timer", "DELETE /api/v1/timers/([^/]+)/(.+)", WRITE, to.cancel_timer),
             ("dead_letters", "GET /api/v1/dlq", HEAVY, to.dead_letters),
             ("replay", "POST /api/v1/dlq/([^/]+)/replay", WRITE, to.replay),
+            ("discard", "DELETE /api/v1/messages/([^/]+)/([^/]+)", WRITE, to.discard),
             ("purge", "DELETE /api/v1/dlq", WRITE, to.purge),
             ("groups", "GET /api/v1/consumer-groups", HEAVY, to.groups),
             ("configure", "POST /api/v1/configure", WRITE, to.configure),

@@ -12,6 +12,7 @@ class DeadLetter(msgspec.Struct, rename="camel"):
     id: str
     queue: str
     partition: str
+    partition_id: str
     consumer_group: str
     transaction_id: str
     data: msgspec.Raw
@@ -24,16 +25,30 @@ class DeadLetter(msgspec.Struct, rename="camel"):
 class DeadLetters:
     rows: dict[str, DeadLetter] = attrs.Factory(dict)  # by id, oldest first
     ever_filed: int = 0
+    # A message has a row for each group that gave up on it.
+    _ids: dict[tuple[str, str], set[str]] = attrs.Factory(dict)
 
     def file(self, letter: DeadLetter) -> None:
         self.ever_filed += 1
         self.rows[letter.id] = letter
+        self._ids.setdefault((letter.partition_id, letter.transaction_id), set()).add(letter.id)
         if len(self.rows) > MOST_ROWS:
-            del self.rows[next(iter(self.rows))]
+            self.remove(next(iter(self.rows)))
+
+    def remove(self, letter_id: str) -> DeadLetter:
+        letter = self.rows.pop(letter_id)
+        address = letter.partition_id, letter.transaction_id
+        self._ids[address].remove(letter_id)
+        if not self._ids[address]:
+            del self._ids[address]
+        return letter
+
+    def remove_at(self, partition_id: str, transaction_id: str) -> int:
+        return len([self.remove(each) for each in list(self._ids.get((partition_id, transaction_id), ()))])
 
     def newest_first(self, queue: str | None, group: str | None) -> list[DeadLetter]:
         rows = reversed(self.rows.values())
         return [row for row in rows if queue in (None, row.queue) and group in (None, row.consumer_group)]
 
     def purge(self, queue: str | None, group: str | None) -> int:
-        return len([self.rows.pop(row.id) for row in self.newest_first(queue, group)])
+        return len([self.remove(row.id) for row in self.newest_first(queue, group)])

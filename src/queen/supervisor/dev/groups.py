@@ -65,8 +65,8 @@ class Cursor:
 
     def advance(self, position: int) -> None:
         if position < self.lease_end:
-            # The next message counts as delivered, whether or not its worker ever starts it.
-            self.batch_start, self.attempts = position, 1
+            # The next message has had the batch's deliveries, whether or not its worker ever starts it.
+            self.batch_start = position
         self.position = position
         self.failures = 0
 

@@ -69,11 +69,10 @@ class KeyValues:
     _swept_in: int = 0  # the second in which expired entries were last dropped
     # When the calls so far will have been paid for at the allowed rate.
     _paid_at: dict[str, float] = attrs.Factory(dict)
-    calls: dict[str, int] = attrs.Factory(lambda: dict.fromkeys(CALLS_A_SECOND, 0))
+    calls: dict[str, int] = attrs.Factory(lambda: dict.fromkeys([*CALLS_A_SECOND, "rate_limited"], 0))
 
     def apply(self, call: Call, now: float) -> list[dict[str, Any]]:
         """Carry out every operation, or refuse the call and carry out none."""
-        self.calls[call.kind] += 1
         _check(call)
         self.admit(call.kind, now)
         if int(now) != self._swept_in:
@@ -92,9 +91,12 @@ class KeyValues:
         return results
 
     def admit(self, kind: str, now: float) -> None:
+        """Timers draw on the allowance for writes too, also inside a transaction."""
+        self.calls[kind] += 1
         rate = CALLS_A_SECOND[kind]
         paid_at = max(self._paid_at.get(kind, now), now)
         if round((paid_at - now) * rate) >= BURST_SECONDS * rate:
+            self.calls["rate_limited"] += 1
             detail = f"at most {rate} {kind} calls a second"
             raise Refusal(429, "rate_limited", reason=f"{kind}_rate", detail=detail)
         self._paid_at[kind] = paid_at + 1 / rate

@@ -58,6 +58,8 @@ class Routes:
 
     def transaction(self, exchange: Exchange, query: str) -> None:
         request = wire.decode(exchange.body, transactions.Transaction)
+        if request.timer_operations:
+            self._key_values.admit("write", self._clock.seconds())
         exchange.answer(200, transactions.commit(request, self._store, self._timers, self._clock.seconds()))
 
     def depth(self, exchange: Exchange, query: str, queue: str) -> None:
@@ -89,7 +91,7 @@ class Routes:
             raise timers.bad_call(str(refusal)) from None
         timers.check(operations)
         now = self._clock.seconds()
-        self._key_values.admit("write", now)  # the allowance is shared
+        self._key_values.admit("write", now)
         exchange.answer(200, {"results": [self._timers.apply(each, now) for each in operations]})
 
     def cancel_timer(self, exchange: Exchange, query: str, queue: str, key: str) -> None:
@@ -122,6 +124,11 @@ class Routes:
         asked = wire.parse_query(query, wire.DeadLetterQuery)
         exchange.answer(200, {"deleted": self._store.dead_letters.purge(asked.queue, asked.consumer_group)})
 
+    def discard(self, exchange: Exchange, query: str, partition_id: str, transaction_id: str) -> None:
+        if not self._store.dead_letters.remove_at(partition_id, transaction_id):
+            raise Refusal(404, "Message not found")
+        exchange.answer(200, {"success": True})
+
     def replay(self, exchange: Exchange, query: str, letter_id: str) -> None:
         target = wire.decode(exchange.body or b"{}", wire.Replay)
         if (letter := self._store.dead_letters.rows.get(letter_id)) is None:
@@ -131,6 +138,6 @@ class Routes:
         check_names(queue, partition)
         now = self._clock.seconds()
         _, stored = self._store.push(queue, partition, bytes(letter.data), f"dlq:{letter_id}", now)
-        del self._store.dead_letters.rows[letter_id]
+        self._store.dead_letters.remove(letter_id)
         result = "moved" if stored else "duplicate"
         exchange.answer(200, {"success": True, "result": result, "queue": queue, "partition": partition})

@@ -332,6 +332,7 @@ class Store:
                 id=self.new_id(),
                 queue=group.queue,
                 partition=cursor.partition.name,
+                partition_id=cursor.partition.id,
                 consumer_group=group.name,
                 transaction_id=message.transaction_id,
                 data=msgspec.Raw(message.payload),
