@@ -22,11 +22,6 @@ class ProviderCase(WorkerCase):
         self.variables["QUEEN_SUPERVISOR_PACE_FILE"] = str(self.pace_file)
         self.variables["QUEEN_SUPERVISOR_MASTER_FILE"] = str(self.master_file)
 
-    def drain(self, *flags):
-        """Run every job that waits, and return the last report's details."""
-        self.assertEqual(self.work("--stop-when-empty", *flags).wait(30), 0, self.log())
-        return self.details()
-
     def assertCounts(self, **expected):
         details = self.details()
         self.assertEqual({name: details[name] for name in COUNTS if details[name]}, expected)

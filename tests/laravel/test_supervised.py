@@ -5,6 +5,7 @@ import shutil
 import psutil
 
 from tests.laravel.case import LaravelCase
+from tests.laravel.workers import PREFETCH
 from tests.support.laravel import INVOICES, ORDERS, LaravelApp
 from tests.support.master import is_alive
 from tests.support.readers import check_status
@@ -23,6 +24,14 @@ class WithoutListenerTests(LaravelCase):
         master.until_running(1)
         self.assertTrue(0.2 <= master.lane()["runtime_seconds"] < 1)
         self.assertEqual(master.lane()["reporting"], self.listener)
+
+    def test_so_it_does_with_prefetch(self):
+        master = self.supervise(connections=PREFETCH)
+        jobs = self.app.push("default", 120, 0.1)
+        master.until_running(4)
+        self.assertRanOnce(jobs)
+        self.assertEqual({each.attempt for each in self.app.started()}, {1})
+        master.until_running(1)
 
     def test_pause_and_terminate_let_the_job_in_hand_finish(self):
         master = self.supervise()

@@ -13,6 +13,7 @@ from tests.support.waiting import wait_until
 
 V1, V2 = "queen.fork-server/v1", "queen.fork-server/v2"
 WORKER_ARGUMENTS = ["queen", "--queue=default", "--sleep=0.02", "--tries=3", "--quiet"]
+PREFETCH = {"queen": {"prefetch": 4, "ack_batch": 4, "lease_renewal": True}}
 UNUSED_URL = "http://localhost:6632"  # an export only prints it
 
 
@@ -44,6 +45,11 @@ class WorkerCase(Case):
 
     def work(self, *flags, **variables):
         return self.artisan("queue:work", *WORKER_ARGUMENTS, *flags, **variables)
+
+    def drain(self, *flags):
+        """Run every job that waits, and return the last report's details."""
+        self.assertEqual(self.work("--stop-when-empty", *flags).wait(30), 0, self.log())
+        return self.details()
 
     def artisan(self, *arguments, **variables):
         with self.output.open("a") as output:

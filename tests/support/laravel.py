@@ -1,10 +1,12 @@
 """A copy of the Laravel application in tests/laravel/app, with its settings and its journal of jobs."""
 
+import contextlib
 import functools
 import hashlib
 import itertools
 import json
 import shutil
+import sqlite3
 import subprocess
 import time
 import uuid
@@ -15,15 +17,38 @@ from twisted.trial.unittest import SkipTest
 
 from queen.supervisor.laravel import provider_source
 from tests.support.broker import push_items
+from tests.support.postgres import USER
 from tests.support.programs import ROOT, environment, require
 
 APPLICATION = ROOT / "tests" / "laravel" / "app"
 VERSION_SCRIPT = r"require 'Illuminate/autoload.php'; echo Illuminate\Foundation\Application::VERSION;"
-INSTALL_HINT = "apt-get install php-cli php-laravel-framework"
+INSTALL_HINT = "apt-get install php-cli php-laravel-framework php-pgsql php-sqlite3"
 ORDERS, INVOICES = r"App\Handlers\Orders", r"App\Handlers\Invoices"
 STRIPES = 64
 STEPS = {"nested", "allocate", "fail", "sleep", "until", "kill", "throw", "throw_while", "query_error"}
 STEPS |= {"release", "hook_throws"}
+TRAITS = {
+    "name",
+    "tries",
+    "timeout",
+    "backoff",
+    "max_exceptions",
+    "retry_for",
+    "delay",
+    "partition",
+    "unique",
+}
+TRAITS |= {"batch", "transaction", "rate_limited", "throttled", "without_overlapping"}
+TABLES = """
+CREATE TABLE IF NOT EXISTS failed_jobs (
+    id {serial} PRIMARY KEY, uuid text UNIQUE, connection text, queue text, payload text, exception text,
+    failed_at timestamp
+);
+CREATE TABLE IF NOT EXISTS job_batches (
+    id text PRIMARY KEY, name text, total_jobs integer, pending_jobs integer, failed_jobs integer,
+    failed_job_ids text, options text, cancelled_at integer, created_at integer, finished_at integer
+);
+"""
 # Shared, so that one release of an application does not push behind the job of another.
 TURNS = itertools.count()
 
@@ -58,6 +83,8 @@ class JobRecord(NamedTuple):
     finished: float | None = None
     slept: float | None = None  # how long the job's one call of sleep() lasted
     handler: str | None = None  # the class, under `queen:consume`
+    name: str | None = None
+    number: int | None = None  # its place among the jobs of one `dispatch`, from 1
 
 
 def _job_data(seconds, steps):
@@ -73,10 +100,10 @@ class LaravelApp:
     """Takes `configure`'s keywords too.
 
     Releases given one `journal` also share their storage: maintenance mode, `queue:restart`, `queue:pause`
-    and the failed jobs.
+    and the failed jobs. Those are in SQLite, or in `postgres`, a server from tests.support.postgres.
     """
 
-    def __init__(self, folder, broker_url, *, journal=None, storage=None, **options):
+    def __init__(self, folder, broker_url, *, journal=None, storage=None, postgres=None, **options):
         self.php = require("php", INSTALL_HINT)
         self.version = laravel_version()
         self.folder = Path(folder)
@@ -85,6 +112,7 @@ class LaravelApp:
         self.storage = Path(storage or self.journal.resolve().with_suffix(".storage"))
         self.provider = self.folder / "app" / "Providers" / "QueenSupervisorReports.php"
         self.push_url = broker_url  # set it to push past a gateway that the workers use
+        self._postgres, self._sqlite = postgres, self.storage / "database.sqlite"
         self._options = {
             "broker_url": broker_url,
             "settings": None,
@@ -96,6 +124,7 @@ class LaravelApp:
             "broken": False,
             "maintenance_driver": "file",
             "fork_server": None,
+            "providers": [],
         }
         self._records, self._journal_read = [], 0
         self._install()
@@ -108,7 +137,9 @@ class LaravelApp:
             and `remote_status` take True or a dict. An unknown key passes into the export.
         pools: pool keys by pool name. Without it there is one pool, `default`. A pool's `handlers` maps
             queues to ORDERS or INVOICES, which run what `push` sends.
-        connections: keys such as `urls`, `bearer_token` and `block_for`, by connection name (`queen`).
+        connections: keys such as `urls`, `bearer_token`, `block_for`, `after_commit`, `lease_renewal`,
+            `prefetch` and `ack_batch`, by connection name (`queen`).
+        providers: the names of more service providers, whose files you put under `folder`/app.
         listener: load the shipped provider, from the copy at `self.provider`.
         release: what the journal calls this code.
         crash_at_boot: workers exit 1 as they start; the other commands still work.
@@ -125,6 +156,11 @@ class LaravelApp:
         supervisor = {"state_directory": self.folder.resolve() / "state", **options.pop("settings")}
         self.state_directory = self.folder / supervisor["state_directory"]
         paths = {"journal": self.journal.resolve(), "storage": self.storage}
+        options["database"] = (
+            {"driver": "pgsql", "host": self._postgres.folder, "username": USER, "database": "postgres"}
+            if self._postgres
+            else {"driver": "sqlite", "database": self._sqlite.resolve()}
+        )
         if options.pop("broken"):
             (self.folder / "broken").touch()
         else:
@@ -205,13 +241,34 @@ class LaravelApp:
         push_items(self.push_url, items)
         return ids
 
-    def dispatch(self, queue, seconds=0, *, delay=0, **steps):
-        """Have Laravel itself dispatch one job of the class App\\Jobs\\Errand. It takes `push`'s steps."""
-        self.do("app:dispatch", queue, json.dumps(_job_data(seconds, steps)), f"--delay={delay}")
+    def dispatch(self, queue, seconds=0, *, count=1, **steps):
+        """Have Laravel itself dispatch jobs of the class App\\Jobs\\Errand. It takes `push`'s steps, and:
+
+        name, tries, timeout, backoff, max_exceptions: the job's own.
+        retry_for: seconds from now to its `retryUntil`.
+        delay: seconds.
+        partition: its own partition.
+        unique, batch: True makes it `ShouldBeUnique`, or puts all `count` in one batch.
+        transaction: dispatch it inside a transaction that ends in "commit" or "rollBack".
+        rate_limited: run behind `RateLimited`, with this many a minute for its name.
+        throttled: run behind `ThrottlesExceptions`, which allows this many for its name.
+        without_overlapping: `key`, and optionally `release_after` and `expire_after`.
+        """
+        traits = {name: steps.pop(name) for name in TRAITS & steps.keys()}
+        self.do(
+            "app:dispatch", queue, *map(json.dumps, (_job_data(seconds, steps), traits)), f"--count={count}"
+        )
 
     def failed(self):
-        """The ids of the jobs that have failed for good, as in Laravel's failed_jobs table."""
-        return [path.stem for path in (self.storage / "failed").glob("*.json")]
+        """The ids in Laravel's failed_jobs table, oldest first."""
+        return self.query("SELECT uuid FROM failed_jobs ORDER BY id")
+
+    def query(self, sql):
+        """One column, as text."""
+        if self._postgres:
+            return self._postgres.query(sql).splitlines()
+        with contextlib.closing(sqlite3.connect(self._sqlite)) as database:
+            return [str(value) for (value,) in database.execute(sql)]
 
     def started(self):
         """Every attempt that has begun, oldest first."""
@@ -227,8 +284,12 @@ class LaravelApp:
         for entry in APPLICATION.iterdir():
             (shutil.copytree if entry.is_dir() else shutil.copy)(entry, self.folder / entry.name)
         self.provider.write_text(provider_source())
-        for part in ("failed", "framework"):
-            (self.storage / part).mkdir(parents=True, exist_ok=True)
+        (self.storage / "framework").mkdir(parents=True, exist_ok=True)
+        if self._postgres:
+            self._postgres.query(TABLES.format(serial="serial"))
+        else:
+            with contextlib.closing(sqlite3.connect(self._sqlite)) as database:
+                database.executescript("PRAGMA synchronous = off;" + TABLES.format(serial="integer"))
         (self.folder / "storage").symlink_to(self.storage)
         (self.folder / "bootstrap" / "cache").mkdir(parents=True)
         self.journal.touch()

@@ -13,5 +13,6 @@ return [
         App\Providers\QueenProvider::class,
         App\Providers\WorkerProvider::class,
         ...(app('settings')['listener'] ? [App\Providers\QueenSupervisorReports::class] : []),
+        ...app('settings')['providers'],
     ],
 ];

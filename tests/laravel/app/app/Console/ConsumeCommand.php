@@ -49,7 +49,7 @@ class ConsumeCommand extends Command
             'consumerGroup' => $this->option('group'),
             'subscriptionMode' => $this->option('subscription-mode'),
             'leaseSeconds' => $this->option('lease'),
-        ]);
+        ])[0] ?? null;
         if ($message === null) {
             return;
         }

@@ -18,11 +18,13 @@ class Work
     {
         $record = [
             'id' => $job->uuid(),
+            'name' => $job->resolveName(),
             'pid' => getmypid(),
             'release' => app('settings')['release'],
             'queue' => $job->getQueue(),
             'attempt' => $job->attempts(),
             'handler' => $data['handler'] ?? null,
+            'number' => $data['number'] ?? null,
             'pushed' => $data['pushed'],
             'started' => microtime(true),
         ];

@@ -5,6 +5,7 @@ namespace App\Providers;
 use App\Console\ConsumeCommand;
 use App\Console\ForkServerCommand;
 use App\Console\SupervisorConfigCommand;
+use App\Queen\FailedJobs;
 use App\Queen\QueenConnector;
 use App\Supervision\ExitMarkers;
 use App\Supervision\PopFailures;
@@ -20,6 +21,7 @@ class QueenProvider extends ServiceProvider
     {
         $popFailures = new PopFailures();
         $this->app['queue']->addConnector('queen', fn () => new QueenConnector($popFailures));
+        $this->app->extend('queue.failer', fn ($table) => new FailedJobs($table));
         $this->app['events']->subscribe($popFailures);
         $this->app['events']->subscribe(new Telemetry());
         $this->app['events']->subscribe(new ExitMarkers());

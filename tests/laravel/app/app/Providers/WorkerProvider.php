@@ -3,7 +3,6 @@
 namespace App\Providers;
 
 use App\Console\DispatchCommand;
-use App\Jobs\FailedJobs;
 use App\Supervision\ForkServer;
 use App\Supervision\Starting;
 use Illuminate\Contracts\Foundation\MaintenanceMode;
@@ -14,7 +13,7 @@ use Illuminate\Queue\Console;
 use Illuminate\Support\ServiceProvider;
 use RuntimeException;
 
-/** Laravel's own worker commands, without the stock providers, which need a database and take longer to boot. */
+/** Laravel's own worker commands, without the stock providers, which take longer to boot. */
 class WorkerProvider extends ServiceProvider
 {
     public function boot(): void
@@ -24,9 +23,9 @@ class WorkerProvider extends ServiceProvider
         $this->commands(array_filter([Console\PauseCommand::class, Console\ResumeCommand::class], 'class_exists'));
 
         $this->app->bind(Console\WorkCommand::class, fn ($app) => new Console\WorkCommand($app['queue.worker'], $app['cache.store']));
-        $this->app->instance('queue.failer', new FailedJobs());
         $this->commands([Console\WorkCommand::class, Console\RestartCommand::class, Console\RetryCommand::class]);
-        $this->commands([DownCommand::class, UpCommand::class, DispatchCommand::class]);
+        $this->commands([Console\ListFailedCommand::class, Console\ForgetFailedCommand::class, Console\FlushFailedCommand::class]);
+        $this->commands([Console\PruneFailedJobsCommand::class, DownCommand::class, UpCommand::class, DispatchCommand::class]);
 
         $this->app['events']->listen(function (Starting $event): void {
             if (in_array($event->command, ForkServer::COMMANDS) && $this->app['settings']['crash_at_boot']) {

@@ -23,43 +23,65 @@ class Broker
         }
     }
 
-    /** One message, or null if none comes within $wait seconds. */
-    public function pop(string $queue, float $wait, array $options): ?array
+    /** The messages that come within $wait seconds. They share one lease. */
+    public function pop(string $queue, float $wait, array $options): array
     {
         $query = http_build_query($options + [
             'batch' => 1,
             'wait' => $wait > 0 ? 'true' : 'false',
             'timeout' => $wait > 0 ? (int) ($wait * 1000) : 30_000,
         ]);
+        $answer = $this->request('GET', '/api/v1/pop/queue/'.rawurlencode($queue)."?$query", timeout: $wait + self::TIMEOUT_SECONDS);
 
-        return $this->request('GET', '/api/v1/pop/queue/'.rawurlencode($queue)."?$query", wait: $wait)['messages'][0] ?? null;
+        return array_map(fn ($message) => $message + ['consumerGroup' => $options['consumerGroup']], $answer['messages'] ?? []);
     }
 
-    public function acknowledge(array $message, string $status): void
+    public function acknowledge(array $message, string $status, ?string $error = null): void
     {
-        $this->check($message, $this->request('POST', '/api/v1/ack', $this->ack($message, $status))[0]);
+        $this->check($this->request('POST', '/api/v1/ack', self::ack($message, $status) + array_filter(compact('error')))[0]);
     }
 
-    /** Completes the message and sends its copy, both or neither. */
-    public function replace(array $message, Outgoing $copy, int $delay): void
+    public function completeAll(array $messages): void
     {
-        $transaction = ['operations' => [['type' => 'ack'] + $this->ack($message, 'completed')]];
-        if ($delay > 0) {
-            $transaction['timers'] = [$copy->timer('release', $delay)];
-        } else {
-            $transaction['operations'][] = ['type' => 'push', 'items' => [$copy->item()]];
+        $acknowledgments = array_map(fn ($message) => self::ack($message, 'completed'), $messages);
+        $body = ['consumerGroup' => $messages[0]['consumerGroup'], 'acknowledgments' => $acknowledgments];
+        array_map($this->check(...), $this->request('POST', '/api/v1/ack/batch', $body));
+    }
+
+    /** All of it or none. */
+    public function commit(array $transaction, float $timeout = self::TIMEOUT_SECONDS): void
+    {
+        $this->check($this->request('POST', '/api/v1/transaction', $transaction, $timeout));
+    }
+
+    public function extend(string $lease, int $seconds, float $timeout): void
+    {
+        $this->check($this->request('POST', "/api/v1/lease/$lease/extend", compact('seconds'), $timeout));
+    }
+
+    /** One that has gone already is no fault. */
+    public function deleteDeadLetter(string $partition, string $transaction): void
+    {
+        try {
+            $this->request('DELETE', '/api/v1/messages/'.rawurlencode($partition).'/'.rawurlencode($transaction));
+        } catch (RuntimeException $error) {
+            throw_unless($error->getCode() === 404, $error);
         }
-        $this->check($message, $this->request('POST', '/api/v1/transaction', $transaction));
     }
 
-    /** The decoded answer, or null if it is empty. $wait is how long the broker may hold the request. */
-    public function request(string $method, string $path, ?array $body = null, float $wait = 0): ?array
+    public static function ack(array $message, string $status): array
+    {
+        return Arr::only($message, ['transactionId', 'partitionId', 'leaseId', 'consumerGroup']) + ['status' => $status];
+    }
+
+    /** The decoded answer, or null if it is empty. */
+    public function request(string $method, string $path, ?array $body = null, float $timeout = self::TIMEOUT_SECONDS): ?array
     {
         $context = stream_context_create(['http' => [
             'method' => $method,
             'header' => $this->headers,
             'content' => $body === null ? '' : json_encode($body, JSON_THROW_ON_ERROR),
-            'timeout' => $wait + self::TIMEOUT_SECONDS,
+            'timeout' => $timeout,
             'ignore_errors' => true,
             'follow_location' => false,
         ]]);
@@ -79,18 +101,13 @@ class Broker
                 break;
             }
         }
-        throw new RuntimeException($failure);
+        throw new RuntimeException($failure, $status ?? 0);
     }
 
-    private function ack(array $message, string $status): array
-    {
-        return Arr::only($message, ['transactionId', 'partitionId', 'leaseId', 'consumerGroup']) + ['status' => $status];
-    }
-
-    private function check(array $message, array $result): void
+    private function check(array $result): void
     {
         if (! $result['success']) {
-            throw new RuntimeException("Message {$message['transactionId']} was not acknowledged: {$result['error']}");
+            throw new RuntimeException('The request was not acknowledged: '.($result['error'] ?? 'the lease has ended'));
         }
     }
 }

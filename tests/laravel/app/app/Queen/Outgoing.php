@@ -7,13 +7,11 @@ use Illuminate\Support\Str;
 /** A job on its way to the broker, at once or by a timer. */
 class Outgoing
 {
-    /** Not the job's uuid, as the broker would drop a second copy as a duplicate. */
-    private string $id;
-
-    public function __construct(private string $queue, private string $partition, public object $payload, int $attempts)
+    /** A copy needs a fresh id, or the broker would drop it as a duplicate. */
+    public function __construct(private string $queue, private string $partition, public object $payload, int $attempts, private ?string $id = null)
     {
-        $this->id = (string) Str::uuid();
-        $payload->_queen = compact('partition', 'attempts');
+        $this->id ??= (string) Str::uuid();
+        $payload->_queen = compact('partition', 'attempts') + (array) ($payload->_queen ?? []);
     }
 
     public function item(): array

@@ -3,9 +3,12 @@
 namespace App\Supervision;
 
 use Illuminate\Contracts\Events\Dispatcher;
+use Illuminate\Queue\Events\Looping;
 use Illuminate\Queue\Events\WorkerStopping;
+use LogicException;
+use Throwable;
 
-/** Keeps a file for as long as this worker's pops fail. */
+/** Keeps a file for as long as this worker's pops fail, and ends a worker whose pops can never succeed. */
 class PopFailures
 {
     private const SUFFIX = '.pop-failures';
@@ -14,15 +17,18 @@ class PopFailures
     private int $failures = 0;
     private int $failingSince = 0;
     private int $writtenAt = 0;
+    private ?LogicException $hopeless = null;
 
     public function subscribe(Dispatcher $events): void
     {
         // At the start too, as an earlier process with this pid may have left one.
         $events->listen([Starting::class, WorkerStopping::class], fn () => $this->remove());
+        $events->listen(Looping::class, fn () => $this->hopeless ? throw $this->hopeless : null);
     }
 
-    public function record(string $error): void
+    public function record(Throwable $error): void
     {
+        $this->hopeless ??= $error instanceof LogicException ? $error : null;
         $now = time();
         if ($this->failures++ === 0) {
             $this->failingSince = $now;
@@ -36,7 +42,7 @@ class PopFailures
                 'failing_since' => $this->failingSince,
                 'failures' => $this->failures,
                 'updated_at' => $now,
-                'error' => substr($error, 0, 200),
+                'error' => substr($error->getMessage(), 0, 200),
             ], JSON_INVALID_UTF8_SUBSTITUTE));
         }
     }

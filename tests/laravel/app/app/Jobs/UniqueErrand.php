@@ -1,0 +1,9 @@
+<?php
+
+namespace App\Jobs;
+
+use Illuminate\Contracts\Queue\ShouldBeUnique;
+
+class UniqueErrand extends Errand implements ShouldBeUnique
+{
+}

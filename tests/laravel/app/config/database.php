@@ -1,0 +1,3 @@
+<?php
+
+return ['default' => 'main', 'connections' => ['main' => app('settings')['database']]];
