@@ -14,6 +14,7 @@ from queen.supervisor.config.source import Source
 from queen.supervisor.master import engine, interfaces
 from queen.supervisor.master.deploys import Deploys
 from queen.supervisor.master.held_starts import HeldStarts
+from queen.supervisor.master.orders import Orders
 from queen.supervisor.master.publisher import DEPTH_GAP_SECONDS, WORKERS_GAP_SECONDS, Publisher
 from queen.supervisor.master.releases import Releases
 from queen.supervisor.master.tree import Part, Tree
@@ -82,7 +83,8 @@ class ServicesCase(ForkingCase):
         self.publisher = Publisher(self.clock, self.engine, StateDirectory(str(self.state)))
         self.prefork = Prefork(self.clock, self)
         releases, tree = Releases(pin(self.config, {})), Tree()
-        self.deploys = Deploys(self.clock, self.engine, self, self.prefork, releases, HeldStarts())
+        orders = Orders(SimpleNamespace(read=lambda *_: None, write=lambda *_: None), self.config)
+        self.deploys = Deploys(self.clock, self.engine, self, self.prefork, releases, HeldStarts(), orders)
         for service in (self.recorder, self.publisher, self.engine, self.prefork, self.deploys):
             service.setServiceParent(tree)
         tree.startService()

@@ -17,7 +17,7 @@ COMMANDS = {
     "terminate": "drain the workers and end the master",
     "reload": "read the configuration again, and roll the pools that changed",
     "restart": "roll the workers onto new code",
-    "scale": "change a pool's bounds until --reset, or until the master ends",
+    "scale": "change a pool's bounds until --reset",
     "failed": "list the jobs that failed for good",
     "retry": "run jobs that failed for good again",
     "dashboard": "print a URL that signs a browser in to the dashboard",

@@ -7,6 +7,17 @@ from queen.supervisor.config.faults import Faults, choices, shown
 from queen.supervisor.config.model import Config
 from queen.supervisor.config.reader import Reader
 
+Bounds = tuple[int | None, int | None]
+# What `scale` has set, by pool.
+Scaled = dict[str, Bounds]
+
+
+def with_bounds(config: Config, scaled: Scaled) -> Config:
+    # Shrinking first, so that no step on the way passes `process_limit`.
+    for name in sorted(scaled, key=lambda name: (scaled[name][1] or 0) > config.pools[name].max_processes):
+        config = rescale(config, name, *scaled[name])
+    return config
+
 
 def rescale(config: Config, pool: str, minimum: int | None, maximum: int | None) -> Config:
     """`config` with the bounds that are given, if a file could have had them."""

@@ -11,9 +11,11 @@ from twisted.python.failure import Failure
 
 from queen.supervisor.broker.dead_letters import DeadLetterError, DeadLetters
 from queen.supervisor.config.faults import ConfigError
-from queen.supervisor.master.deploys import Bounds, Deploys
+from queen.supervisor.config.rescale import Bounds
+from queen.supervisor.master.deploys import Deploys
 from queen.supervisor.master.fleet import RemoteStatus
 from queen.supervisor.master.interfaces import IStates
+from queen.supervisor.master.orders import Orders
 from queen.supervisor.master.publisher import Publisher
 from queen.supervisor.master.tree import Part
 from queen.supervisor.notes import say
@@ -42,13 +44,14 @@ class Commands(Part):
         reactor: IReactor,
         policy: IStates,
         deploys: Deploys,
+        orders: Orders,
         publisher: Publisher,
         remote: RemoteStatus,
         instance_id: str,
     ) -> None:
         self.exit_status = 0
         self.deploying = DeferredLock()
-        self._reactor, self._policy, self._deploys = reactor, policy, deploys
+        self._reactor, self._policy, self._deploys, self._orders = reactor, policy, deploys, orders
         self._publisher, self._remote, self._instance_id = publisher, remote, instance_id
 
     def fence(self, instance: str | None) -> None:
@@ -69,21 +72,27 @@ class Commands(Part):
         retrying = DeadLetters(self._reactor, self._policy.config).retry(pool, ids, force)
         return Deferred.fromCoroutine(retrying).addErrback(_as_refusal)
 
-    def pause(self, pool: str | None = None) -> str:
+    def pause(self, pool: str | None = None) -> Deferred[str]:
         self._refuse_when_terminating()
         self._policy.pause(pool)
-        return self._done("pause", f"paused {pool or 'all pools'}: nothing starts until continue")
+        return self._ordered("pause", f"paused {pool or 'all pools'}: nothing starts until continue")
 
-    def resume(self, pool: str | None = None) -> str:
+    def resume(self, pool: str | None = None) -> Deferred[str]:
         self._refuse_when_terminating()
         self._policy.resume(pool)
         still = self._policy.paused_pools
         note = f"; still paused by name: {', '.join(still)}" if still and pool is None else ""
         if self._policy.state == "paused":
             note = "; the whole master is still paused"
-        return self._done("continue", f"continued{f' {pool}' if pool else ''}{note}")
+        return self._ordered("continue", f"continued{f' {pool}' if pool else ''}{note}")
 
-    def terminate(self, cause: str = "on request") -> str:
+    def terminate(self) -> str:
+        """Unlike a signal, it ends a pause of the whole master, as scripts for upstream's engines expect."""
+        self._refuse_when_terminating()
+        self._orders.record_pauses(False, self._orders.standing.paused_pools)
+        return self._terminate("on request")
+
+    def _terminate(self, cause: str) -> str:
         self._refuse_when_terminating()
         workers, grace = count(self._policy.terminate(), "worker"), self._policy.config.shutdown_grace
         with suppress(ReactorNotRunning):
@@ -96,7 +105,7 @@ class Commands(Part):
         """`terminate`, for a cause that may come more than once."""
         self.exit_status = max(self.exit_status, exit_status)
         with suppress(Refused):
-            self.terminate(cause)
+            self._terminate(cause)
 
     def reload(self, force: bool = False, seen: str | None = None) -> Deferred[str]:
         return Deferred.fromCoroutine(self._deploy("reload", lambda: self._deploys.reload(force, seen)))
@@ -120,13 +129,17 @@ class Commands(Part):
         async with self.deploying:
             self.parent.tell(lambda part: part.on_deploy(under_way=True))
             try:
-                return self._done(name, await work())
+                return await self._orders.once_saved(self._done(name, await work()))
             except (ConfigError, Refused) as error:
                 say(Note("error", refusal_of(name), f"{name} failed: {error}"))
                 self._publisher.publish()
                 raise Refused(str(error)) from None
             finally:
                 self.parent.tell(lambda part: part.on_deploy(under_way=False))
+
+    def _ordered(self, event: Order, message: str) -> Deferred[str]:
+        self._orders.record_pauses(self._policy.state == "paused", self._policy.paused_pools)
+        return Deferred.fromCoroutine(self._orders.once_saved(self._done(event, message)))
 
     def _done(self, event: Deploy | Order, message: str) -> str:
         say(Note("info", event, message))

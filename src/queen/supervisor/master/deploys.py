@@ -14,18 +14,17 @@ from queen.supervisor.config.faults import ConfigError
 from queen.supervisor.config.links import Targets, is_within, targets_on_the_way_to
 from queen.supervisor.config.model import Config
 from queen.supervisor.config.pinning import Pinned, pin
-from queen.supervisor.config.rescale import rescale
+from queen.supervisor.config.rescale import Bounds, Scaled, with_bounds
 from queen.supervisor.master.exporter import SourceReader
 from queen.supervisor.master.held_starts import HeldStarts
 from queen.supervisor.master.interfaces import IRolls
+from queen.supervisor.master.orders import Orders
 from queen.supervisor.master.releases import Releases, check_meant, why_blind
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.actions import RollEnded
 from queen.supervisor.policy.words import Refused, count
 from queen.supervisor.processes.prefork import Prefork, servers_of
 from queen.supervisor.state.documents import Document
-
-Bounds = tuple[int | None, int | None]
 
 log = Logger()
 
@@ -57,12 +56,11 @@ class Deploys(Part):
         prefork: Prefork,
         releases: Releases,
         held: HeldStarts,
+        orders: Orders,
     ) -> None:
         self.followed: Followed | None = None
         self._clock, self._policy, self._reader, self._prefork = clock, policy, reader, prefork
-        self._releases, self._held = releases, held
-        # What `scale` has set, by pool. It outlasts a reload.
-        self._scaled: dict[str, Bounds] = {}
+        self._releases, self._held, self._orders = releases, held, orders
         self._outcome = Deferred[RollEnded]()
 
     def startService(self) -> None:
@@ -76,10 +74,7 @@ class Deploys(Part):
         self._clock.callLater(0, self._outcome.callback, outcome)
 
     def status_fields(self) -> Document:
-        return {
-            "scaled": {name: {"min": least, "max": most} for name, (least, most) in self._scaled.items()},
-            "refused": self._releases.refusal_status(),
-        }
+        return {"refused": self._releases.refusal_status()}
 
     async def reload(self, force: bool, seen: str | None) -> str:
         """`seen` is the source that the caller named."""
@@ -122,12 +117,13 @@ class Deploys(Part):
     async def scale(self, pool: str, bounds: Bounds | None) -> str:
         """No bounds means the source's own."""
         self._policy.require_pool(pool)
-        scaled = {name: each for name, each in self._scaled.items() if name != pool}
+        scaled = dict(self._orders.standing.scaled)
+        had_least, had_most = scaled.pop(pool, (None, None))
         if bounds is not None:
-            (least, most), (had_least, had_most) = bounds, self._scaled.get(pool, (None, None))
+            least, most = bounds
             scaled[pool] = (had_least if least is None else least, had_most if most is None else most)
         await self._roll(await self._prepare(self._releases.running.config, scaled, ()), (), force=False)
-        self._scaled = scaled
+        self._orders.record_pools(self._policy.config, scaled)
         settings = self._policy.config.pools[pool]
         return f"{pool} now runs {settings.min_processes} to {count(settings.max_processes, 'worker')}"
 
@@ -171,13 +167,13 @@ class Deploys(Part):
     ) -> str:
         """Returns what it did. `rebooted` pools get a new fork server, even with the same launch."""
         changed, pools = self._releases.changed_pools(pinned.config), pinned.config.pools
-        scaled = {name: bounds for name, bounds in self._scaled.items() if name in pools}
+        scaled = {name: bounds for name, bounds in self._orders.standing.scaled.items() if name in pools}
         with self._refusing(pinned.targets, in_place=set(restarted) - changed):
             config = await self._prepare(pinned.config, scaled, {*rebooted, *changed})
             self._held.withdraw()
             with self._releases.trying(pinned.targets):
                 done, proof = await self._roll(config, restarted, force)
-        self._scaled = scaled
+        self._orders.record_pools(config, scaled)
         self._releases.record_success(pinned, restarted)
         names = ", ".join(sorted({pool.release for pool in pools.values() if pool.release}))
         return "; ".join(filter(None, (done, names and f"release {names} runs", proof)))
@@ -194,13 +190,9 @@ class Deploys(Part):
                 raise
             raise Refused(self._releases.record_refusal(targets, str(error))) from None
 
-    async def _prepare(self, config: Config, scaled: dict[str, Bounds], rebooted: Collection[str]) -> Config:
+    async def _prepare(self, config: Config, scaled: Scaled, rebooted: Collection[str]) -> Config:
         """`config` with the bounds that `scale` has set, once its new fork servers have booted."""
-        # Shrinking first, so that no step on the way passes `process_limit`.
-        for name in sorted(
-            scaled, key=lambda name: (scaled[name][1] or 0) > config.pools[name].max_processes
-        ):
-            config = rescale(config, name, *scaled[name])
+        config = with_bounds(config, scaled)
         if servers := servers_of(config, rebooted):
             await self._prefork.boot_next(servers)
             # We were resumed from inside a fork server's transition, so let that finish first.

@@ -28,10 +28,14 @@ class Engine(Part):
         config: Config,
         identity: Identity,
         reports: Reports,
+        paused: Collection[str | None] = (),
     ) -> None:
+        """`paused` names the pools that begin so, with None for the whole master."""
         self.config = config
         self._now, self._identity = clock.seconds, identity
         self._policy, self._reports = Supervision(config, self._now()), reports
+        for pool in paused:
+            self._policy.pause(pool, self._now())
         reports.hide_secrets_of(config)
         self._ticks, self._settling = Loop(clock, self._tick), Timer(clock, self.settle)
         self._first_tick = Timer(clock, lambda: self._ticks.start(TICK))

@@ -28,8 +28,10 @@ from queen.supervisor.master.lifecycle import Master
 from queen.supervisor.master.logs import LOGS, Notes
 from queen.supervisor.master.maintenance import Maintenance
 from queen.supervisor.master.memory import Memory
+from queen.supervisor.master.notebook import Notebook, stored_sections
 from queen.supervisor.master.notifier import Notifier
 from queen.supervisor.master.options import Options
+from queen.supervisor.master.orders import Orders
 from queen.supervisor.master.publisher import Publisher
 from queen.supervisor.master.recorder import Recorder
 from queen.supervisor.master.releases import Releases
@@ -63,7 +65,9 @@ def assemble(
     reactor.seconds = time.monotonic  # type: ignore[method-assign]
     directory, environ = ownership.directory, dict(os.environ)
     releases = Releases(pin(evolve(loaded.config, state_directory=directory.path), targets))
-    config, held = releases.running.config, HeldStarts()
+    notebook = Notebook(reactor, directory, stored_sections(directory))
+    orders = Orders(notebook, releases.running.config)
+    config, held = orders.first_config, HeldStarts()
     hostname = os.uname().nodename.encode(errors="replace").decode()
     identity = Identity(
         ownership.instance_id, ownership.pid, hostname, ownership.started_at, reactor.seconds()
@@ -73,7 +77,7 @@ def assemble(
 
     files, telemetry = WorkerFiles(directory, ownership.instance_id), TelemetryFiles(directory)
     reports = Reports(files)
-    engine = Engine(reactor, config, identity, reports)
+    engine = Engine(reactor, config, identity, reports, orders.standing.pauses)
     # First, because it takes systemd's variables out of `environ`.
     systemd = Systemd(reactor, engine, environ, ownership.pid)
     publisher = Publisher(reactor, engine, directory)
@@ -84,8 +88,8 @@ def assemble(
     membership = Membership(reactor, engine, identity)
     remote = RemoteStatus(reactor, engine, membership)
     reader = SourceReader(reactor, groups, source, environ)
-    deploys = Deploys(reactor, engine, reader, prefork, releases, held)
-    commands = Commands(reactor, engine, deploys, publisher, remote, ownership.instance_id)
+    deploys = Deploys(reactor, engine, reader, prefork, releases, held, orders)
+    commands = Commands(reactor, engine, deploys, orders, publisher, remote, ownership.instance_id)
     follower = Follower(reactor, engine, releases, held, commands)
     socket = ControlSocket(reactor, directory, commands)
     notifier = Notifier(reactor, engine, hostname)
@@ -100,9 +104,11 @@ def assemble(
     master = Master(reactor, commands)
     # They start from the top and stop from the bottom, so all above `Workers` outlast the drain.
     for service in (
+        notebook,
         notifier,
         Recorder(reactor, engine, directory, notifier.announce),
         Notes(source, loaded.warnings, directory.path, last_death(directory)),
+        orders,
         commands,
         StateUpkeep(ownership, files, socket, commands),
         follower,

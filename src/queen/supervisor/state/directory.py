@@ -97,13 +97,18 @@ class StateDirectory:
         finally:
             os.close(fd)
 
-    def write(self, name: str, content: bytes) -> None:
-        """Readers see the old content or the new, never a part."""
+    def write(self, name: str, content: bytes, *, durably: bool = False) -> None:
+        """Readers see the old content or the new, never a part. `durably` waits for the disk."""
         temporary = f".{name}.{os.urandom(8).hex()}.tmp"
         try:
             with open(self.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as file:
                 file.write(content)
+                if durably:
+                    file.flush()
+                    os.fsync(file)
             os.rename(temporary, name, src_dir_fd=self.fd, dst_dir_fd=self.fd)
+            if durably:
+                os.fsync(self.fd)
         except BaseException:
             self.remove(temporary)
             raise

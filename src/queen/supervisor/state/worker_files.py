@@ -36,7 +36,9 @@ class WorkerFiles:
                     self._directory.remove(f"{name}/{entry.name}")
         with suppress(OSError), os.scandir(self._directory.path) as entries:
             for entry in itertools.islice(entries, MOST_LEFTOVERS):
-                if entry.name.startswith(".status.json.") and entry.name.endswith(".tmp"):
+                if entry.name.startswith((".status.json.", ".notebook.json.")) and entry.name.endswith(
+                    ".tmp"
+                ):
                     self._directory.remove(entry.name)
         with suppress(OSError):
             fcntl.flock(alive := self._open_to_write(f"{self._prefix}master"), fcntl.LOCK_EX | fcntl.LOCK_NB)

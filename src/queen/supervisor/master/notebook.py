@@ -1,0 +1,107 @@
+"""What a master must remember for the next one: one small file, with a section for each part that needs it.
+
+Times in it must be on the wall clock, since it outlasts a reboot. A section that this version does not know
+is kept as it is.
+"""
+
+import threading
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from twisted.internet.defer import Deferred
+
+from queen.supervisor.master.loops import Trouble
+from queen.supervisor.master.tree import Part
+from queen.supervisor.reactor import IReactor, Timer
+from queen.supervisor.state.directory import StateDirectory, StateError
+
+T = TypeVar("T")
+
+NOTEBOOK = "notebook.json"
+NOTEBOOK_BYTES = 4 * 2**20
+RETRY_SECONDS = 1
+# Neither a command nor a stop waits longer for the disk.
+SAVE_SECONDS = 2
+
+
+class File(msgspec.Struct):
+    version: Literal[1]
+    sections: dict[str, Any]
+
+
+def stored_sections(directory: StateDirectory) -> dict[str, Any] | str:
+    """Or why they cannot be read."""
+    try:
+        return msgspec.json.decode(directory.read(NOTEBOOK, NOTEBOOK_BYTES), type=File).sections
+    except FileNotFoundError:
+        return {}
+    except (OSError, StateError, ValueError, RecursionError) as error:
+        return str(error)
+
+
+class Notebook(Part):
+    def __init__(self, reactor: IReactor, directory: StateDirectory, stored: dict[str, Any] | str) -> None:
+        self.sections = {} if isinstance(stored, str) else stored
+        # Why some of what the last master wrote is lost.
+        self.damage = stored if isinstance(stored, str) else None
+        self._reactor, self._directory, self._soon = reactor, directory, Timer(reactor, self._save)
+        self._trouble = Trouble("notebook_write", f"{NOTEBOOK} is being written again")
+        self._saved, self._saving = self.sections, False
+        self._waiting: list[Deferred[str | None]] = []
+
+    def read(self, section: str, shape: type[T]) -> T | None:
+        """`shape` is any type that msgspec knows. None if nothing of that shape was written."""
+        try:
+            return (
+                msgspec.convert(self.sections[section], shape, str_keys=True)
+                if section in self.sections
+                else None
+            )
+        except msgspec.ValidationError as error:
+            self.damage = f"{section}: {error}"
+            return None
+
+    def write(self, section: str, value: object) -> None:
+        """Returns at once. Only a change reaches the disk."""
+        if (plain := msgspec.json.decode(msgspec.json.encode(value))) != self.sections.get(section):
+            self.sections = {**self.sections, section: plain}
+            self._soon.within(RETRY_SECONDS if self._trouble.fault else 0)
+
+    def saved(self) -> Deferred[str | None]:
+        """Fires with None once all that was written is on the disk, or else with the reason."""
+        self._waiting.append(answer := Deferred[str | None]())
+        self._soon.within(0)
+        return answer.addTimeout(SAVE_SECONDS, self._reactor, lambda *_: "the disk is slow")
+
+    stopService = saved
+
+    def _save(self) -> None:
+        if self._saved is self.sections:
+            self._answer(None)
+        elif not self._saving:
+            self._saving = True
+            threading.Thread(target=self._store, args=[self.sections], name="notebook", daemon=True).start()
+
+    def _store(self, sections: dict[str, Any]) -> None:
+        fault = None
+        try:
+            self._directory.write(NOTEBOOK, msgspec.json.encode(File(1, sections)), durably=True)
+        except (OSError, StateError) as error:
+            fault = getattr(error, "strerror", None) or str(error)
+        self._reactor.callFromThread(self._stored, sections, fault)
+
+    def _stored(self, sections: dict[str, Any], fault: str | None) -> None:
+        self._saving = False
+        if fault:
+            self._trouble.report(f"cannot write {NOTEBOOK} ({fault}); a new master would miss later orders")
+            self._answer(fault)
+            self._soon.within(RETRY_SECONDS)
+        else:
+            self._trouble.clear()
+            self._saved = sections
+            self._save()
+
+    def _answer(self, fault: str | None) -> None:
+        waiting, self._waiting = self._waiting, []
+        for answer in waiting:
+            answer.callback(fault)
