@@ -16,6 +16,14 @@ def decode_or_none(content: bytes | msgspec.Raw, shape: Any) -> Any:
         return None
 
 
+def decoded(shape: Any, answer: Answer) -> Any:
+    if not 200 <= answer.status < 300:
+        raise Rejected(answer.status)
+    if (value := decode_or_none(answer.body, shape)) is None:
+        raise Unanswered("a malformed answer")
+    return value
+
+
 def decode_batch(answer: Answer, key: str, item: type, count: int) -> list[Any]:
     """The array under `key`, which has one item for each of the `count` in the request."""
     if answer.status != 200:

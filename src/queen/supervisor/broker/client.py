@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from attrs import define, field, frozen
 from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet.task import deferLater
 from twisted.logger import Logger
 
 from queen.supervisor import __version__
@@ -27,6 +28,9 @@ HEDGE_SECONDS = 1
 LONGEST_RETRY_AFTER = 300
 # While another endpoint serves, a failed one is asked this often, only to learn that it is back.
 RECHECK_SECONDS = 30
+# Between the tries of a request that must get through. The pause doubles.
+FIRST_PAUSE_SECONDS = 0.1
+LONGEST_PAUSE_SECONDS = 2
 
 STATUS_HINTS = {
     401: "check the bearer token",
@@ -66,6 +70,20 @@ class BrokerError(Exception):
         each = [f"endpoint {index + 1}: {cause}" for index, cause in sorted(causes.items())]
         super().__init__("; ".join(each) if len(each) > 1 else str(self.causes[0]))
 
+    def is_refusal(self, *statuses: int) -> bool:
+        """Whether every endpoint answered with one of these."""
+        return all(isinstance(cause, Rejected) and cause.status in statuses for cause in self.causes)
+
+    @property
+    def about_a_write(self) -> str:
+        """Its words, for a request that a read-only token may not make."""
+        hint = "; it needs the read-write role, which Laravel's supervisor.read_bearer_token lacks"
+        return str(self) + hint * self.is_refusal(403)
+
+    @property
+    def is_too_large(self) -> bool:
+        return any(isinstance(cause, TooLarge) for cause in self.causes)
+
 
 @frozen
 class Request(Generic[T]):
@@ -76,6 +94,8 @@ class Request(Generic[T]):
     body: bytes | None = None
     # How long the broker may park it. Such a request is not sent twice at once, and times no endpoint.
     parked_seconds: float = 0
+    # By default GET, or POST with a body.
+    method: str | None = None
 
     @property
     def route(self) -> str:
@@ -111,12 +131,30 @@ class Broker:
         self.endpoints = [Endpoint(i, url, Channel(reactor, url)) for i, url in enumerate(connection.urls)]
         self.preferred = self.endpoints[0]
         self._token = connection.bearer_token
+        self.said_to_lack_watch = False
 
     def ask(self, request: Request[T]) -> Deferred[T]:
         """Fails with `BrokerError`."""
-        if request.body is None and self.preferred.healthy:
+        if request.body is None and request.method is None and self.preferred.healthy:
             self._recheck(request)
         return _Race(self, request, failover_order(self.endpoints, self.preferred)).start()
+
+    async def persist(
+        self, request: Request[T], until: float, failed: Callable[[BrokerError], None] = lambda _: None
+    ) -> T:
+        """Repeat it until that time, unless the answer cannot change. `failed` hears of each setback."""
+        pause = FIRST_PAUSE_SECONDS
+        while True:
+            token = self._token
+            try:
+                return await self.ask(request)
+            except BrokerError as error:
+                hopeless = error.is_too_large or error.is_refusal(400, 401, 403, 404, 405, 413)
+                if (hopeless and self._token == token) or self.reactor.seconds() + pause >= until:
+                    raise
+                failed(error)
+            await deferLater(self.reactor, pause)
+            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
     def close(self) -> None:
         for endpoint in self.endpoints:
@@ -128,8 +166,9 @@ class Broker:
             raise hold.refusal.with_traceback(None)
         try:
             seconds = self.timeout + request.parked_seconds
+            headers = self._headers(endpoint, request)
             answer = await endpoint.channel.exchange(
-                request.path, self._headers(endpoint, request), request.body, request.limit, seconds
+                request.path, headers, request.body, request.limit, seconds, request.method
             )
             result = self._interpret(endpoint, request, answer)
         except Unanswered as failure:

@@ -44,11 +44,18 @@ class Channel:
         self._client = HTTPClient(Agent(reactor, tls, pool=self._pool))
 
     async def exchange(
-        self, path: str, headers: Mapping[bytes, bytes], body: bytes | None, limit: int, seconds: float
+        self,
+        path: str,
+        headers: Mapping[bytes, bytes],
+        body: bytes | None,
+        limit: int,
+        seconds: float,
+        method: str | None = None,
     ) -> Answer:
         """Cancelling it raises CancelledError; every other failure is `Unanswered`."""
+        method = method or ("GET" if body is None else "POST")
         # treq's own timeout ends at the headers, and a body can stall too.
-        answer = Deferred.fromCoroutine(self._send(path, headers, body, limit))
+        answer = Deferred.fromCoroutine(self._send(method, path, headers, body, limit))
         deadline = self._reactor.callLater(seconds, answer.cancel)
         try:
             return await answer
@@ -71,10 +78,10 @@ class Channel:
         self._pool.closeCachedConnections()
 
     async def _send(
-        self, path: str, headers: Mapping[bytes, bytes], body: bytes | None, limit: int
+        self, method: str, path: str, headers: Mapping[bytes, bytes], body: bytes | None, limit: int
     ) -> Answer:
         response = await self._client.request(
-            "GET" if body is None else "POST",
+            method,
             _parsed(self._base + path),
             headers=Headers({name: [value] for name, value in headers.items()}),
             data=body,

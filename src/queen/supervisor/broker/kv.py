@@ -12,6 +12,7 @@ from queen.supervisor.broker.client import Broker, Request
 from queen.supervisor.broker.http import Answer, Unanswered
 
 BODY_BYTES = 16 * 2**20
+MOST_OPERATIONS = 256
 
 Operation = dict[str, Any]
 
@@ -50,9 +51,13 @@ def parse_results(operations: Sequence[Operation], answer: Answer) -> list[Resul
     return results
 
 
-def call(broker: Broker, operations: Sequence[Operation]) -> Deferred[list[Result]]:
+def request(operations: Sequence[Operation]) -> Request[list[Result]]:
     body = msgspec.json.encode({"operations": operations})
-    return broker.ask(Request("/api/v1/kv", partial(parse_results, operations), BODY_BYTES, body))
+    return Request("/api/v1/kv", partial(parse_results, operations), BODY_BYTES, body)
+
+
+def call(broker: Broker, operations: Sequence[Operation]) -> Deferred[list[Result]]:
+    return broker.ask(request(operations))
 
 
 async def remaining_rows(

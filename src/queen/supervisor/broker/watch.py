@@ -17,7 +17,7 @@ from twisted.logger import Logger
 
 from queen.supervisor.broker.answers import decode_batch
 from queen.supervisor.broker.client import BUSY, Broker, BrokerError, Rejected, Request
-from queen.supervisor.broker.http import Answer, TooLarge
+from queen.supervisor.broker.http import Answer
 from queen.supervisor.broker.room import OVERDUE_SECONDS, Room
 from queen.supervisor.policy.timing import WATCH_REST_SECONDS
 from queen.supervisor.reactor import Timer
@@ -34,6 +34,7 @@ FAILURE_SECONDS = 5
 # Between two fetches, so that many busy queues cannot make us spin.
 GAP_SECONDS = 0.1
 OUT_OF_RANGE = "OFFSET_OUT_OF_RANGE"
+NO_ROUTE = "no_such_route"
 
 Partition = tuple[str, str]
 
@@ -211,15 +212,18 @@ class Watch:
 
     def _failed(self, error: BrokerError) -> float:
         self._offsets.clear()
-        if any(isinstance(cause, TooLarge) for cause in error.causes):
+        if error.is_too_large:
             self._pushed(list(self._partitions))
             return WATCH_REST_SECONDS
         fields = {"connection": self._name, "error": str(error)}
-        refused = all(
-            isinstance(cause, Rejected) and cause.status in (401, 403, 404) for cause in error.causes
-        )
+        if error.is_refusal(404) and all(getattr(cause, "code", "") == NO_ROUTE for cause in error.causes):
+            self._stopped = True
+            if not self._broker.said_to_lack_watch:
+                message = "this broker has no watch, so a pool may begin to grow up to poll_interval late"
+                log.warn(message, event="watch_off", **fields)
+            self._broker.said_to_lack_watch = True
         # A token file may be rotated, so its refusal is not final.
-        if refused and not self._broker.connection.bearer_token_file:
+        elif error.is_refusal(401, 403, 404) and not self._broker.connection.bearer_token_file:
             self._stopped = True
             log.warn("the broker refuses the watch ({error}); polling goes on", event="watch_off", **fields)
         elif not self._failing:

@@ -58,7 +58,7 @@ class ICpu(Interface):
     def cpu_read(times: Mapping[int, CpuTime]) -> None: ...
 
 
-class IHandBacks(Interface):
+class IHandBacks(IView):
     def handed_back(worker: int, queue: QueueId) -> None: ...
 
 

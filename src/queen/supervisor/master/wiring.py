@@ -49,6 +49,7 @@ from queen.supervisor.state.locks import Ownership
 from queen.supervisor.state.reader import last_death
 from queen.supervisor.state.reports import Reports
 from queen.supervisor.state.status import Identity
+from queen.supervisor.state.tallies import Tallies
 from queen.supervisor.state.telemetry import TelemetryFiles
 from queen.supervisor.state.worker_files import WorkerFiles
 
@@ -82,7 +83,7 @@ def assemble(
     systemd = Systemd(reactor, engine, environ, ownership.pid)
     publisher = Publisher(reactor, engine, directory)
     depths = Depths(reactor, engine, publisher)
-    hand_backs = HandBacks(engine, depths.broker_of)
+    hand_backs = HandBacks(reactor, engine, depths.broker_of, Tallies(directory))
     groups = Groups(reactor, environ, LOGS.worker_output, config.shutdown_grace)
     prefork = Prefork(reactor, groups)
     membership = Membership(reactor, engine, identity)
@@ -115,6 +116,7 @@ def assemble(
         remote,
         socket,
         depths,
+        hand_backs,
         publisher,
         TelemetryScans(reactor, engine, telemetry),
         Memory(engine, ContainerMemory()),

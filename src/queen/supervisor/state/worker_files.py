@@ -8,6 +8,7 @@ from contextlib import suppress
 from queen.supervisor.policy.observations import Pace
 from queen.supervisor.state.directory import StateDirectory
 from queen.supervisor.state.reader import POP_FAILURES
+from queen.supervisor.state.tallies import TALLIES
 
 REPORTS = "reports"
 EXITS = "exits"
@@ -15,7 +16,7 @@ TELEMETRY = "telemetry"
 MARKER_BYTES = 64
 LEAVE = ".leave"
 LEASES = ".leases"
-LEASES_BYTES = 2**20
+LEASES_BYTES = 4 * 2**20
 MOST_LEFTOVERS = 8192
 
 
@@ -58,6 +59,7 @@ class WorkerFiles:
             "QUEEN_SUPERVISOR_REPORT_FILE": self.report_path(worker_id) if REPORTS in ready else None,
             "QUEEN_SUPERVISOR_PACE_FILE": f"{root}/{self._pace_name(version)}",
             "QUEEN_SUPERVISOR_MASTER_FILE": f"{root}/{self._prefix}master" if self._alive else None,
+            "QUEEN_SUPERVISOR_TALLIES_DIR": f"{root}/{TALLIES}",
             "QUEEN_SUPERVISOR_LEASE_SOCKET": None,
         }
 
