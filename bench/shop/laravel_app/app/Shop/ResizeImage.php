@@ -1,0 +1,7 @@
+<?php
+
+namespace App\Shop;
+
+class ResizeImage extends ShopJob
+{
+}
