@@ -29,6 +29,10 @@ class Expansion(ConfigCase):
     def test_doubling_the_dollar_keeps_any_text_as_it_is(self, text):
         self.assertEqual(expand(text.replace("${", "$${"), {"A": "a"}), text)
 
+    def test_doubling_the_dollar_works_in_a_command_s_arguments_too(self):
+        config = self.toml(f"{LARAVEL_POOL}command = ['work', '-c', 'w $${{A}} ${{A}} $$']", A="a")
+        self.assertEqual(config.pools["jobs"].command[2], "w ${A} ${A} $$")
+
     def test_any_key_can_come_from_a_variable(self):
         keys = "max_processes = '${N:-4}'\nqueues = '${Q}'\ngraceful = '${G}'\nbackoff = ['${N:-4}']\n"
         config = self.toml(f"{POOL}{keys}[queen]\nurls = ['http://${{H}}:1']", Q="a,b", G="true", H="h")

@@ -22,6 +22,11 @@ class HeadroomTests(KernelCase):
         files = {"pod/us/memory.max": "max", "pod/memory.max": 1000, "pod/memory.current": 700}
         self.assertEqual(self.headroom("0::/pod/us", files | {"pod/memory.stat": "inactive_file 200"}), 400)
 
+    def test_the_lower_of_max_and_high_counts_and_active_cache_does_not(self):
+        files = {"memory.current": 900, "memory.stat": "active_file 700\ninactive_file 100"}
+        for most, high in (("max", 1000), (2000, 1000), (1000, 2000), (1000, "max")):
+            self.assertEqual(self.headroom("0::/", files | {"memory.max": most, "memory.high": high}), 800)
+
     def test_version_1_with_the_host_s_path(self):
         files = {"memory/memory.usage_in_bytes": 100, "memory/memory.stat": "rss 100"}
         for limit, headroom in ((1000, 800), (2**63 - 4096, None)):

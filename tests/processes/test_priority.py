@@ -1,6 +1,7 @@
 """A pool's `nice`."""
 
 import os
+from pathlib import Path
 
 import psutil
 
@@ -26,6 +27,28 @@ class PriorityTests(MasterCase):
             threads = psutil.Process(*master.pids(name)).threads()
             self.assertEqual({os.getpriority(os.PRIO_PROCESS, each.id) for each in threads}, {nice})
         self.assertEqual(psutil.Process(master.pid).nice(), own)
+
+    def test_each_worker_s_autogroup_has_it_too_though_the_kernel_rations_changes(self):
+        if not os.path.exists("/proc/self/autogroup"):
+            self.skipTest("this kernel has no autogroups")
+        (self.here / "jobs.py").write_text("def handle(job): pass")
+        forked = fixed(["queen-worker", "jobs:handle"], 2, nice=19, prefork=True)
+        self.configure({"spawned": fixed(count=4, nice=19), "forked": forked})
+        program = SUPERVISOR
+        if os.geteuid() == 0:
+            program = (
+                require("setpriv", "apt-get install util-linux"),
+                "--bounding-set=-sys_admin",
+                *program,
+            )
+        master = self.launch(program=program)
+        workers = master.until_running(6)
+
+        def nices(pids):
+            return {Path(f"/proc/{pid}/autogroup").read_text().split()[-1] for pid in pids}
+
+        master.until(lambda: nices(workers) == {"19"}, "the workers' autogroups")
+        self.assertEqual(nices({master.pid, *master.descendants()} - set(workers)), {"0"})
 
     def test_a_refusal_is_said_once_and_stops_nothing(self):
         self.configure({"jobs": fixed(count=3, nice=-20)})

@@ -64,6 +64,24 @@ class AccessTests(WebCase):
         master.until(lambda: first.ask("/metrics").code == 401, "the old token to be refused")
         self.assertEqual(Client(master).ask("/metrics").code, 200)
 
+    def test_a_token_whose_file_is_deleted_or_emptied_is_refused(self):
+        (self.here / "read").write_text("reader\n")
+        master, client = self.serve({"jobs": fixed()}, http={"read_token_file": "read"})
+
+        def code(token):
+            return client.anonymous("/metrics", Authorization=f"Bearer {token}").code
+
+        for file, token in ((self.here / "read", "reader"), (master.state / "http.token", client.token)):
+            for spoil in (file.unlink, lambda file=file: file.write_text("\n")):
+                said = master.log().count("a token is refused")
+                spoil()
+                master.until(lambda token=token: code(token) == 401, "the token to be refused")
+                self.assertEqual(code(""), 401)
+                master.until_logged("a token is refused", said + 1)
+                file.touch(0o600)
+                file.write_text(token)
+                master.until(lambda token=token: code(token) == 200, "the token to work again")
+
     def test_the_read_token_reads_everything_and_never_acts(self):
         (self.here / "read").write_text("reader\n")
         master, client = self.serve({"jobs": fixed()}, http={"read_token_file": "read"})

@@ -11,7 +11,7 @@ from queen.supervisor.config.faults import Faults, KeyPath, closest, dotted, sho
 from queen.supervisor.config.keys import Key, Named, Table
 from queen.supervisor.config.kinds import Command, Flag, Kind
 from queen.supervisor.config.syntax import Values
-from queen.supervisor.config.variables import expand, other_spelling, values_used
+from queen.supervisor.config.variables import expand, other_spelling, unescape, values_used
 
 UPGRADE = "upgrade queen-supervisor"
 
@@ -176,10 +176,11 @@ class Reader:
 
 def _expanded(value: object, kind: Kind, environ: Mapping[str, str]) -> object:
     if isinstance(value, list):
-        # A command's arguments are left alone: they may be a shell's script.
+        # A command's arguments may be a shell's script, so their variables are left to it.
         count = 1 if isinstance(kind, Command) else len(value)
-        return [expand(item, environ) if isinstance(item, str) else item for item in value[:count]] + value[
-            count:
+        return [
+            (expand(item, environ) if place < count else unescape(item)) if isinstance(item, str) else item
+            for place, item in enumerate(value)
         ]
     if not isinstance(value, str) or isinstance(kind, Command):
         return value

@@ -29,6 +29,11 @@ def expand(text: str, environ: Mapping[str, str]) -> str:
     return re.sub(_REFERENCE, replacement, text) if "${" in text else text
 
 
+def unescape(text: str) -> str:
+    """For text that is not expanded, so that `$${` means the same everywhere."""
+    return text.replace("$${", "${")
+
+
 def values_used(text: str, environ: Mapping[str, str]) -> list[str]:
     return [environ[name] for name, _ in re.findall(_REFERENCE, text) if name in environ]
 

@@ -72,7 +72,7 @@ class Workers(Part):
         self._clock, self._policy, self._groups, self._prefork = clock, policy, groups, prefork
         self._files, self._telemetry, self._changed = files, telemetry, publisher.workers_changed
         self._reports, self._hand_backs, self._admit = reports, hand_backs, admit
-        self._priorities = Priorities()
+        self._priorities = Priorities(clock)
         # A version has a pace file while it has workers.
         self._versions: Counter[str] = Counter()
         self._processes: dict[int, WorkerProcess] = {}
@@ -110,7 +110,7 @@ class Workers(Part):
         self._policy.started(process.id, child.pid)
         self._files.forget_marker(child.pid)
         if process.launch.nice is not None:
-            self._priorities.apply(child.pid, process.launch.nice, process.queue.pool)
+            self._priorities.apply(child, process.launch.nice, process.queue.pool)
         message, queue = "worker forked" if process.fork else "worker started", process.queue
         log.info("{text}", text=message, event="start", pool=queue.pool, queue=queue.name, pid=child.pid)
         if process.draining:

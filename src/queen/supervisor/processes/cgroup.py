@@ -12,36 +12,39 @@ NO_LIMIT = 2**60
 
 
 class Files(NamedTuple):
-    limit: str
+    # The lowest counts: past `memory.high` the kernel slows every process to a crawl.
+    limits: tuple[str, ...]
     usage: str
-    # The line of memory.stat for cache that the kernel gives up before it kills.
-    reclaimable: str
+    # The lines of memory.stat for cache that the kernel gives up before it kills.
+    reclaimable: tuple[str, ...]
 
 
-V2 = Files("memory.max", "memory.current", "inactive_file")
-V1 = Files("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
+V2 = Files(("memory.max", "memory.high"), "memory.current", ("inactive_file", "active_file"))
+V1 = Files(("memory.limit_in_bytes",), "memory.usage_in_bytes", ("total_inactive_file", "total_active_file"))
 
 
 class ContainerMemory:
     def __init__(self, root: Path = Path("/")) -> None:
-        self._groups: list[tuple[Path, Files]] = []
+        self._groups: list[tuple[Path, str, Files]] = []
         with suppress(OSError, ValueError):
             self._groups = [
-                (folder, files)
+                (folder, name, V1 if is_v1 else V2)
                 for folder, is_v1 in _ancestry(root, "memory")
-                if (folder / (files := V1 if is_v1 else V2).limit).exists()
+                for name in (V1 if is_v1 else V2).limits
+                if (folder / name).exists()
             ]
 
     def headroom(self) -> int | None:
         """Bytes under the tightest limit above us; None if there is no limit."""
         found = []
-        for folder, files in self._groups:
+        for folder, name, files in self._groups:
             # "max" is not a number, and no limit.
             with suppress(OSError, ValueError, KeyError):
-                limit = int((folder / files.limit).read_bytes())
+                limit = int((folder / name).read_bytes())
                 if limit < NO_LIMIT:
                     stat = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
-                    used = int((folder / files.usage).read_bytes()) - int(stat.get(files.reclaimable, 0))
+                    cache = sum(int(stat.get(line, 0)) for line in files.reclaimable)
+                    used = int((folder / files.usage).read_bytes()) - cache
                     found.append(int(limit * (1 - RESERVE)) - used)
         return min(found, default=None)
 

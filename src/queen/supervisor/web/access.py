@@ -6,7 +6,8 @@ its own origin can read, which leaves a page of another site, or of a name rebou
 
 import hmac
 from collections.abc import Callable
-from contextlib import suppress
+
+from twisted.logger import Logger
 
 from queen.supervisor.config.faults import ConfigError
 from queen.supervisor.state.directory import StateError
@@ -14,23 +15,39 @@ from queen.supervisor.web.messages import Request
 
 REREAD_SECONDS = 1
 
+log = Logger()
+
 
 class Token:
-    """Follows its file, so that a rotated Secret needs no restart."""
+    """Follows its file, so that a rotated Secret needs no restart, and a deleted one admits nobody."""
 
     def __init__(self, read: Callable[[], str], now: Callable[[], float]) -> None:
         self._read, self._now = read, now
-        self._token, self._read_at = read(), now()
+        self._token: str | None = read()
+        self._read_at = now()
 
     def admits(self, request: Request) -> bool:
         if self._now() - self._read_at >= REREAD_SECONDS:
             self._read_at = self._now()
-            with suppress(ConfigError, StateError):
-                self._token = self._read()
+            self._follow()
+        if self._token is None:
+            return False
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         return scheme.lower() == "bearer" and hmac.compare_digest(
             given.encode("latin-1").strip(), self._token.encode()
         )
+
+    def _follow(self) -> None:
+        had = self._token
+        try:
+            self._token = self._read()
+        except (ConfigError, StateError) as error:
+            self._token = None
+            if had:
+                message = f"a token is refused until its file holds one again: {' '.join(str(error).split())}"
+                log.warn("{text}", text=message, event="token_failed")
+        if self._token and not had:
+            log.info("the token's file can be read again", event="token_recovered")
 
 
 def is_cross_site(request: Request) -> bool:
