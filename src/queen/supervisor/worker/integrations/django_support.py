@@ -1,15 +1,14 @@
-"""Gives Django's database connections the care that they get around a request, through the public hooks."""
+"""Sets Django up, and gives each job what a request would get. An application may have no Django."""
 
 import os
 import sys
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
 
-from queen.supervisor.worker.hooks import around_any, around_async, around_job
+from queen.supervisor.worker.hooks import around_any, around_job, on_start
 from queen.supervisor.worker.job import Job
 
 
@@ -26,23 +25,23 @@ def set_up() -> None:
 def attach() -> None:
     """After the application is imported, which may have set Django up itself."""
     if _is_in_use():
+        from queen.supervisor.worker.integrations import django_connections
+
         close_connections()
-        around_job(_around_job)
-        around_job(_around_async_job)
-        # The application's own hooks may query too.
-        around_any.insert(0, around_any.pop())
-        around_async.insert(0, around_async.pop())
+        django_connections.attach()
+        # What multiprocessing hands down to a new process, before that imports the function to run.
+        import_module("multiprocessing").current_process()._config["queen"] = _SetUpInChild()
+        on_start(_keep_locale)
+        # Django keeps a cache's client in the context, where threads would share it or each job make its own.
+        import_module("django.core.cache").caches._connections = import_module("asgiref.local").Local(True)
 
 
 def close_connections() -> None:
-    """This thread's, and the pools that all threads share."""
     if _is_in_use():
-        for connection in _connections():
-            connection.close()
-            if connection.settings_dict.get("OPTIONS", {}).get("pool"):
-                connection.close_pool()
-        if caches := sys.modules.get("django.core.cache"):
-            caches.close_caches()
+        from queen.supervisor.worker.integrations import django_connections
+
+        django_connections.close()
+        import_module("django.core.cache").close_caches()
 
 
 def settings() -> dict[str, object]:
@@ -62,32 +61,25 @@ def _is_in_use() -> bool:
     return "django.db" in sys.modules and bool(sys.modules["django.conf"].settings.configured)
 
 
-def _connections() -> list[Any]:
-    return list(sys.modules["django.db"].connections.all())
+class _SetUpInChild:
+    def __getstate__(self) -> bool:
+        return True
+
+    def __setstate__(self, state: bool) -> None:
+        set_up()
 
 
-def _around_job(job: Job) -> Iterator[None]:
-    database = sys.modules["django.db"]
-    database.reset_queries()
-    database.close_old_connections()
-    for connection in _connections():
-        # Unless it is told to check, Django learns that a kept connection has died by failing a job on it.
-        checks_itself = connection.settings_dict.get("CONN_HEALTH_CHECKS")
-        if connection.connection is not None and not (checks_itself or connection.is_usable()):
-            connection.close()
-    try:
+def _keep_locale() -> None:
+    """A copy of the context is not enough: asgiref ties these to a thread, or changes them in place."""
+    translation, timezone = import_module("django.utils.translation"), import_module("django.utils.timezone")
+    language, zone = translation.get_language(), timezone.get_current_timezone()
+
+    @around_job
+    def restore(job: Job) -> Iterator[None]:
+        if translation.get_language() != language:
+            translation.activate(language) if language else translation.deactivate_all()
+        if timezone.get_current_timezone() is not zone:
+            timezone.activate(zone)
         yield
-    finally:
-        with suppress(database.Error):  # The job's work is done, and the next one starts by checking.
-            database.close_old_connections()
 
-
-async def _around_async_job(job: Job) -> AsyncIterator[None]:
-    """As for an ASGI request, the job's queries get a thread, and so a connection, of their own."""
-    asgiref, database = import_module("asgiref.sync"), sys.modules["django.db"]
-    async with asgiref.ThreadSensitiveContext():
-        try:
-            yield
-        finally:
-            with suppress(database.Error):
-                await asgiref.sync_to_async(database.connections.close_all)()
+    around_any.insert(0, around_any.pop())

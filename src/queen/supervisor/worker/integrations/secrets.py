@@ -6,6 +6,7 @@ The master knows only its own configuration, and a job's error is likelier to qu
 import os
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import cast
 
 from queen.supervisor import access
@@ -19,8 +20,14 @@ DEEPEST_SETTING = 4
 
 def without_application_secrets(text: str) -> str:
     """Call it before cutting a text short."""
-    values = {*_named_as_secrets(dict(os.environ)), *_named_as_secrets(django_support.settings())}
+    values = {*_named_as_secrets(dict(os.environ)), *_of_django()}
     return access.without_what_looks_secret(text, values)
+
+
+@cache
+def _of_django() -> frozenset[str]:
+    """Settings do not change once the application is imported, and there are hundreds."""
+    return frozenset(_named_as_secrets(django_support.settings()))
 
 
 def _named_as_secrets(settings: Mapping[str, object], depth: int = 1) -> Iterator[str]:
