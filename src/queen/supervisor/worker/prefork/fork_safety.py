@@ -7,7 +7,9 @@ import socket
 import stat
 import sys
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from queen.supervisor.worker.integrations import django_support
 
@@ -24,14 +26,27 @@ def hazards(inherited: set[int]) -> list[str]:
     """Close what its owner will open again, and name what is left."""
     django_support.close_connections()
     _empty_sqlalchemy_pools()
+    spared = [threading.main_thread(), *_flush_telemetry()]
     gc.collect()
-    threads = [thread for thread in threading.enumerate() if thread is not threading.main_thread()]
+    threads = [thread for thread in threading.enumerate() if thread not in spared]
     for thread in threads[:10]:
         with suppress(RuntimeError):  # One that native code started cannot be joined.
             thread.join(THREAD_SECONDS)
     left = [f"the thread {thread.name!r}" for thread in threads if thread.ident in sys._current_frames()]
     left += filter(None, map(_hazard, sorted(open_descriptors() - inherited)))
     return list(dict.fromkeys(left))
+
+
+def _flush_telemetry() -> Iterator[threading.Thread]:
+    """The threads of OpenTelemetry's batch processors, which start again in a child, as gRPC's do not.
+
+    With nothing left to send, they open no connection later that workers would share.
+    """
+    for thread in threading.enumerate():
+        owner: Any = getattr(getattr(thread, "_target", None), "__self__", None)
+        if thread.name.startswith("OtelBatch") and owner and "grpc" not in sys.modules:
+            owner.force_flush()
+            yield thread
 
 
 def _empty_sqlalchemy_pools() -> None:

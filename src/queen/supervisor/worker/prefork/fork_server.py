@@ -7,6 +7,7 @@ import select
 import signal
 import stat
 import sys
+import warnings
 from contextlib import suppress
 
 from queen.supervisor.worker.log import Fatal
@@ -68,7 +69,9 @@ class ForkServer:
         # The child unblocks them once it has its own handlers, so an early SIGTERM waits for those.
         signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
-            pid = os.fork()
+            # Any thread that is left is known to be safe.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                pid = os.fork()
         except OSError as error:
             self._send(failed=request.id, error=f"cannot fork: {error.strerror}")
         else:

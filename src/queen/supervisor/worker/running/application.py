@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from operator import attrgetter
 
-from queen.supervisor.worker.integrations import django_support
+from queen.supervisor.worker.integrations import django_support, sentry
 from queen.supervisor.worker.log import Fatal
 
 JobFunction = Callable[[object], object]
@@ -39,6 +39,7 @@ def _import(name: str) -> object:
         django_support.set_up()
         module = importlib.import_module(name)
         django_support.attach()
+        sentry.attach()
         return module
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
