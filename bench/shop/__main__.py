@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import json
 import os
+import signal
 import sys
 import threading
 import time
@@ -19,7 +20,7 @@ from bench.shop import figures, tables
 from bench.shop.applications import Product
 from bench.shop.days import DAYS
 from bench.shop.mix import Mix
-from bench.shop.shop import Shop
+from bench.shop.shop import INTERRUPTED, Shop
 from bench.shop.stacks import STACKS, Ours
 from bench.support import scratch
 from tests.support.broker import DevBroker, RealBroker
@@ -103,6 +104,8 @@ def run(options, product):
     def attempt(day, stack):
         try:
             result = play(day, stack, home / f"{day}.{stack}", product, options)
+        except InterruptedError:
+            result = {"error": "interrupted"}
         except Exception:
             result = {"error": traceback.format_exc()}
         print(f"{day} on {stack}: {result.get('error', 'done')}", file=sys.stderr, flush=True)
@@ -134,4 +137,6 @@ def main(words=None):
 
 
 if __name__ == "__main__":
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: INTERRUPTED.set())
     sys.exit(main())

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from tests.support.laravel import LaravelApp
+from tests.support.postgres import USER
 from tests.support.programs import BIN, environment
 
 HERE = Path(__file__).parent
@@ -32,8 +33,9 @@ class Product:
 
 
 class Application:
-    def __init__(self, folder, product, broker_url, pools):
-        self.folder, self.product, self.broker_url, self.pools = folder, product, broker_url, pools
+    def __init__(self, folder, product, broker_url, database, pools):
+        self.folder, self.product, self.pools = folder, product, pools
+        self.broker_url, self.database = broker_url, database
         self.variables = product.variables
 
     def build(self, home, release):
@@ -51,16 +53,15 @@ class Laravel(Application):
             home,
             self.broker_url,
             listener=True,
+            providers=[r"App\Shop\ShopProvider"],
+            postgres=self.database,
             journal=self.folder / "laravel",
             pools={pool: {"queues": [POOLS[pool]]} for pool in self.pools},
             settings={"state_directory": self.folder / "state"},
         )
         app.provider.write_text(self.product.provider)
-        (home / "config" / "app.php").rename(home / "app-without-shop.php")
-        unknown = [] if "voucher" in release["kinds"] else ["IssueVoucher.php"]
-        for part in ("app", "config"):
-            source = HERE / "laravel_app" / part
-            shutil.copytree(source, home / part, dirs_exist_ok=True, ignore=shutil.ignore_patterns(*unknown))
+        unknown = shutil.ignore_patterns(*[] if "voucher" in release["kinds"] else ["IssueVoucher.php"])
+        shutil.copytree(HERE / "laravel_jobs", home / "app" / "Shop", ignore=unknown)
         super().build(home, release)
 
     def configuration(self):
@@ -70,10 +71,11 @@ class Laravel(Application):
 class Django(Application):
     """On the `django.tasks` backend where the installation has it, and otherwise on a plain handler."""
 
-    def __init__(self, folder, product, broker_url, pools):
-        super().__init__(folder, product, broker_url, pools)
+    def __init__(self, *parts):
+        super().__init__(*parts)
+        product = self.product
         self.own_variables = {"DJANGO_SETTINGS_MODULE": "shop.settings"}
-        self.variables = product.variables | self.own_variables | {"QUEEN_URL": broker_url}
+        self.variables = product.variables | self.own_variables | {"QUEEN_URL": self.broker_url}
         self.web = (product.commands / "python", "-m", "shop.web")
         self.release = {"front": "tasks" if product.has_backend else "handler"}
         function = "queen.supervisor.django.worker:run" if product.has_backend else "shop.handler:handle"
@@ -82,7 +84,8 @@ class Django(Application):
 
     def build(self, home, release):
         shutil.copytree(HERE / "django_app", home)
-        super().build(home, release | self.release)
+        database = {"HOST": self.database.folder, "USER": USER, "NAME": "postgres"}
+        super().build(home, release | self.release | {"database": database})
 
     def configuration(self):
         keys = {"command": self.command, "consumer_group": "shop", "env": self.own_variables}
@@ -93,9 +96,9 @@ class Django(Application):
 class Celery(Django):
     retries = False
 
-    def __init__(self, folder, product, broker_url, pools):
-        super().__init__(folder, product, broker_url, pools)
-        self.release = {"front": "celery_app", "broker": broker_url, "retries": self.retries}
+    def __init__(self, *parts):
+        super().__init__(*parts)
+        self.release = {"front": "celery_app", "broker": self.broker_url, "retries": self.retries}
         self.web = (BIN / "python", "-m", "shop.web")
         self.worker = (str(BIN / "celery"), "--app=shop.celery_app", "worker", f"--concurrency={WORKERS}")
 

@@ -14,7 +14,7 @@ from bench.shop.applications import Celery
 from bench.shop.mix import KINDS, USUAL
 from bench.shop.services import Services
 from bench.shop.stacks import Ours, Redis
-from tests.support.postgres import USER, Postgres
+from tests.support.postgres import Postgres
 from tests.support.programs import ROOT, environment
 from tests.support.releases import point
 
@@ -23,6 +23,13 @@ DEAD_LETTERS_A_PAGE = 1000
 # The status may be this old, and so may the history of a master that has stopped.
 STATUS_LAG = 4
 HISTORY_LAG = 20
+# Set it to make every shop close, and so end its processes, at its next wait.
+INTERRUPTED = threading.Event()
+
+
+def _sleep(seconds):
+    if INTERRUPTED.wait(seconds):
+        raise InterruptedError
 
 
 @dataclass
@@ -70,12 +77,15 @@ class Shop(contextlib.ExitStack):
 
     def open(self, broker, pools):
         """Start everything, and return once a first job has succeeded."""
+        _sleep(0)
         self.celery = issubclass(self.stack.application, Celery)
         self.broker = self.enter_context(Redis(self.folder) if self.celery else broker())
         self.database, self.services = self.enter_context(Postgres()), self.enter_context(Services())
         self.database.query(SCHEMA.read_text())
         self.address = "{}:{}".format(*self.services.server_address)
-        self.application = self.stack.application(self.folder, self.product, self.broker.url, pools)
+        self.application = self.stack.application(
+            self.folder, self.product, self.broker.url, self.database, pools
+        )
         (self.folder / "journal").touch()
         point(self.folder / "current", self._build(USUAL))
         self._live = self._releases[0]
@@ -92,7 +102,7 @@ class Shop(contextlib.ExitStack):
             self._in_background(self._look_on)
 
     def wait(self, seconds):
-        time.sleep(self.mix.about(seconds))
+        _sleep(self.mix.about(seconds))
 
     def send(self, jobs):
         with self._sending:
@@ -146,7 +156,7 @@ class Shop(contextlib.ExitStack):
             served = (life for life in lives.values() if life.job.queue == "default")
             if len(lives) == len(self._jobs) and all(life.done or life.dead for life in served):
                 return
-            time.sleep(min(2, seconds / 10))
+            _sleep(min(2, seconds / 10))
 
     def finish(self):
         record = self.record
@@ -176,7 +186,6 @@ class Shop(contextlib.ExitStack):
     def _build(self, kinds, broken=()):
         home = self.folder / "releases" / str(len(self._releases) + 1)
         places = {"journal": str(self.folder / "journal"), "services": self.address}
-        places |= {"database_host": self.database.folder, "database_user": USER}
         self.application.build(home, {"kinds": list(kinds), "broken": list(broken), **places})
         self._releases.append(home)
         return home

@@ -1,6 +1,5 @@
 """The Python shop's job. It does what its payload says, and journals as the Laravel application's does."""
 
-import fcntl
 import json
 import os
 import signal
@@ -15,22 +14,10 @@ def note(record):
         journal.write(json.dumps(record) + "\n")
 
 
-def call_service(admitted):
-    """It is down while the file `down` exists, and may admit only so many calls in each second."""
-    if Path("down").exists():
-        raise ConnectionError(Path("down").read_text())
-    if admitted:
-        with open(f"calls-{int(time.time())}", "a") as calls:
-            fcntl.flock(calls, fcntl.LOCK_EX)
-            calls.write(".")
-            calls.flush()
-            if os.fstat(calls.fileno()).st_size > admitted:
-                raise ConnectionError("Too many requests.")
-
-
 def handle(data):
     job = current_job()
-    call_service(data.get("admitted"))
+    if Path("down").exists():
+        raise ConnectionError(Path("down").read_text())
     record = {"id": job.id, "pid": os.getpid(), "release": "1", "queue": job.queue, "attempt": job.attempt}
     record |= {"pushed": data["pushed"], "started": time.time()}
     note(record)

@@ -1,7 +1,7 @@
 """One small application in Python and in Laravel, for trying what becomes of jobs that fail.
 
 Each has the pool `jobs` on the queue `default`, with default settings but for the keys that it is given.
-A job is a dict of `seconds` and any of `until`, `kill`, `throw` and `admitted`: see shop_jobs.py.
+A job is a dict of `seconds` and any of `until`, `kill` and `throw`: see shop_jobs.py.
 """
 
 import json

@@ -7,7 +7,6 @@ RELEASE = json.loads((Path(__file__).resolve().parents[1] / "release.json").read
 
 SECRET_KEY = "unused"
 INSTALLED_APPS = ["shop"]
-DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": "postgres"}}
-DATABASES["default"] |= {"HOST": RELEASE["database_host"], "USER": RELEASE["database_user"]}
+DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", **RELEASE["database"]}}
 if RELEASE["front"] == "tasks":
     TASKS = {"default": {"BACKEND": "queen.supervisor.django.Backend", "QUEUES": ["default", "paused"]}}

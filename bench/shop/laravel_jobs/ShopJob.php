@@ -17,7 +17,8 @@ abstract class ShopJob implements ShouldQueue
     use InteractsWithQueue;
     use Queueable;
 
-    public function __construct(protected array $data)
+    /** PHP serializes a property that is not public with NULs, which upstream's 1.x cannot keep in a dead letter. */
+    public function __construct(public array $data)
     {
     }
 

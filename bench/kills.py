@@ -1,4 +1,6 @@
-"""What becomes of jobs that fail, under us and under supervisord. Run `python -m bench.failures [PART...]`.
+"""What jobs that kill their worker cost, under us and under supervisord.
+
+Run `python -m bench.kills [PART...]`.
 
 The same Python and Laravel workers run under both: up to ten with our defaults, and ten under supervisord.
 Laravel has the provider. A sound job takes 0.1 s, and jobs are spread over 64 partitions. The contenders of
@@ -90,32 +92,6 @@ def mixed(count, share, bad):
     return random.Random(1).sample(jobs, len(jobs))
 
 
-def through_an_outage(shop):
-    full = warm_up(shop)
-    shop.push([SOUND] * (5000 - shop.pending()))
-    shop.break_service()
-    time.sleep(60)
-    shop.mend_service()
-    mended = time.time()
-    time.sleep(25)
-    yield "of 5,000, failed for good", shop.dead() / 50, "%"
-    ends = [record.finished - mended for record in shop.finished()]
-    for start in (tenths / 10 for tenths in range(230)):
-        if sum(start <= end < start + 2 for end in ends) >= 2 * 0.9 * full:
-            yield f"back at 90% of {full:.0f} jobs a second after", start + 1, "s"
-            break
-
-
-def among_bad_jobs(shop):
-    warm_up(shop)
-    wait_for(lambda: shop.pending() < 100, 30)
-    jobs, began = mixed(1000, 0.25, SOUND | {"throw": True}), time.time()
-    sound = {id for id, job in zip(shop.push(jobs), jobs, strict=True) if job is SOUND}
-    wait_for(lambda: sound <= {record.id for record in shop.finished()}, 240)
-    ends = [record.finished for record in shop.finished() if record.id in sound]
-    yield f"{len(ends)} of {len(sound)} sound jobs done after", max(ends) - began, "s"
-
-
 def among_killers(shop):
     usual = warm_up(shop)
     left, before = shop.pending(), len(shop.finished())
@@ -137,22 +113,6 @@ def after_a_kill(shop):
     yield "a killed job starts again after", tries()[1].started - killed, "s"
 
 
-def against_a_limit(shop):
-    shop.push([{"seconds": 0.01, "admitted": 10}] * 500)
-    yield "500 jobs are through after", wait_for(lambda: not shop.pending(), 240), "s"
-    yield "failed for good", shop.dead() / 5, "%"
-
-
-def outage():
-    """5,000 jobs wait, and all fail at once for 60 s."""
-    compare(through_an_outage, OURS, PLAIN)
-
-
-def bad_jobs():
-    """A quarter of the jobs always fail."""
-    compare(among_bad_jobs, OURS, ("no brake", {"max_brake_seconds": 0}), PLAIN)
-
-
 def poison():
     """One job in ten kills its worker."""
     compare(among_killers, ("ours with prefork", {"prefork": True}), PLAIN)
@@ -163,10 +123,5 @@ def kill():
     compare(after_a_kill, OURS, PLAIN)
 
 
-def rate_limit():
-    """The jobs call a service that admits ten a second."""
-    compare(against_a_limit, OURS, PLAIN)
-
-
 if __name__ == "__main__":
-    main_of(__doc__, outage, bad_jobs, poison, kill, rate_limit)
+    main_of(__doc__, poison, kill)

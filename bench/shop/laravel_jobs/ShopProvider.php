@@ -4,7 +4,6 @@ namespace App\Shop;
 
 use Illuminate\Cache\RateLimiter;
 use Illuminate\Cache\RateLimiting\Limit;
-use Illuminate\Queue\Failed\DatabaseUuidFailedJobProvider;
 use Illuminate\Support\ServiceProvider;
 
 class ShopProvider extends ServiceProvider
@@ -15,15 +14,6 @@ class ShopProvider extends ServiceProvider
     {
         $release = json_decode(file_get_contents(base_path('release.json')), true, flags: JSON_THROW_ON_ERROR);
         $this->app->instance('release', $release);
-
-        config(['database.default' => 'shop', 'database.connections.shop' => [
-            'driver' => 'pgsql',
-            'host' => $release['database_host'],
-            'username' => $release['database_user'],
-            'database' => 'postgres',
-        ]]);
-        $this->app->instance('queue.failer', new DatabaseUuidFailedJobProvider($this->app['db'], 'shop', 'failed_jobs'));
-
         $this->app->make(RateLimiter::class)->for('partner', self::partnerLimit(...));
         $this->commands([WebCommand::class]);
     }
