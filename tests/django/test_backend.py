@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 from tests.django.case import TARGET, DjangoCase
+from tests.support.broker import RealBroker
 from tests.support.endpoint import Endpoint, answer
 from tests.support.gateway import Gateway
 
@@ -191,3 +192,10 @@ class OutageTests(DjangoCase):
         buffering = Endpoint.start(self, lambda request: answer(201, [{"status": "buffered"}]))
         self.assertEqual(self.shell("say(ship.enqueue(1).status)", QUEEN_URLS=buffering.url), ["READY"])
         self.assertEqual(len(buffering.requests), 1)
+
+    def test_what_the_real_broker_takes_while_its_database_is_down_runs_afterwards(self):
+        self.broker = RealBroker.start(self)
+        with self.broker.postgres.crashed():
+            self.shell("[in_partition(ship, 'a').enqueue(name) for name in ('first', 'last')]")
+        self.work(2)
+        self.assertEqual((self.names("ran"), self.depth()["pending"]), (["first", "last"], 0))
