@@ -20,7 +20,7 @@ LAYERS = (
     ("state", "notes"),
     ("policy",),
     ("config", "reactor"),
-    ("access", "laravel"),
+    ("access", "laravel", "trust"),
 )
 LEVEL = {package: level for level, layer in enumerate(LAYERS) for package in layer}
 WITHOUT_TWISTED = ("access", "config", "history", "policy", "release", "simulation", "state", "worker")

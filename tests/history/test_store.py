@@ -65,13 +65,22 @@ class StoreTests(Case):
 
     def test_after_a_week_points_events_and_names_are_gone(self):
         store.write(self.directory, [(T, {SMS: STEP})], [Event("deploy", "reload", T, T, "done")], T)
-        self.fill([T + KEPT_SECONDS - 10])
+        self.fill(range(T + 10, T + KEPT_SECONDS, 1200))
         self.assertIn(SMS, totals(self.directory, 0, T + KEPT_SECONDS))
-        self.fill([later := T + KEPT_SECONDS + 2400])
+        self.fill([T + KEPT_SECONDS, later := T + KEPT_SECONDS + 1200])
         self.assertEqual(list(totals(self.directory, 0, later)), [ALL, MAIL])
         self.assertEqual(read(self.directory, 0, later).events, [])
         with closing(sqlite3.connect(self.file)) as raw:
             self.assertEqual(raw.execute("SELECT count(*) FROM lanes").fetchone(), (2,))
+
+    def test_a_clock_that_steps_far_ahead_or_behind_and_returns_costs_nothing(self):
+        deploy = Event("deploy", "reload", T, T, "done")
+        self.fill(range(T, T + 2400, 10), events=[deploy])
+        for days in (10, -10, 4000):
+            self.fill(range(T + days * 86400, T + days * 86400 + 3600, 600))
+        self.fill([T + 2400])
+        points, events = read(self.directory, T, T + 2410)[:2]
+        self.assertEqual(([point.time for point in points], events), ([*range(T, T + 2410, 10)], [deploy]))
 
     def test_an_incident_goes_on_only_while_a_master_confirms_it(self):
         failing = Event("incident", "jobs_failing", T, None, "boom", (MAIL,))

@@ -2,10 +2,15 @@
 
 import select
 import sys
+import threading
 from collections.abc import Callable
-from typing import cast
+from typing import TypeVar, cast
 
 from twisted.internet import interfaces
+from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
+
+T = TypeVar("T")
 
 # Work on thousands of things gives the reactor a turn this often.
 SLICE_SECONDS = 0.004
@@ -31,6 +36,21 @@ def installed_reactor() -> IReactor:
     from twisted.internet import reactor
 
     return cast(IReactor, reactor)
+
+
+def in_thread(reactor: IReactor, work: Callable[[], T]) -> Deferred[T]:
+    """Unlike with Twisted's own threads, the master does not wait for this one before it exits."""
+    done: Deferred[T] = Deferred()
+
+    def run() -> None:
+        try:
+            outcome: T | Failure = work()
+        except Exception:
+            outcome = Failure()
+        reactor.callFromThread(done.callback, outcome)
+
+    threading.Thread(target=run, daemon=True).start()
+    return done
 
 
 class Timer:

@@ -78,8 +78,13 @@ def _period(time: float) -> int:
 
 
 def _prune(database: sqlite3.Connection, now: float) -> None:
-    """It cuts at multiples of the longest step, so that coarser points take over where finer ones end."""
-    expired = _period(now - KEPT_SECONDS)
+    """It cuts at multiples of the longest step, so that coarser points take over where finer ones end.
+
+    A week is a week of recording, not of the calendar, so a clock that is wrong cannot make anything old.
+    """
+    times = "SELECT DISTINCT time FROM points WHERE step = ? AND time < ? ORDER BY time DESC LIMIT 1 OFFSET ?"
+    last = database.execute(times, (STEPS[-1], now, KEPT_SECONDS // STEPS[-1] - 1)).fetchone()
+    expired = last[0] if last else 0
     for step, most in zip(STEPS, MOST_POINTS, strict=True):
         excess = "SELECT time FROM points WHERE step = ? ORDER BY time DESC LIMIT 1 OFFSET ?"
         cuts = [_period(time) + STEPS[-1] for (time,) in database.execute(excess, (step, most))]

@@ -2,25 +2,21 @@
 
 from collections import deque
 from contextlib import suppress
-from urllib.parse import urlsplit
 
 import msgspec
-from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet.defer import CancelledError, Deferred, TimeoutError
 from twisted.internet.task import deferLater
 from twisted.logger import Logger
 
-from queen.supervisor.access import request_headers, without_login
-from queen.supervisor.broker.http import Channel, Unanswered
 from queen.supervisor.history.incidents import Change
 from queen.supervisor.history.message import body
 from queen.supervisor.master.interfaces import IView
 from queen.supervisor.master.loops import FAULT, Trouble
 from queen.supervisor.master.tree import Part
-from queen.supervisor.reactor import IReactor
+from queen.supervisor.reactor import IReactor, in_thread
 
 # Long, because a message that is sent again may show twice.
 ANSWER_SECONDS = 30
-ANSWER_BYTES = 2**20
 # Before each further try. After the last, the message is dropped.
 RETRY_SECONDS = (2, 10, 30, 60, 120, 300, 600)
 WAITING_MESSAGES = 50
@@ -62,12 +58,7 @@ class Notifier(Part):
             # A reload may have mended the URL, or removed it.
             if (notify := self._policy.config.notify) is None:
                 return
-            try:
-                status, asked = await self._post(notify.url, content)
-            except Unanswered as error:
-                status, asked, fault = 503, None, str(error)
-            else:
-                fault = f"it answered {status}"
+            status, asked, fault = await self._post(notify.url, content)
             if 200 <= status < 300:
                 self._trouble.clear()
                 return
@@ -78,16 +69,16 @@ class Notifier(Part):
                 return
             await deferLater(self._reactor, min(max(delay, asked or 0), RETRY_SECONDS[-1]))
 
-    async def _post(self, url: str, content: bytes) -> tuple[int, int | None]:
-        """The answer's status, and the delay that it asks for."""
-        parts = urlsplit(url)
-        channel = Channel(self._reactor, without_login(f"{parts.scheme}://{parts.netloc}"))
-        path = parts._replace(scheme="", netloc="", fragment="").geturl()
-        headers = request_headers(
-            url, None, {"Content-Type": "application/json", "User-Agent": "queen-supervisor"}
-        )
+    async def _post(self, url: str, content: bytes) -> tuple[int, int | None, str]:
+        """The answer's status, the delay that it asks for, and what to say if it is a fault."""
+        # Only a master that has something to say pays for this import.
+        from queen.supervisor.master.webhook import Unanswered, post
+
+        posted = in_thread(self._reactor, lambda: post(url, content, ANSWER_SECONDS))
         try:
-            answer = await channel.exchange(path, headers, content, ANSWER_BYTES, ANSWER_SECONDS)
-        finally:
-            channel.close()
-        return answer.status, answer.retry_after
+            status, delay = await posted.addTimeout(ANSWER_SECONDS, self._reactor)
+        except Unanswered as error:
+            return 503, None, str(error)
+        except TimeoutError:
+            return 503, None, f"no answer in {ANSWER_SECONDS} s"
+        return status, delay, f"it answered {status}"

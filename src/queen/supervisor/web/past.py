@@ -1,16 +1,14 @@
 """The last day or week of the stored history, in the form that the charts take."""
 
-import threading
 import time
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from twisted.internet.defer import Deferred, DeferredLock
-from twisted.python.failure import Failure
+from twisted.internet.defer import DeferredLock
 
 from queen.supervisor.history.reader import Span, read
 from queen.supervisor.history.values import Event, HistoryError, Point, ratio
-from queen.supervisor.reactor import IReactor
+from queen.supervisor.reactor import IReactor, in_thread
 from queen.supervisor.state.directory import StateDirectory
 from queen.supervisor.state.documents import Document
 from queen.supervisor.web.figures import LaneKey
@@ -29,18 +27,8 @@ class Past:
         self._reactor, self._directory, self._turn = reactor, directory, DeferredLock()
 
     async def answer(self, key: LaneKey, span: int) -> Response:
-        done: Deferred[Response] = Deferred()
-
-        def work() -> None:
-            try:
-                outcome: Response | Failure = self._read(key, span)
-            except Exception:
-                outcome = Failure()
-            self._reactor.callFromThread(done.callback, outcome)
-
         async with self._turn:
-            threading.Thread(target=work, name="past", daemon=True).start()
-            return await done
+            return await in_thread(self._reactor, lambda: self._read(key, span))
 
     def _read(self, key: LaneKey, span: int) -> Response:
         now = time.time()

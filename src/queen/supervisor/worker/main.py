@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from importlib.util import find_spec
 
+from queen.supervisor.trust import tls_context
 from queen.supervisor.worker import settings
 from queen.supervisor.worker.log import Fatal, log, protect_output
 from queen.supervisor.worker.prefork import fork_safety, fork_server
@@ -90,9 +91,8 @@ def _require_extra() -> None:
 def _warm_up() -> None:
     """Pay once for what each worker would load on the way to its first job."""
     _require_extra()
-    from queen.supervisor.worker.broker import http
 
     for name in _LOADED_ON_FIRST_USE:
         importlib.import_module(name)
     with suppress(OSError):  # Only a worker that needs them should fail for want of certificates.
-        http.tls_context()
+        tls_context()

@@ -5,11 +5,11 @@ import re
 import select
 import socket
 import ssl
-from contextlib import suppress
-from functools import cache
 from urllib.parse import urlsplit
 
 import httptools
+
+from queen.supervisor.trust import tls_context
 
 LONGEST_ANSWER = 256 << 20
 BUFFER_BYTES = 8192
@@ -124,19 +124,3 @@ class Connection:
         plain = socket.create_connection((host, self._url.port or (443 if secure else 80)), seconds)
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return tls_context().wrap_socket(plain, server_hostname=host) if secure else plain
-
-
-def tls_context() -> ssl.SSLContext:
-    return _load_authorities(os.environ.get("SSL_CERT_FILE") or None, os.environ.get("SSL_CERT_DIR") or None)
-
-
-@cache
-def _load_authorities(file: str | None, directory: str | None) -> ssl.SSLContext:
-    """This takes tens of milliseconds, so every connection shares the result."""
-    context = ssl.create_default_context(cafile=file, capath=directory)
-    if not (file or directory):
-        with suppress(ImportError):
-            import certifi  # What the SDK trusts, for a system that has no authorities of its own.
-
-            context.load_verify_locations(certifi.where())
-    return context

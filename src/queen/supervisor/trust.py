@@ -1,0 +1,24 @@
+"""Whom to trust over TLS, for the worker and for the webhook."""
+
+import os
+import ssl
+from contextlib import suppress
+from functools import cache
+
+
+def tls_context() -> ssl.SSLContext:
+    return _load_authorities(os.environ.get("SSL_CERT_FILE") or None, os.environ.get("SSL_CERT_DIR") or None)
+
+
+@cache
+def _load_authorities(file: str | None, directory: str | None) -> ssl.SSLContext:
+    """This takes tens of milliseconds, so every connection shares the result."""
+    context = ssl.create_default_context(cafile=file, capath=directory)
+    # Python 3.13 made this the default. It refuses plain private CAs that the master's broker client accepts.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if not (file or directory):
+        with suppress(ImportError):
+            import certifi  # For a Python that has no authorities of its own, as on macOS.
+
+            context.load_verify_locations(certifi.where())
+    return context
