@@ -48,6 +48,13 @@ class RestartTests(ReleaseCase):
             self.assertIn("more than one release: 1 on release 41, 3 on release 42", master.do(command))
         self.assertRegex(master.do("workers"), rf"RELEASE(.|\n)*{old[0]} +41 ")
 
+    def test_a_file_in_the_release_is_read_again_though_the_link_has_not_moved(self):
+        master = self.supervise(folder := self.release("41"))
+        old = master.until_ready(2)
+        write_config(folder, self.broker.url, {"jobs": fixed(puppet(), 3)}, state_directory=str(master.state))
+        master.do("restart")
+        master.until_running(3, but=old)
+
     def test_after_a_refusal_every_worker_comes_from_the_last_good_release(self):
         master = self.supervise(self.release("41"))
         old = master.until_ready(2)

@@ -82,8 +82,8 @@ class ServicesCase(ForkingCase):
         self.engine = engine.Engine(self.clock, self.config, Identity("a", 1, "host", 0, 0), reports)
         self.publisher = Publisher(self.clock, self.engine, StateDirectory(str(self.state)))
         self.prefork = Prefork(self.clock, self)
-        releases, tree = Releases(pin(self.config, {})), Tree()
-        orders = Orders(SimpleNamespace(read=lambda *_: None, write=lambda *_: None), self.config)
+        notebook, tree = SimpleNamespace(read=lambda *_: None, write=lambda *_: None), Tree()
+        releases, orders = Releases(pin(self.config, {}), notebook), Orders(notebook, self.config)
         self.deploys = Deploys(self.clock, self.engine, self, self.prefork, releases, HeldStarts(), orders)
         for service in (self.recorder, self.publisher, self.engine, self.prefork, self.deploys):
             service.setServiceParent(tree)
@@ -92,10 +92,10 @@ class ServicesCase(ForkingCase):
         self.wait(1)
         self.boot_worker(1)
 
-    def files(self):
+    def files(self, instead):
         return []
 
-    async def read(self):
+    async def read(self, instead):
         return self.config, ()
 
     def wait(self, seconds):

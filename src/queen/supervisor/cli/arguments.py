@@ -17,6 +17,7 @@ COMMANDS = {
     "terminate": "drain the workers and end the master",
     "reload": "read the configuration again, and roll the pools that changed",
     "restart": "roll the workers onto new code",
+    "rollback": "return the workers to the previous good release, and to its configuration",
     "scale": "change a pool's bounds until --reset",
     "failed": "list the jobs that failed for good",
     "retry": "run jobs that failed for good again",
@@ -32,6 +33,7 @@ WHERE = {
     "--php": ("BIN", "the PHP that runs Laravel's export"),
     "--artisan": ("PATH", "the Laravel application's artisan"),
 }
+FORCE = {"--force": "accept a gap where process_limit leaves no slot for a successor"}
 SWITCHES = {
     "status": {
         "--json": "print the status and its verdicts as one line of JSON",
@@ -45,8 +47,9 @@ SWITCHES = {
     "workers": {"--json": "print JSON"},
     "history": {"--json": "print JSON"},
     "terminate": {"--wait": "return once the master has stopped"},
-    "reload": {"--force": "accept a gap where process_limit leaves no slot for a successor"},
-    "restart": {"--force": "accept a gap where process_limit leaves no slot for a successor"},
+    "reload": FORCE,
+    "restart": FORCE,
+    "rollback": FORCE,
     "scale": {"--reset": "go back to the configured bounds"},
     "failed": {"--json": "print JSON"},
     "retry": {
@@ -75,7 +78,7 @@ MODEL = ("--load", "--boot", "--partitions", "--cores", "--shared-limit")
 # They must fit one field of a command to the master.
 MOST_IDS = 100
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-FENCED = ("status", "pause", "continue", "terminate", "reload", "restart", "scale")
+FENCED = ("status", "pause", "continue", "terminate", "reload", "restart", "rollback", "scale")
 
 
 def parse_arguments(words: Sequence[str]) -> Arguments:
@@ -122,7 +125,17 @@ def _add_where(parser: argparse.ArgumentParser, default: object) -> None:
 
 
 def _add_own(parser: argparse.ArgumentParser, name: str) -> None:
-    if name in ("explain", "workers", "history", "pause", "continue", "restart", "failed", "advise"):
+    if name in (
+        "explain",
+        "workers",
+        "history",
+        "pause",
+        "continue",
+        "restart",
+        "rollback",
+        "failed",
+        "advise",
+    ):
         parser.add_argument("pool", metavar="POOL", nargs="?")
     if name in ("scale", "retry"):
         parser.add_argument("pool", metavar="POOL")

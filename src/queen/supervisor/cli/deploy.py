@@ -1,4 +1,4 @@
-"""queen-ctl reload, restart and scale, with their progress."""
+"""queen-ctl reload, restart, rollback and scale, with their progress."""
 
 import json
 import sys
@@ -19,7 +19,7 @@ def run(arguments: Arguments) -> int:
     directory = state_directory(arguments)
     names = {"instance": "instance", "pool": "pool", "force": "force", "minimum": "min", "maximum": "max"}
     fields: dict[str, object] = {field: getattr(arguments, name, None) for field, name in names.items()}
-    if arguments.command != "scale":
+    if arguments.command in ("reload", "restart"):
         fields["seen"] = source_seen(arguments)
     try:
         say(plain(call(directory, arguments.command.title(), fields, None, Progress(directory).show)))

@@ -8,6 +8,7 @@ def release_remarks(status: Document, lanes: list[Document]) -> list[str]:
         {str(lane["release"]) for lane in lanes if lane.get("release") and not lane.get("removed")}
     )
     remarks = [f"release: {', '.join(names)}"] if names else []
+    remarks += [f"! rolled back, but {advice}"] if (advice := status.get("rolled_back")) else []
     return remarks + mixed_releases(status) + _refusal(status)
 
 

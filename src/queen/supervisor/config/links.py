@@ -38,6 +38,14 @@ def is_within(path: str, directory: str) -> bool:
     return PurePath(path).is_relative_to(directory)
 
 
+def rebased(path: str, moves: Targets) -> str:
+    """`path` as it is with the innermost of `moves` that it lies in replaced."""
+    for old in sorted(moves, key=len, reverse=True):
+        if is_within(path, old):
+            return str(moves[old] / PurePath(path).relative_to(old))
+    return path
+
+
 def is_among_releases(directory: str) -> bool:
     """Whether it is a release, or just inside one, in the layout of Envoyer, Deployer and Capistrano."""
     return RELEASES in PurePath(directory).parts[-3:-1]

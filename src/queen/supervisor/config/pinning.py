@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from attrs import evolve, frozen
 
-from queen.supervisor.config.links import CURRENT, Targets, is_within, release_link, target_of
+from queen.supervisor.config.links import CURRENT, Targets, is_within, rebased, release_link, target_of
 from queen.supervisor.config.model import Config, Pool
 
 # A path may be one of a list, an option's value, or a word of a shell's script.
@@ -38,6 +38,17 @@ def pin(written: Config, of_source: Targets) -> Pinned:
         pools={name: _pinned(written, pool, targets) for name, pool in written.pools.items()},
     )
     return Pinned(written, config, targets)
+
+
+def with_linked_tokens(config: Config, targets: Targets) -> Config:
+    """The HTTP server outlasts releases, so its files are named by the link, however they were reached."""
+    if (http := config.http) is None:
+        return config
+    links = {target: link for link, target in targets.items()}
+    token_file, read_token_file = (
+        file and rebased(file, links) for file in (http.token_file, http.read_token_file)
+    )
+    return evolve(config, http=evolve(http, token_file=token_file, read_token_file=read_token_file))
 
 
 def _links(config: Config, pool: Pool) -> Iterator[str]:

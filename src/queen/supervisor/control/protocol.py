@@ -73,6 +73,7 @@ COMMANDS: dict[bytes, Callable[[Controls, Request], object]] = {
     b"Terminate": lambda controls, _: controls.terminate(),
     b"Reload": lambda controls, request: controls.reload(bool(request.force), request.seen),
     b"Restart": lambda controls, request: controls.restart(request.pool, bool(request.force), request.seen),
+    b"Rollback": lambda controls, request: controls.rollback(request.pool, bool(request.force)),
     b"Scale": _scale,
     b"Failed": lambda controls, request: controls.failed(request.pool, request.most or 1),
     b"Retry": _retry,

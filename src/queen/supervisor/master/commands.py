@@ -114,6 +114,9 @@ class Commands(Part):
         restart = partial(self._deploys.restart, pool, force, seen, self._deploys.followed)
         return Deferred.fromCoroutine(self._deploy("restart", restart))
 
+    def rollback(self, pool: str | None = None, force: bool = False) -> Deferred[str]:
+        return Deferred.fromCoroutine(self._deploy("rollback", lambda: self._deploys.roll_back(pool, force)))
+
     def scale(self, pool: str, bounds: Bounds | None) -> Deferred[str]:
         return Deferred.fromCoroutine(self._deploy("scale", lambda: self._deploys.scale(pool, bounds)))
 

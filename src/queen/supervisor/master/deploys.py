@@ -1,4 +1,4 @@
-"""Reload, restart and scale: a new configuration, tried on the running pools and kept only if it works."""
+"""Reload, restart, rollback and scale: each is tried on the running pools, and kept only if it works."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -24,7 +24,6 @@ from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.actions import RollEnded
 from queen.supervisor.policy.words import Refused, count
 from queen.supervisor.processes.prefork import Prefork, servers_of
-from queen.supervisor.state.documents import Document
 
 log = Logger()
 
@@ -73,13 +72,11 @@ class Deploys(Part):
         self._prefork.end(keep_new=not outcome.rolled_back)
         self._clock.callLater(0, self._outcome.callback, outcome)
 
-    def status_fields(self) -> Document:
-        return {"refused": self._releases.refusal_status()}
-
     async def reload(self, force: bool, seen: str | None) -> str:
         """`seen` is the source that the caller named."""
-        self._check_meant(seen)
-        pinned = await self._pin_anew(read=True)
+        instead = self._releases.lineage.instead()
+        self._check_meant(seen, instead)
+        pinned = await self._pin_anew(instead, read=True)
         done = await self._deploy(pinned, (), pinned.config.pools, force)
         return f"reloaded {self._reader.source}: {done}"
 
@@ -89,14 +86,14 @@ class Deploys(Part):
             self._policy.require_pool(pool)
         if seen is None and (blind := why_blind(self._reader.source.path)):
             raise Refused(blind)
-        self._check_meant(seen)
+        self._check_meant(seen, {})
         said, moved, shared = [], set[str](), self.followed
         if shared and shared is not known and shared.targets == self._releases.linked():
             if shared.moved is None and not force:
                 raise Refused(shared.words)
             if shared.moved is not None:
                 said, moved = [shared.words], set(shared.moved)
-        pinned = self._releases.running if said else await self._pin_anew()
+        pinned = self._releases.deployed if said else await self._pin_anew({})
         if pools := [name for name in pinned.config.pools if pool in (None, name) and name not in moved]:
             said.append(f"restarted {', '.join(pools)}: {await self._deploy(pinned, pools, pools, force)}")
         return "; ".join(said) or f"the new configuration has no pool {pool}, so nothing has changed"
@@ -105,7 +102,7 @@ class Deploys(Part):
         """Move the pools that start from a link to where it points now."""
         targets = self._releases.linked()
         try:
-            pinned = await self._pin_anew()
+            pinned = await self._pin_anew(self._releases.lineage.instead())
             moved = sorted(self._releases.changed_pools(pinned.config))
             done = await self._deploy(pinned, (), (), force)
         except (ConfigError, Refused) as error:
@@ -113,6 +110,18 @@ class Deploys(Part):
             raise
         self.followed = Followed(pinned.targets, f"restarted {', '.join(moved) or 'no pool'}: {done}", moved)
         return self.followed.words
+
+    async def roll_back(self, pool: str | None, force: bool) -> str:
+        """Pools that share a release link go back together, as they are deployed together."""
+        if pool is not None:
+            self._policy.require_pool(pool)
+        before, targets = self._releases.lineage, self._releases.way_back(pool)
+        pinned = await self._pin(targets, read=False)
+        moved = sorted(self._releases.changed_pools(pinned.config))
+        done = await self._try(pinned, (), (), force, known_good=True)
+        self._releases.record_rollback(before)
+        said = f"rolled back {', '.join(moved) or 'no pool'}: {done}"
+        return "; ".join(filter(None, (said, self._releases.link_advice())))
 
     async def scale(self, pool: str, bounds: Bounds | None) -> str:
         """No bounds means the source's own."""
@@ -122,27 +131,31 @@ class Deploys(Part):
         if bounds is not None:
             least, most = bounds
             scaled[pool] = (had_least if least is None else least, had_most if most is None else most)
-        await self._roll(await self._prepare(self._releases.running.config, scaled, ()), (), force=False)
+        await self._roll(await self._prepare(self._releases.deployed.config, scaled, ()), (), force=False)
         self._orders.record_pools(self._policy.config, scaled)
         settings = self._policy.config.pools[pool]
         return f"{pool} now runs {settings.min_processes} to {count(settings.max_processes, 'worker')}"
 
-    def _check_meant(self, seen: str | None) -> None:
+    def _check_meant(self, seen: str | None, instead: Targets) -> None:
         if seen is not None:
-            files = self._reader.files()
+            files = self._reader.files(instead)
             check_meant(seen, files, {**self._releases.linked(), **targets_on_the_way_to(*files)})
 
-    async def _pin_anew(self, read: bool = False) -> Pinned:
-        running = self._releases.running
-        with self._refusing(self._releases.linked()):
-            targets = targets_on_the_way_to(*self._reader.files())
-            # A file in a release is a part of it. And PHP resolves links, so only a new export follows one.
-            read = read or not targets.items() <= running.targets.items() or self._reader.has_export()
-            return pin(await self._read() if read else running.written, targets)
+    async def _pin_anew(self, instead: Targets, read: bool = False) -> Pinned:
+        with self._refusing({**self._releases.linked(), **instead}):
+            return await self._pin(instead, read)
 
-    async def _read(self) -> Config:
-        config, warnings = await self._reader.read()
-        running = self._releases.running.written
+    async def _pin(self, instead: Targets, read: bool) -> Pinned:
+        targets = targets_on_the_way_to(*self._reader.files(instead))
+        # A file in a release is a part of it. And PHP resolves links, so only a new export follows one.
+        read = read or bool(targets) or self._reader.has_export(instead)
+        return pin(
+            await self._read(instead) if read else self._releases.deployed.written, {**targets, **instead}
+        )
+
+    async def _read(self, instead: Targets) -> Config:
+        config, warnings = await self._reader.read(instead)
+        running = self._releases.deployed.written
         fixed = {
             "state_directory": os.path.realpath(config.state_directory) != running.state_directory,
             "http": config.http != running.http,
@@ -150,7 +163,7 @@ class Deploys(Part):
         }
         if changed := [key for key, differs in fixed.items() if differs]:
             inside = any(
-                is_within(running.state_directory, t) for t in self._releases.running.targets.values()
+                is_within(running.state_directory, t) for t in self._releases.deployed.targets.values()
             )
             mend = (
                 "keep state_directory outside the releases, and terminate this one"
@@ -165,14 +178,25 @@ class Deploys(Part):
     async def _deploy(
         self, pinned: Pinned, restarted: Collection[str], rebooted: Collection[str], force: bool
     ) -> str:
+        in_place = set(restarted) - self._releases.changed_pools(pinned.config)
+        with self._refusing(pinned.targets, in_place):
+            return await self._try(pinned, restarted, rebooted, force)
+
+    async def _try(
+        self,
+        pinned: Pinned,
+        restarted: Collection[str],
+        rebooted: Collection[str],
+        force: bool,
+        known_good: bool = False,
+    ) -> str:
         """Returns what it did. `rebooted` pools get a new fork server, even with the same launch."""
         changed, pools = self._releases.changed_pools(pinned.config), pinned.config.pools
         scaled = {name: bounds for name, bounds in self._orders.standing.scaled.items() if name in pools}
-        with self._refusing(pinned.targets, in_place=set(restarted) - changed):
-            config = await self._prepare(pinned.config, scaled, {*rebooted, *changed})
-            self._held.withdraw()
-            with self._releases.trying(pinned.targets):
-                done, proof = await self._roll(config, restarted, force)
+        config = await self._prepare(pinned.config, scaled, {*rebooted, *changed})
+        self._held.withdraw()
+        with self._releases.trying(pinned.targets):
+            done, proof = await self._roll(config, restarted, force, known_good)
         self._orders.record_pools(config, scaled)
         self._releases.record_success(pinned, restarted)
         names = ", ".join(sorted({pool.release for pool in pools.values() if pool.release}))
@@ -199,7 +223,9 @@ class Deploys(Part):
             await deferLater(self._clock, 0)
         return config
 
-    async def _roll(self, config: Config, restarted: Collection[str], force: bool) -> tuple[str, str]:
+    async def _roll(
+        self, config: Config, restarted: Collection[str], force: bool, known_good: bool = False
+    ) -> tuple[str, str]:
         """Returns what it did, and what its new workers were shown to do."""
         try:
             # A failed server is normally judged by spawning workers instead, which a paused pool cannot do.
@@ -209,7 +235,7 @@ class Deploys(Part):
                     f"a new fork server failed ({fault}), and no worker can try the change during a pause; "
                     "the previous settings stay"
                 )
-            replaced, on_trial = self._policy.reconfigure(config, restarted, force)
+            replaced, on_trial = self._policy.reconfigure(config, restarted, force, known_good)
         except Refused:
             self._prefork.end(keep_new=True)
             raise

@@ -182,9 +182,9 @@ class Engine(Part):
         self._policy.pool_named(name)
 
     def reconfigure(
-        self, config: Config, restarted: Collection[str], force: bool
+        self, config: Config, restarted: Collection[str], force: bool, known_good: bool
     ) -> tuple[int, set[ForkServerLaunch]]:
-        roll = self._policy.reconfigure(config, self._now(), restarted, force)
+        roll = self._policy.reconfigure(config, self._now(), restarted, force, known_good)
         return roll.total, {
             server for crew in roll.crews.values() if (server := crew.version.launch.fork_server)
         }

@@ -8,6 +8,7 @@ from twisted.internet.protocol import ProcessProtocol
 from twisted.internet.task import deferLater
 
 from queen.supervisor.config.export import POLL_SECONDS, ExportCommand, export_steps
+from queen.supervisor.config.links import Targets
 from queen.supervisor.config.load import Loaded, export_command, resolve, source_files
 from queen.supervisor.config.source import Source
 from queen.supervisor.processes.children import Child
@@ -26,20 +27,20 @@ class SourceReader(Service):
         if self._exporter and self._exporter.poll() is None:
             self._exporter.kill()
 
-    def has_export(self) -> bool:
-        return export_command(self.source, self._environ) is not None
+    def files(self, instead: Targets) -> list[str]:
+        return source_files(self.source, self._environ, instead)
 
-    def files(self) -> list[str]:
-        return source_files(self.source, self._environ)
+    def has_export(self, instead: Targets) -> bool:
+        return export_command(self.source, self._environ, instead) is not None
 
-    async def read(self) -> Loaded:
+    async def read(self, instead: Targets) -> Loaded:
         """Raises ConfigError."""
-        command, exported = export_command(self.source, self._environ), None
+        command, exported = export_command(self.source, self._environ, instead), None
         if command is not None:
             steps = export_steps(command, self._spawn)
             while (exported := next(steps)) is None:
                 await deferLater(self._clock, POLL_SECONDS)
-        return resolve(self.source, self._environ, exported)
+        return resolve(self.source, self._environ, exported, instead)
 
     def _spawn(self, command: ExportCommand, stdout: int) -> Child:
         self._exporter = self._groups.spawn(ProcessProtocol(), *command, stdout=stdout)

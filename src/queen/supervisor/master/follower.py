@@ -12,7 +12,8 @@ from queen.supervisor.config.links import Targets
 from queen.supervisor.master.commands import Commands
 from queen.supervisor.master.held_starts import HeldStarts, PendingStart
 from queen.supervisor.master.interfaces import IView
-from queen.supervisor.master.releases import Releases, names_of
+from queen.supervisor.master.lineage import names_of
+from queen.supervisor.master.releases import Releases
 from queen.supervisor.master.tree import Part
 from queen.supervisor.reactor import Timer
 

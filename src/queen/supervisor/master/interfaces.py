@@ -89,7 +89,7 @@ class IStates(IView):
 class IRolls(IView):
     def require_pool(name: str) -> None: ...
     def reconfigure(
-        config: Config, restarted: Collection[str], force: bool
+        config: Config, restarted: Collection[str], force: bool, known_good: bool
     ) -> tuple[int, set[ForkServerLaunch]]:
         """Begin a roll. Returns how many workers it replaces, and the fork servers that it tries."""
 

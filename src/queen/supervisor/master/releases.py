@@ -1,14 +1,21 @@
 """Which release runs, which was refused, and whether a deploy would bring the one that is meant."""
 
 import os
+import shlex
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from attrs import frozen
+from msgspec.structs import replace
 
 from queen.supervisor.config.links import Targets, is_among_releases, is_within, release_link, target_of
 from queen.supervisor.config.model import Config
 from queen.supervisor.config.pinning import Pinned
+from queen.supervisor.master.lineage import Lineage, agree, names_of
+from queen.supervisor.master.notebook import Notebook
+from queen.supervisor.master.tree import Part
+from queen.supervisor.notes import say
+from queen.supervisor.policy.actions import Note
 from queen.supervisor.policy.launch import Launch, launch_of
 from queen.supervisor.policy.words import Refused
 from queen.supervisor.state.documents import Document
@@ -27,25 +34,43 @@ class Refusal:
     in_place: frozenset[str]
 
 
-class Releases:
-    def __init__(self, running: Pinned) -> None:
+class Releases(Part):
+    def __init__(self, deployed: Pinned, notebook: Notebook, refusal: Refusal | None = None) -> None:
         # That of the last good deploy.
-        self.running = running
+        self.deployed = deployed
         self.on_trial: Targets | None = None
-        self._refusal: Refusal | None = None
+        self.refusal, self._notebook = refusal, notebook
+        self._remember((notebook.read("releases", Lineage) or Lineage()).advanced_to(deployed.targets))
+
+    def startService(self) -> None:
+        if advice := self.link_advice():
+            say(Note("warn", "orders_stand", f"a rollback from before this master still stands: {advice}"))
+
+    def on_status(self, status: Document) -> None:
+        probation = status.get("probation")
+        if probation and probation["release"] in map(os.path.basename, self.deployed.targets.values()):
+            self._remember(replace(self.lineage, blamed=bool(probation["blamed"])))
+
+    def status_fields(self) -> Document:
+        previous = self.lineage.previous(self.deployed.targets)
+        return {
+            "refused": self._refusal_status(),
+            "previous_release": previous and self._new_in(previous),
+            "rolled_back": self.link_advice() or None,
+        }
 
     def linked(self) -> Targets:
         """Where the links point now."""
-        return {link: target_of(link) or old for link, old in self.running.targets.items()}
+        return {link: target_of(link) or old for link, old in self.deployed.targets.items()}
 
     def untried(self) -> Targets | None:
-        """Where the links point, if that is not running, on trial or refused."""
-        linked = self.linked()
-        tried = (self.running.targets, self.on_trial, self._refusal.targets if self._refusal else None)
-        return None if any(_agree(linked, known) for known in tried) else linked
+        """Where the links point, if that is not running, on trial, refused or rolled back."""
+        linked = {**self.linked(), **self.lineage.instead()}
+        tried = (self.deployed.targets, self.on_trial, self.refusal.targets if self.refusal else None)
+        return None if any(agree(linked, known) for known in tried) else linked
 
     def has_news(self, targets: Targets) -> bool:
-        return not _agree(targets, self.running.targets)
+        return not agree(targets, self.deployed.targets)
 
     @contextmanager
     def trying(self, targets: Targets) -> Iterator[None]:
@@ -57,29 +82,56 @@ class Releases:
 
     def deleted(self) -> str | None:
         """A directory of the running release that is gone."""
-        config = self.running.config
+        config = self.deployed.config
         # Laravel's export names one release's directory, by whatever way it was reached.
         homes = [
-            *self.running.targets.values(),
+            *self.deployed.targets.values(),
             *(config.cwd for p in config.pools.values() if not p.command),
         ]
         return next((path for path in homes if not os.path.isdir(path)), None)
 
     def changed_pools(self, config: Config) -> set[str]:
         """Those whose workers would start differently under `config`."""
-        return {name for name in config.pools if _launch(config, name) != _launch(self.running.config, name)}
+        return {name for name in config.pools if _launch(config, name) != _launch(self.deployed.config, name)}
 
     def record_success(self, pinned: Pinned, restarted: Collection[str]) -> None:
         renewed = {*restarted, *self.changed_pools(pinned.config)}
-        if self._refusal and not self._refusal.in_place & pinned.config.pools.keys() - renewed:
-            self._refusal = None
-        self.running = pinned
+        self.deployed = pinned
+        self._remember(self.lineage.advanced_to(pinned.targets))
+        if self.refusal and not (
+            self.refusal.in_place & pinned.config.pools.keys() - renewed or self._links_to_the_refused()
+        ):
+            self.refusal = None
+
+    def way_back(self, pool: str | None) -> Targets:
+        """What a rollback would run. Raises `Refused`."""
+        targets = self.deployed.targets
+        if self._links_to_the_refused():
+            raise Refused(
+                f"release {self._new_in(self.linked())} was refused, so the workers are still on "
+                f"release {names_of(targets.values())}; just move the link back"
+            )
+        release = pool and self.deployed.config.pools[pool].release
+        return self.lineage.way_back(
+            [link for link in targets if pool is None or os.path.basename(targets[link]) == release]
+        )
+
+    def record_rollback(self, before: Lineage) -> None:
+        self._remember(before.rolled_back_to(self.deployed.targets, self.linked()))
+
+    def link_advice(self) -> str:
+        """What to do about the links that still point to a release that was rolled back."""
+        return "; ".join(
+            f"{link} still points to release {os.path.basename(target_of(link) or '')}, which restart would "
+            f"deploy again; move it back with: ln -sfn {shlex.join([target, link])}"
+            for link, target in self.lineage.instead().items()
+        )
 
     def record_refusal(self, targets: Targets, reason: str, in_place: Collection[str] = ()) -> str:
         """Returns the reason, with what runs from now on."""
-        name, kept = self._new_in(targets), names_of(self.running.targets.values())
+        name, kept = self._new_in(targets), names_of(self.deployed.targets.values())
         in_place = () if name else in_place
-        self._refusal = Refusal({**self.linked(), **targets}, reason, frozenset(in_place))
+        self.refusal = Refusal({**self.linked(), **targets}, reason, frozenset(in_place))
         if gone := self.deleted():
             then = f"The old code is gone: {gone} has been deleted, so no worker can start from it"
         elif in_place:
@@ -93,21 +145,25 @@ class Releases:
             return reason
         return f"release {name} was refused: {reason}. {then}" if name else f"{reason}. {then}"
 
-    def refusal_status(self) -> Document | None:
-        if self._refusal is None:
+    def _refusal_status(self) -> Document | None:
+        if self.refusal is None:
             return None
         return {
-            "release": self._new_in(self._refusal.targets) or None,
-            "reason": self._refusal.reason,
-            "old_code_gone": bool(self._refusal.in_place or self.deleted()),
+            "release": self._new_in(self.refusal.targets) or None,
+            "reason": self.refusal.reason,
+            "old_code_gone": bool(self.refusal.in_place or self.deleted()),
         }
 
+    def _links_to_the_refused(self) -> bool:
+        linked = self.linked()
+        return self.refusal is not None and self.has_news(linked) and agree(linked, self.refusal.targets)
+
+    def _remember(self, lineage: Lineage) -> None:
+        self.lineage = lineage
+        self._notebook.write("releases", lineage)
+
     def _new_in(self, targets: Targets) -> str:
-        return names_of(set(targets.values()) - set(self.running.targets.values()))
-
-
-def names_of(releases: Collection[str]) -> str:
-    return ", ".join(sorted(set(map(os.path.basename, releases))))
+        return names_of(set(targets.values()) - set(self.deployed.targets.values()))
 
 
 def why_blind(source_file: str) -> str | None:
@@ -138,11 +194,6 @@ def check_meant(seen: str, source_files: Collection[str], targets: Targets) -> N
             else f"this master runs {ours[-1]}; {START_IT_BY_THE_LINK}"
         )
         raise Refused(f"you named the release in {real}, but {would}")
-
-
-def _agree(linked: Targets, known: Targets | None) -> bool:
-    """A new configuration may have other links, so only those that both have count."""
-    return known is not None and all(known.get(link, target) == target for link, target in linked.items())
 
 
 def _launch(config: Config, name: str) -> Launch | None:

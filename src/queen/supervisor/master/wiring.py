@@ -8,7 +8,7 @@ from attrs import evolve
 from twisted.logger import globalLogPublisher
 
 from queen.supervisor.config.links import Targets
-from queen.supervisor.config.load import Loaded
+from queen.supervisor.config.load import Loaded, load
 from queen.supervisor.config.model import Http
 from queen.supervisor.config.pinning import pin
 from queen.supervisor.config.source import Source
@@ -25,6 +25,7 @@ from queen.supervisor.master.follower import Follower
 from queen.supervisor.master.hand_backs import HandBacks
 from queen.supervisor.master.held_starts import HeldStarts
 from queen.supervisor.master.lifecycle import Master
+from queen.supervisor.master.lineage import Lineage
 from queen.supervisor.master.logs import LOGS, Notes
 from queen.supervisor.master.maintenance import Maintenance
 from queen.supervisor.master.memory import Memory
@@ -65,9 +66,11 @@ def assemble(
     # Before any timer: a step of the wall clock must not move a deadline.
     reactor.seconds = time.monotonic  # type: ignore[method-assign]
     directory, environ = ownership.directory, dict(os.environ)
-    releases = Releases(pin(evolve(loaded.config, state_directory=directory.path), targets))
     notebook = Notebook(reactor, directory, stored_sections(directory))
-    orders = Orders(notebook, releases.running.config)
+    if instead := (notebook.read("releases", Lineage) or Lineage()).instead():
+        loaded, targets = load(source, environ, instead), {**targets, **instead}
+    releases = Releases(pin(evolve(loaded.config, state_directory=directory.path), targets), notebook)
+    orders = Orders(notebook, releases.deployed.config)
     config, held = orders.first_config, HeldStarts()
     hostname = os.uname().nodename.encode(errors="replace").decode()
     identity = Identity(
@@ -110,6 +113,7 @@ def assemble(
         Recorder(reactor, engine, directory, notifier.announce),
         Notes(source, loaded.warnings, directory.path, last_death(directory)),
         orders,
+        releases,
         commands,
         StateUpkeep(ownership, files, socket, commands),
         follower,
