@@ -16,7 +16,7 @@ from tests.support.laravel import LaravelApp
 from tests.support.master import MasterCase
 from tests.support.programs import BIN, ROOT, environment, require_linux, require_root
 
-SETUP, DEPLOY, DEPLOY_WHILE_DOWN = re.findall(
+SETUP, DEPLOY, DEPLOY_WHILE_DOWN, ROLL_BACK = re.findall(
     r"(?s)```sh\n(.*?)```", (ROOT / "docs/deploying.md").read_text()
 )
 STANZA = "deploy/supervisord/queen-supervisor.conf"
@@ -127,6 +127,13 @@ class Recipe:
         master.until(lambda: master.status()["releases"] == {"44": 2}, "the old workers to leave")
         self.assertEqual(self.releases_of(self.app.push("default", 10)), {"44"})
         self.assertEqual((master.status()["pid"], master.status()["refused"]), (pid, None))
+
+        done = self.deploy(ROLL_BACK, master.status()["previous_release"])
+        self.assertEqual(
+            (done.returncode, os.readlink(self.shop / "current")), (0, "releases/42"), done.stderr
+        )
+        master.until(lambda: master.status()["releases"] == {"42": 2}, "the old workers to leave")
+        self.assertEqual(self.releases_of(self.app.push("default", 10)), {"42"})
 
 
 class WheelTests(Recipe, MasterCase):

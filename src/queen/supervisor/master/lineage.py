@@ -34,7 +34,10 @@ class Lineage(Struct, frozen=True):
 
     def rolled_back_to(self, targets: Targets, linked: Targets) -> "Lineage":
         moved = [link for link in self.running if targets.get(link) != self.running[link]]
-        given_up = {*self.left, *(each[link] for each in (self.running, linked) for link in moved if link in each)}
+        given_up = {
+            *self.left,
+            *(each[link] for each in (self.running, linked) for link in moved if link in each),
+        }
         given_up -= set(targets.values())
         earlier = tuple(
             each for each in self.earlier if not given_up & set(each.values()) and each != targets
