@@ -141,6 +141,9 @@ def _add_own(parser: argparse.ArgumentParser, name: str) -> None:
         parser.add_argument("pool", metavar="POOL")
     if name == "retry":
         parser.add_argument("ids", metavar="ID", nargs="*", help="a dead letter's id, or its job's")
+    if name in ("failed", "retry"):
+        parser.add_argument("--job", metavar="NAME", help="only the jobs of this name")
+        parser.add_argument("--since", type=_span, metavar="SPAN", help="only those that died since, as 2h")
     for flag, summary in SWITCHES.get(name, {}).items():
         parser.add_argument(flag, action="store_true", help=summary)
     if name == "scale":
@@ -201,8 +204,10 @@ def _conflict(arguments: Arguments) -> str | None:
         arguments.min is not None or arguments.max is not None
     ):
         return "give --min, --max or both, or else --reset"
-    if arguments.command == "retry" and arguments.all == bool(arguments.ids):
-        return "give ids, or else --all"
+    if arguments.command == "retry":
+        by_rule = arguments.all or arguments.job is not None or arguments.since is not None
+        if by_rule == bool(arguments.ids):
+            return "give ids, or else --all, --job or --since"
     if arguments.command == "retry" and len(arguments.ids) > MOST_IDS:
         return f"give at most {MOST_IDS} ids at a time, as with xargs -n {MOST_IDS}, or else --all"
     if arguments.command == "simulate" and (arguments.rate is None) != (arguments.runtime is None):

@@ -2,19 +2,25 @@
 
 import json
 import os
-from collections.abc import Callable, Coroutine
+import subprocess
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.output import Failure, plain, say, table
+from queen.supervisor.cli.progress import progress
 from queen.supervisor.cli.remote import from_here, from_master
 from queen.supervisor.cli.target import configuration, directory_named_alone
+from queen.supervisor.state.directory import StateDirectory, StateError
 from queen.supervisor.state.documents import Document
+from queen.supervisor.state.reader import read_status
 
 if TYPE_CHECKING:
-    from queen.supervisor.broker.dead_letters import DeadLetters
+    from queen.supervisor.broker.dead_letters.commands import DeadLetters
+    from queen.supervisor.broker.dead_letters.pool import Choice
 
-ANSWER_SECONDS = 120
+ANSWER_SECONDS = 300
 # For each queue.
 TABLE_ROWS = 20
 JSON_ROWS = 1000
@@ -28,44 +34,74 @@ def run(arguments: Arguments) -> int:
 
 def _failed(arguments: Arguments) -> str:
     pool, most = arguments.pool, JSON_ROWS if arguments.json else TABLE_ROWS
-    answer = from_master(arguments, "Failed", {"pool": pool, "most": most}, ANSWER_SECONDS)
-    listing = json.loads(answer) if answer else _here(arguments, lambda letters: letters.listing(pool, most))
+    fields = {"pool": pool, "job": arguments.job, "since": arguments.since, "most": most}
+    if answer := from_master(arguments, "ListLetters", fields, ANSWER_SECONDS):
+        listing = json.loads(answer)
+    else:
+        listing = _here(arguments, None, lambda letters, choice: letters.listing(pool, choice, most))
     return json.dumps(listing) if arguments.json else _render(listing)
 
 
 def _retry(arguments: Arguments) -> str:
-    pool, ids, force = arguments.pool, None if arguments.all else arguments.ids, arguments.force
-    answer = from_master(arguments, "Retry", {"pool": pool, "ids": json.dumps(ids), "force": force}, None)
-    return answer or str(_here(arguments, lambda letters: letters.retry(pool, ids, force)))
+    pool, ids, force = arguments.pool, arguments.ids or None, arguments.force
+    fields = {"pool": pool, "ids": json.dumps(ids), "job": arguments.job, "since": arguments.since}
+    with progress("retrying") as show:
+
+        def follow(directory: StateDirectory) -> None:
+            with suppress(StateError):
+                show(read_status(directory).get("retry_progress", 0))
+
+        return from_master(arguments, "RetryLetters", {**fields, "force": force}, None, follow) or str(
+            _here(arguments, ids, lambda letters, choice: letters.retry(pool, choice, force, _spawn, show))
+        )
 
 
-def _here(arguments: Arguments, work: "Callable[[DeadLetters], Coroutine[Any, Any, Any]]") -> Any:
-    from queen.supervisor.broker.dead_letters import DeadLetterError, DeadLetters
+def _spawn(argv: tuple[str, ...], env: Mapping[str, str], **options: Any) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(argv, env={**os.environ, **env}, **options)
 
-    config = configuration(arguments)
+
+def _here(
+    arguments: Arguments,
+    ids: list[str] | None,
+    work: "Callable[[DeadLetters, Choice], Coroutine[Any, Any, Any]]",
+) -> Any:
+    from queen.supervisor.broker.dead_letters.commands import DeadLetters
+    from queen.supervisor.broker.dead_letters.pool import Choice
+    from queen.supervisor.policy.words import Refused
+
+    config, choice = configuration(arguments), Choice(ids, arguments.job, arguments.since)
     named = directory_named_alone(arguments)
     # The configuration that happens to lie here may be another application's.
     if named and os.path.realpath(named) != os.path.realpath(config.state_directory):
         raise Failure(f"no master in {named} can ask the broker; name its --config or --artisan")
     try:
-        return from_here(config, lambda reactor, config: work(DeadLetters(reactor, config)))
-    except DeadLetterError as error:
+        return from_here(config, lambda reactor, config: work(DeadLetters(reactor, config), choice))
+    except Refused as error:
         raise Failure(plain(error)) from None
 
 
 def _render(listing: Document) -> str:
     rows: list[list[object]] = []
-    notes = []
-    for each in listing["queues"]:
-        name = f"{each['pool']}/{each['queue']}"
+    totals = []
+    for each in (each for each in listing["queues"] if each["total"]):
+        queue = f"{each['pool']}/{each['queue']}"
         for job in each["jobs"]:
             failed_at = job["failed_at"] and job["failed_at"][:19].replace("T", " ")
-            rows.append([name, job["id"], job["job_id"], failed_at, _clipped(job["error"])])
-        if (shown := len(each["jobs"])) < each["total"]:
-            notes.append(f"{name}: the newest {shown} of {each['total']}; --json lists up to {JSON_ROWS}")
-    notes += [f"{pool} is Laravel's: see php artisan queue:failed" for pool in listing["laravel_pools"]]
-    heading: list[object] = ["QUEUE", "ID", "JOB", "FAILED (UTC)", "ERROR"]
-    return "\n".join([table([heading, *rows]) if rows else "no dead letters", *map(plain, notes)])
+            rows.append([queue, job["name"], job["id"], job["job_id"], failed_at, _clipped(job["error"])])
+        totals += _totals(queue, each)
+    heading: list[object] = ["QUEUE", "NAME", "ID", "JOB", "FAILED (UTC)", "ERROR"]
+    return "\n".join([table([heading, *rows]), *map(plain, totals)]) if rows else "no dead letters"
+
+
+def _totals(queue: str, listed: Document) -> list[str]:
+    shown, total, names = len(listed["jobs"]), listed["total"], listed["names"]
+    more = f"the newest {shown} of {total}; --json lists up to {JSON_ROWS}"
+    lines = [f"{queue}: {more if shown < total else f'{total} in all'}"]
+    if any(names):
+        if listed["read"] < total:
+            lines.append(f"  among the newest {listed['read']}:")
+        lines += [f"  {number} {name or 'without a name'}" for name, number in names.items()]
+    return lines
 
 
 def _clipped(error: str | None) -> str | None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.target import state_directory
 from queen.supervisor.control.client import CommandFailed, NoSocket, call
-from queen.supervisor.state.directory import StateError
+from queen.supervisor.state.directory import StateDirectory, StateError
 
 if TYPE_CHECKING:
     from queen.supervisor.config.model import Config
@@ -17,11 +17,16 @@ UNKNOWN_COMMAND = "Unhandled Command"
 
 
 def from_master(
-    arguments: Arguments, command: str, fields: dict[str, object], seconds: float | None
+    arguments: Arguments,
+    command: str,
+    fields: dict[str, object],
+    seconds: float | None,
+    meanwhile: Callable[[StateDirectory], None] = lambda _: None,
 ) -> str | None:
     """None if there is no master that could do it."""
     try:
-        return call(state_directory(arguments), command, fields, seconds)
+        directory = state_directory(arguments)
+        return call(directory, command, fields, seconds, lambda: meanwhile(directory))
     except (NoSocket, StateError):
         return None
     except CommandFailed as error:

@@ -29,6 +29,8 @@ class Request(NamedTuple):
     maximum: int | None
     most: int | None
     ids: str | None  # a JSON list, or null for all
+    job: str | None
+    since: int | None
     seen: str | None  # the source that the caller named, which may be in another release
 
 
@@ -43,6 +45,8 @@ class Command(amp.Command):
         (b"maximum", amp.Integer(optional=True)),
         (b"most", amp.Integer(optional=True)),
         (b"ids", amp.Unicode(optional=True)),
+        (b"job", amp.Unicode(optional=True)),
+        (b"since", amp.Integer(optional=True)),
         (b"seen", amp.Unicode(optional=True)),
     ]
     response: ClassVar[Any] = [(b"message", LongText())]
@@ -61,7 +65,7 @@ def _retry(controls: Controls, request: Request) -> object:
         ids = msgspec.json.decode(request.ids or "", type=list[str] | None)
     except msgspec.DecodeError:
         raise Refused("malformed arguments") from None
-    return controls.retry(request.pool or "", ids, bool(request.force))
+    return controls.retry(request.pool or "", ids, request.job, request.since, bool(request.force))
 
 
 # An answer may be deferred. One that is not text is sent as JSON.
@@ -75,6 +79,9 @@ COMMANDS: dict[bytes, Callable[[Controls, Request], object]] = {
     b"Restart": lambda controls, request: controls.restart(request.pool, bool(request.force), request.seen),
     b"Rollback": lambda controls, request: controls.rollback(request.pool, bool(request.force)),
     b"Scale": _scale,
-    b"Failed": lambda controls, request: controls.failed(request.pool, request.most or 1),
-    b"Retry": _retry,
+    # Earlier masters have Failed and Retry, which would ignore `job` and `since`.
+    b"ListLetters": lambda controls, request: controls.failed(
+        request.pool, request.job, request.since, request.most or 1
+    ),
+    b"RetryLetters": _retry,
 }

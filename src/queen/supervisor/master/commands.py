@@ -3,15 +3,14 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import NoReturn
 
 from twisted.internet.defer import Deferred, DeferredLock
 from twisted.internet.error import ReactorNotRunning
-from twisted.python.failure import Failure
 
-from queen.supervisor.broker.dead_letters import DeadLetterError, DeadLetters
+from queen.supervisor.broker.dead_letters.pool import Choice
 from queen.supervisor.config.faults import ConfigError
 from queen.supervisor.config.rescale import Bounds
+from queen.supervisor.master.dead_letters import DeadLetterDesk
 from queen.supervisor.master.deploys import Deploys
 from queen.supervisor.master.fleet import RemoteStatus
 from queen.supervisor.master.interfaces import IStates
@@ -24,11 +23,6 @@ from queen.supervisor.policy.events import Deploy, Order, refusal_of
 from queen.supervisor.policy.words import Refused, count
 from queen.supervisor.reactor import IReactor
 from queen.supervisor.state.documents import Document
-
-
-def _as_refusal(failure: Failure) -> NoReturn:
-    failure.trap(DeadLetterError)
-    raise Refused(str(failure.value))
 
 
 def _unattended(deploy: Deferred[str]) -> None:
@@ -47,12 +41,14 @@ class Commands(Part):
         orders: Orders,
         publisher: Publisher,
         remote: RemoteStatus,
+        dead_letters: DeadLetterDesk,
         instance_id: str,
     ) -> None:
         self.exit_status = 0
         self.deploying = DeferredLock()
         self._reactor, self._policy, self._deploys, self._orders = reactor, policy, deploys, orders
         self._publisher, self._remote, self._instance_id = publisher, remote, instance_id
+        self._dead_letters = dead_letters
 
     def fence(self, instance: str | None) -> None:
         if instance not in (None, self._instance_id):
@@ -64,13 +60,13 @@ class Commands(Part):
     def fleet(self) -> Deferred[list[Document]]:
         return Deferred.fromCoroutine(self._remote.instances())
 
-    def failed(self, pool: str | None, most: int) -> Deferred[Document]:
-        listing = DeadLetters(self._reactor, self._policy.config).listing(pool, most)
-        return Deferred.fromCoroutine(listing).addErrback(_as_refusal)
+    def failed(self, pool: str | None, job: str | None, since: int | None, most: int) -> Deferred[Document]:
+        return Deferred.fromCoroutine(self._dead_letters.failed(pool, Choice(None, job, since), most))
 
-    def retry(self, pool: str, ids: list[str] | None, force: bool) -> Deferred[str]:
-        retrying = DeadLetters(self._reactor, self._policy.config).retry(pool, ids, force)
-        return Deferred.fromCoroutine(retrying).addErrback(_as_refusal)
+    def retry(
+        self, pool: str, ids: list[str] | None, job: str | None, since: int | None, force: bool
+    ) -> Deferred[str]:
+        return Deferred.fromCoroutine(self._dead_letters.retry(pool, Choice(ids, job, since), force))
 
     def pause(self, pool: str | None = None) -> Deferred[str]:
         self._refuse_when_terminating()

@@ -65,7 +65,7 @@ class Publisher(Part):
         # The heartbeat stands still while the policy's ticks fail, so every reader sees a stuck master.
         status = self._policy.status(time.time() - self._policy.stalled_seconds, self._stopped)
         for part in self.parent.parts:
-            status.update(part.status_fields())
+            part.amend_status(status)
         self._write(status)
         self._published_at = self._clock.seconds()
         self._cost = self._published_at - began

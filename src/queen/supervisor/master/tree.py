@@ -39,6 +39,9 @@ class Part(Service):
     def status_fields(self) -> Document:
         return {}
 
+    def amend_status(self, status: Document) -> None:
+        status.update(self.status_fields())
+
 
 class Tree(MultiService):
     parts: tuple[Part, ...] = ()

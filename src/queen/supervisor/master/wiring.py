@@ -15,6 +15,7 @@ from queen.supervisor.config.source import Source
 from queen.supervisor.control.server import ControlSocket
 from queen.supervisor.master.commands import Commands
 from queen.supervisor.master.cpu import Cpu
+from queen.supervisor.master.dead_letters import DeadLetterDesk
 from queen.supervisor.master.deploys import Deploys
 from queen.supervisor.master.depths import Depths
 from queen.supervisor.master.engine import Engine
@@ -93,7 +94,10 @@ def assemble(
     remote = RemoteStatus(reactor, engine, membership)
     reader = SourceReader(reactor, groups, source, environ)
     deploys = Deploys(reactor, engine, reader, prefork, releases, held, orders)
-    commands = Commands(reactor, engine, deploys, orders, publisher, remote, ownership.instance_id)
+    dead_letters = DeadLetterDesk(reactor, engine, publisher, groups, environ)
+    commands = Commands(
+        reactor, engine, deploys, orders, publisher, remote, dead_letters, ownership.instance_id
+    )
     follower = Follower(reactor, engine, releases, held, commands)
     socket = ControlSocket(reactor, directory, commands)
     notifier = Notifier(reactor, engine, hostname)
@@ -121,6 +125,7 @@ def assemble(
         socket,
         depths,
         hand_backs,
+        dead_letters,
         publisher,
         TelemetryScans(reactor, engine, telemetry),
         Memory(engine, ContainerMemory()),
