@@ -3,6 +3,7 @@
 Run `make chaos`, or `python -m tests.chaos.run --seed N --seconds S --jobs J`. In the first half the master
 is ended and killed too. In the second, one master takes the other faults, so that a leak would show.
 The seed fixes the jobs and the order of the faults; the processes' timing is their own.
+With `TEST_BROKER=real` it runs on upstream's broker.
 """
 
 import argparse
@@ -17,9 +18,14 @@ from collections import Counter, defaultdict
 import psutil
 
 from tests.chaos.system import PROCESS_LIMIT, QUEUES, TRIES, System
+from tests.support.broker import ChosenBroker, DevBroker, RealBroker
 from tests.support.master import OWN_TRACEBACK
 from tests.support.waiting import wait_until
 
+BROKER_FAULTS = {
+    DevBroker: ("slow_the_commits", "press_the_brokers_memory"),
+    RealBroker: ("freeze_the_broker", "crash_the_brokers_database"),
+}
 FAULTS = (
     "kill_a_worker",
     "kill_a_worker",
@@ -27,8 +33,7 @@ FAULTS = (
     "fail_an_endpoint",
     "fail_every_endpoint",
     "fail_the_dependency",
-    "slow_the_commits",
-    "press_the_brokers_memory",
+    *BROKER_FAULTS[ChosenBroker],
     "pause",
     "reload",
 )

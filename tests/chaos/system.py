@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.broker import DevBroker
+from tests.support.broker import ChosenBroker
 from tests.support.gateway import Gateway
 from tests.support.master import Master, is_alive, pool, write_config
 
@@ -21,7 +21,7 @@ TRIES = 6
 class System:
     def __init__(self, folder, stack, chance, lease):
         self.folder, self.lease, self._stack, self._chance = Path(folder), lease, stack, chance
-        self.broker = stack.enter_context(DevBroker())
+        self.broker = stack.enter_context(ChosenBroker())
         self.gateways = [stack.enter_context(Gateway(self.broker.url)) for _ in range(2)]
         self.masters, self.killed, self.outages, self.exit_statuses = [], set(), [], []
         self.takes_pushes = True
@@ -97,6 +97,20 @@ class System:
         yield self._chance.uniform(1, 2)
         self.broker.set_conditions(memory_percent=0)
         self.takes_pushes = True
+
+    def freeze_the_broker(self):
+        self.takes_pushes = False
+        os.kill(self.broker.pid, signal.SIGSTOP)
+        yield self._chance.uniform(0.3, 1)
+        os.kill(self.broker.pid, signal.SIGCONT)
+        self.takes_pushes = True
+
+    def crash_the_brokers_database(self):
+        began, self.takes_pushes = time.monotonic(), False
+        with self.broker.postgres.crashed():
+            yield self._chance.uniform(0.5, 2)
+        self.takes_pushes = True
+        self.outages.append((began, time.monotonic()))
 
     def pause(self):
         self.master.do("pause")

@@ -7,6 +7,7 @@ import atexit
 import contextlib
 import functools
 import http.client
+import itertools
 import json
 import os
 import re
@@ -89,9 +90,15 @@ class Broker:
         _expect(200, self.url, "POST", "/api/v1/configure", {"queue": queue, "options": options})
 
     def dead_letters(self, queue):
-        """The newest thousand rows, newest first."""
-        query = urlencode({"queue": queue, "limit": 1000})
-        return _expect(200, self.url, "GET", f"/api/v1/dlq?{query}")["messages"]
+        """Newest first."""
+        rows = {}
+        for offset in itertools.count(0, 1000):
+            query = urlencode({"queue": queue, "limit": 1000, "offset": offset})
+            page = _expect(200, self.url, "GET", f"/api/v1/dlq?{query}")["messages"]
+            rows |= {row["id"]: row for row in page}
+            if len(page) < 1000:
+                break
+        return list(rows.values())
 
     def stop(self):
         """End the broker, if it still runs, and return its exit status."""
@@ -151,7 +158,7 @@ class RealBroker(Broker):
         super().__init__()
         if not all(name.isupper() for name in settings):
             self.set_conditions()
-        program = require(os.environ.get("QUEEN_ENGINE", "queen"), "run `make test-real-broker`")
+        program = require(os.environ.get("QUEEN_ENGINE", "queen"), "run `make real-broker`")
         self.postgres, self.port = Postgres(), port or _free_port()
         self.url, self._log = f"http://127.0.0.1:{self.port}", Path(self.postgres.folder, "broker.log")
         variables = {

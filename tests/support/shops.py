@@ -50,7 +50,7 @@ class Shop:
         return [record for record in self._journal() if record.finished is not None]
 
     def dead(self):
-        return self.broker.stats()["dead_letters"]
+        return len(self.broker.dead_letters(QUEUE))
 
     def pending(self):
         return self.broker.depth(QUEUE, GROUP)["pending"]
