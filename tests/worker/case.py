@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import textwrap
+import time
 import uuid
 from pathlib import Path
 
@@ -103,6 +104,28 @@ class WorkerCase(Case):
             return json.loads(self.read("report").split("\n")[1])
         except (IndexError, ValueError):
             return {}
+
+    def require_counted_deliveries(self):
+        if not self.broker.counts_deliveries:
+            raise SkipTest("this broker counts no deliveries")
+
+    def kinds(self):
+        return {kind["name"]: kind for kind in self.outcomes().get("kinds", ())}
+
+    def attempts(self, name):
+        return [event["attempt"] for event in self.events("start") if event["name"] == name]
+
+    def hand_back(self, report="report", with_notes=True):
+        """As a master does after a death."""
+        lines = [json.loads(line) for line in self.read(f"{report}.leases").splitlines() if line.strip()]
+        (self.home / f"{report}.leases").unlink()
+        notes = [{"op": "put", "ns": "queen-worker", **line.pop("note")} for line in lines]
+        for start in range(0, len(notes) * with_notes, 256):
+            status, _ = self.broker.request("POST", "/api/v1/kv", {"operations": notes[start : start + 256]})
+            self.assertEqual(status, 200)
+        time.sleep(max([0, *(line.pop("after") for line in lines)]))
+        for line in lines:
+            self.broker.request("POST", "/api/v1/ack", {**line, "consumerGroup": GROUP, "status": "retry"})
 
     def depth(self):
         return self.broker.depth(self.queue, GROUP)

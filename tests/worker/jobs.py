@@ -15,7 +15,7 @@ from pathlib import Path
 
 from queen import Queen
 
-from queen.supervisor.worker import GiveUp, Retry, current_job
+from queen.supervisor.worker import GiveUp, Postpone, Retry, current_job, job_name
 
 logging.basicConfig(level=logging.INFO)
 ballast = []
@@ -26,6 +26,11 @@ def note(event, **details):
         events.write(
             json.dumps({"event": event, "pid": os.getpid(), "at": time.monotonic(), **details}) + "\n"
         )
+
+
+@job_name
+def kind(job):
+    return "" + job.get("kind", "")
 
 
 def plain(job):
@@ -41,6 +46,10 @@ def plain(job):
         note("child", name=job["name"], status=os.waitstatus_to_exitcode(os.wait()[1]))
     if "retry" in job and me.attempt == 1:
         raise Retry(after=job["retry"]) from (OSError("down") if job.get("because") else None)
+    if "postpone" in job and (delays := job["postpone"][runs_of(job["name"]) - 1 :]):
+        raise Postpone(after=delays[0])
+    if "fails_until" in job and not Path(job["fails_until"]).exists():
+        raise ConnectionError("down")
     if job.get("give_up"):
         raise GiveUp("no such customer")
     if job.get("client"):
@@ -89,6 +98,10 @@ async def threaded(job):
 
 def decorated(job):
     return awaiting(job)
+
+
+def runs_of(name):
+    return Path("events").read_text().count(f'"name": "{name}", "attempt"')
 
 
 def linger():

@@ -1,10 +1,9 @@
-import json
 import signal
-import threading
 import time
 from collections import Counter
+from functools import partial
 
-from tests.worker.case import GROUP, WorkerCase
+from tests.worker.case import WorkerCase
 from tests.worker.tap import Tap
 
 
@@ -18,7 +17,7 @@ class ConcurrencyTests(WorkerCase):
         self.wait(lambda: len(self.events("start")) == 4 == self.outcomes().get("running"), "four jobs")
         self.assertEqual(len({event["thread"] for event in self.events("start")}), 4)
         starts = [job["since"] for job in self.outcomes()["jobs"]]
-        self.assertEqual(float(self.report()[1]), min(starts))
+        self.assertAlmostEqual(float(self.report()[1]), min(starts), places=2)
         self.assertAlmostEqual(self.outcomes()["running_since"], sum(starts) / 4, places=2)
         worker.terminate()
         self.release()
@@ -87,108 +86,56 @@ class ConcurrencyTests(WorkerCase):
         self.assert_exits(self.start(*flags, "--max-jobs=1", target="jobs:awaiting"), 0)
         self.assertEqual((self.names("end"), list(self.dead_letters())), (["sound"], ["blocker"]))
 
-    def test_a_job_that_kills_its_worker_spends_one_try_of_the_others(self):
-        self.push_many(3, until="lost")
-        self.push("poison", kill=True, kill_after="crowded")
-        self.push_many(3, until="lost")
-        worker = self.start("--concurrency=7")
-        self.wait(lambda: len(self.events("start")) == 7, "seven jobs")
-        self.release("crowded")
-        for _ in range(3):
+    def survive_killers(self, *flags):
+        """Plays the master until the queue is empty. Returns the number of deaths."""
+        for deaths in range(20):
+            worker = self.start(*flags)
+            self.wait(lambda w=worker: w.poll() or not self.depth()["pending"], "a death, or an empty queue")
+            if not worker.poll():
+                return deaths
+            self.release("lost")
+            self.hand_back()
+        return None
+
+    def test_a_killer_is_dead_after_its_tries_and_takes_no_other_job_with_it(self):
+        for tries, runs in [(3, 3), (2, 2), (1, 2)]:
+            self.setUp()
+            self.push_many(3, until="lost")
+            self.push("poison", kill=True, kill_after="crowded")
+            self.push_many(3, until="lost")
+            # A job that is on its way as its worker dies comes back with its lease.
+            flags = "--concurrency=7", "--retry-after=2", f"--tries={tries}"
+            worker = self.start(*flags)
+            self.wait(lambda: len(self.events("start")) == 7, "seven jobs")
+            self.release("crowded")
             self.assert_exits(worker, -signal.SIGKILL)
             self.release("lost")
             self.hand_back()
-            worker = self.start("--concurrency=7")
-        self.wait_until_done()
-        self.assertEqual((self.names("start").count("poison"), list(self.dead_letters())), (3, ["poison"]))
-        self.assertEqual(max(e["attempt"] for e in self.events("start") if e["name"] != "poison"), 2)
-        self.assertEqual(len(self.events("end")), 6)
+            self.assertEqual(self.survive_killers(*flags), runs - 1)
+            self.assertEqual((len(self.attempts("poison")), list(self.dead_letters())), (runs, ["poison"]))
+            self.assertEqual(len(set(self.names("end"))), 3)
 
-    def test_lost_jobs_that_reach_a_busy_worker_together_run_one_by_one_and_lose_no_more(self):
-        self.push_many(4, until="never")
-        victim = self.start("--concurrency=4", QUEEN_SUPERVISOR_REPORT_FILE="victim")
-        self.wait(lambda: len(self.events("start")) == 4, "four jobs")
-        victim.kill()
-        victim.wait()
-        tap = Tap(self, self.broker)
-        self.push_many(4, until="gate")
-        self.start("--concurrency=4", "--tries=2", QUEEN_URLS=tap.url)
-        self.wait(lambda: len(self.events("start")) == 8, "four more")
-        self.hand_back("victim")
-        self.release("never")
-        # Each slot's next pop is answered only once all four have been made.
-        together = threading.Barrier(4, action=lambda: setattr(tap, "before_answer", lambda answer: None))
-        tap.before_answer = lambda answer: (
-            isinstance(answer, dict) and "messages" in answer and together.wait(20)
-        )
-        self.release()
-        self.wait_until_done()
-        self.assertEqual([event["attempt"] for event in self.events("start")[8:]], [2] * 4)
-        self.assertEqual((self.dead_letters(), ("retry", None) in tap.verdicts), ({}, True))
+    def test_a_killer_that_has_the_worker_to_itself_gets_no_second_run_of_one(self):
+        self.push("poison", kill=True)
+        self.assertEqual(self.survive_killers("--concurrency=4", "--tries=1"), 1)
+        self.assertEqual(list(self.dead_letters()), ["poison"])
 
-    def test_a_job_that_is_lost_while_it_waits_to_be_alone_spends_no_try(self):
-        self.push("sound", until="gate")
-        victim = self.start(QUEEN_SUPERVISOR_REPORT_FILE="victim")
-        self.wait_for("start", "sound")
-        victim.kill()
-        self.push("poison", kill=True, kill_after="crowded")
-        worker = self.start("--concurrency=2", "--tries=2")
-        self.wait_for("start", "poison")
-        self.hand_back("victim")
-        self.wait(lambda: self.read("report.leases").count("leaseId") == 2, "the second delivery")
-        self.release("crowded")
-        self.assert_exits(worker, -signal.SIGKILL)
-        self.release()
-        sound = json.loads(self.read("victim.leases"))["transactionId"]
-        self.hand_back(only=sound)
-        self.assert_exits(self.start("--concurrency=2", "--tries=2", "--max-jobs=1"), 0)
-        self.assertEqual((self.names("end"), self.events("start")[-1]["attempt"]), (["sound"], 2))
+    def test_jobs_that_return_after_a_stall_spend_no_try_and_run_side_by_side(self):
+        self.push_many(8, until="gate")
+        stalled = self.start("--concurrency=8", "--retry-after=1", QUEEN_SUPERVISOR_REPORT_FILE="stalled")
+        self.wait(lambda: len(self.events("start")) == 8, "eight jobs")
+        stalled.send_signal(signal.SIGSTOP)
+        self.start("--concurrency=8", "--tries=1")
+        self.wait(lambda: len(self.events("start")) == 16, "all eight again")
+        self.assertEqual({event["attempt"] for event in self.events("start")}, {1})
 
-    def start_beside_a_long_job(self, rules):
-        """A worker that has a long job in hand, and then gets one that was lost."""
-        self.push("lost", partition="lost", until="found")
-        victim = self.start(QUEEN_SUPERVISOR_REPORT_FILE="victim")
-        self.wait_for("start", "lost")
-        victim.kill()
-        victim.wait()
-        self.release("found")
-        self.push("long", partition="long", until="gate")
-        tap = Tap(self, self.broker)
-        target = self.application(f"from queen.supervisor.worker import rules\nvars(rules).update({rules})")
-        self.start("--concurrency=3", "--tries=2", target=target, QUEEN_URLS=tap.url)
-        self.wait_for("start", "long")
-        self.hand_back("victim")
-        self.wait(lambda: tap.verdicts, "the lost job to be put off")
-        return tap
-
-    def test_a_job_that_must_run_alone_does_not_idle_the_worker_behind_a_long_one(self):
-        self.start_beside_a_long_job({"LONG_JOB_SECONDS": 0, "PUT_OFF_SECONDS": 0.3, "MOST_PUT_OFF": 999})
-        self.push("quick", partition="quick")
-        self.wait_for("end", "quick")
-        self.assertEqual(self.names("end"), ["quick"])
-        self.release()
-        self.wait_for("end", "lost")
-        self.assertEqual((self.events("start")[-1]["attempt"], self.dead_letters()), (2, {}))
-
-    def test_it_is_put_off_only_so_often(self):
-        tap = self.start_beside_a_long_job({"LONG_JOB_SECONDS": 0, "PUT_OFF_SECONDS": 0.1, "MOST_PUT_OFF": 2})
-        self.wait(lambda: len(tap.verdicts) == 2 and self.depth()["processing"] == 2, "its third coming")
-        self.push("quick", partition="quick")
-        self.release()
-        self.wait_until_done()
-        self.assertEqual([status for status, _ in tap.verdicts].count("retry"), 2)
-
-    def test_without_the_key_value_store_every_delivery_is_a_try(self):
+    def test_without_the_key_value_store_a_killer_still_comes_to_an_end(self):
+        self.require_counted_deliveries()
         for refused in ("getPrefix", "put"):
             self.setUp()
             tap = Tap(self, self.broker)
             tap.refuse_body = lambda body, refused=refused: refused in str(body)
-            self.push("bad", exit=1)
-            self.start("--concurrency=2", "--backoff=0", QUEEN_URLS=tap.url)
-            self.wait(self.dead_letters, "the last try")
-            self.assertEqual([event["attempt"] for event in self.events("start")], [1, 2, 3])
-
-    def hand_back(self, report="report", only="leaseId"):
-        for line in filter(lambda line: only in line, self.read(f"{report}.leases").splitlines()):
-            verdict = {**json.loads(line), "consumerGroup": GROUP, "status": "retry"}
-            self.broker.request("POST", "/api/v1/ack", verdict)
+            self.push("poison", kill=True)
+            self.patch(self, "hand_back", partial(WorkerCase.hand_back, self, with_notes=False))
+            self.assertEqual(self.survive_killers("--tries=1", f"--url={tap.url}"), 4)
+            self.assertIn("key/value store refuses us", self.read("log"))

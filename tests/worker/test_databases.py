@@ -78,19 +78,6 @@ class DatabaseTests(ForkServerCase):
         self.assert_survives_restarts("store.jobs:reserve_async", "--concurrency=4", **self.django)
         self.wait_for_no_connection()
 
-    def test_a_worker_that_stays_only_for_a_backoff_holds_no_connection(self):
-        target = self.application("""
-            from store.models import Reserved
-
-            def plain(job):
-                Reserved.objects.get(id=0)
-        """)
-        self.push("bad")
-        worker = self.start("--backoff=9", "--max-jobs=1", target=target, **self.django)
-        self.wait(lambda: self.outcomes().get("backing_off"), "the backoff")
-        self.wait_for_no_connection()
-        self.assertEqual((worker.poll(), self.outcomes()["backing_off"]), (None, 1))
-
     def wait_for_no_connection(self):
         others = "SELECT count(*) FROM pg_stat_activity WHERE datname IS NOT NULL AND pid <> pg_backend_pid()"
         self.wait(lambda: self.postgres.query(others) == "0", "no connection to be left")

@@ -17,7 +17,8 @@ class FailureTests(WorkerCase):
         self.push("good", partition="only")
         self.assert_exits(self.start("--tries=6", "--backoff=0", "--max-jobs=7"), 0)
         error = "ValueError: no stock"
-        self.assertEqual(self.tap.verdicts, [("retry", error)] * 5 + [("dlq", error), ("completed", None)])
+        self.assertEqual(self.tap.verdicts, [("dlq", error), ("completed", None)])
+        self.assertEqual(self.attempts("bad"), [1, 2, 3, 4, 5, 6])
         self.assertEqual(self.depth()["pending"], 0)
         self.assertIn("jobs.py", self.read("log"))
 
@@ -35,9 +36,10 @@ class FailureTests(WorkerCase):
         victim = self.start("--tries=1", "--retry-after=1")
         self.wait_for("start", "poison")
         victim.kill()
+        victim.wait()
         self.assert_exits(self.start("--tries=1", "--max-jobs=1"), 0)
         self.assertEqual(self.names("start"), ["poison"])
-        error = "its worker died or lost the lease on the last try (tries = 1)"
+        error = "its worker died on the last try (tries = 1)"
         self.assertEqual(self.tap.verdicts, [("dlq", error)])
 
     def test_a_crash_in_native_code_says_where_it_was(self):
@@ -58,15 +60,15 @@ class FailureTests(WorkerCase):
         self.assert_exits(self.start("--backoff=1.2", "--retry-after=1", "--tries=2", "--max-jobs=2"), 0)
         first, second = self.events("start")
         self.assertGreaterEqual(second["at"] - first["at"], 1.2)
-        self.assertEqual([status for status, _ in self.tap.verdicts], ["retry", "dlq"])
+        self.assertEqual((self.attempts("bad"), list(self.dead_letters())), ([1, 2], ["bad"]))
 
-    def test_a_worker_that_leaves_sees_a_short_backoff_out(self):
+    def test_a_backoff_and_its_tries_pass_to_the_next_worker(self):
         self.push("bad", exit=1)
         for _ in range(2):
             self.assert_exits(self.start("--backoff=2", "--tries=2", "--max-jobs=1"), 0)
         first, second = self.events("start")
         self.assertGreaterEqual(second["at"] - first["at"], 2)
-        self.assertEqual([status for status, _ in self.tap.verdicts], ["retry", "dlq"])
+        self.assertEqual((self.attempts("bad"), list(self.dead_letters())), ([1, 2], ["bad"]))
 
     def test_a_long_backoff_holds_no_worker_and_outlasts_it(self):
         self.push("bad", exit=1)
@@ -106,5 +108,5 @@ class FailureTests(WorkerCase):
         self.assertEqual(self.report()[0], "stopping")
         outcomes = self.outcomes()
         self.assertEqual((outcomes["failed"], len(outcomes["jobs"])), (1, 1))
-        self.assertEqual(outcomes["failures"][0]["error"], "JobTimeout: timed out after 0.2 s (timeout)")
+        self.assertEqual(outcomes["kinds"][0]["error"], "JobTimeout: timed out after 0.2 s (timeout)")
         self.assertIn("in wait_for", self.read("log"))

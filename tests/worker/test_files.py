@@ -4,9 +4,9 @@ import os
 
 from queen.supervisor.state.telemetry import MOST_SAMPLES
 from queen.supervisor.worker import settings
-from queen.supervisor.worker.reporting.files import LeasesFile, PopFailures, Telemetry, leave_exit_marker
+from queen.supervisor.worker.reporting.files import PopFailures, Telemetry, leave_exit_marker
 from queen.supervisor.worker.reporting.report import Report
-from queen.supervisor.worker.settling.keeper import Keeper
+from queen.supervisor.worker.settling.leases_file import LeasesFile
 from tests.support.case import Case
 from tests.support.programs import EXAMPLES
 
@@ -27,9 +27,8 @@ class FileTests(Case):
         Telemetry(self.settings).record("q", 1, False, now=0)
         PopFailures(self.settings).record("down", now=0)
         leave_exit_marker(self.settings, "memory")
-        leases = LeasesFile(self.settings)
-        leases.add('"leaseId":"a"')
-        Report(self.settings, Keeper(leases)).enter("idle")
+        LeasesFile(self.settings)
+        Report(self.settings).enter("idle")
 
     def test_modes_are_exact_whatever_the_umask(self):
         self.addCleanup(os.umask, os.umask(0o277))

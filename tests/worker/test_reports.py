@@ -3,21 +3,16 @@
 import fcntl
 import json
 import signal
-from itertools import pairwise
+from contextvars import Context
 from types import SimpleNamespace
 
 from queen.supervisor.worker import settings
 from queen.supervisor.worker.job import Job
-from queen.supervisor.worker.reporting.report import MOST_BYTES, Outcome, Report
+from queen.supervisor.worker.reporting.kinds import SUCCESS, Outcome
+from queen.supervisor.worker.reporting.report import MOST_BYTES, Report
 from queen.supervisor.worker.running.run import Run
-from queen.supervisor.worker.settling.keeper import Keeper
-from queen.supervisor.worker.taking.pace import Pace
 from tests.support.case import Case
-from tests.worker.case import GROUP, WorkerCase
-
-
-def job(name, queue="q", attempt=1):
-    return Job(name, queue, "p", attempt, None, None)
+from tests.worker.case import WorkerCase
 
 
 class OutcomeTests(WorkerCase):
@@ -26,13 +21,43 @@ class OutcomeTests(WorkerCase):
         self.push("bad", partition="only", **{"raise": "x" * 283 + "hunter2"})
         self.assert_exits(self.start("--max-jobs=4", "--backoff=0", QUEEN_BEARER_TOKEN="hunter2"), 0)
         outcomes = self.outcomes()
-        [failure] = outcomes.pop("failures")
-        self.assertGreater(outcomes.pop("waited"), 0)
-        counts = {"succeeded": 1, "failed": 3, "dead": 1, "retries": 2, "retries_failed": 2, "waits": 2}
-        outcomes.pop("polls", None)
-        self.assertEqual(outcomes, {"v": 1, "streak": 1, "jobs": [], **counts})
-        self.assertEqual((failure["name"], failure["count"], failure["queue"]), ("jobs:plain", 3, self.queue))
-        self.assertEqual(failure["error"], "ValueError: " + "x" * 283 + "[reda")
+        [kind] = outcomes["kinds"]
+        counts = {"succeeded": 1, "failed": 3, "dead": 1, "waits": 2}
+        for totals in (outcomes, kind):
+            self.assertEqual({key: totals[key] for key in counts}, counts)
+            self.assertGreater(totals["waited"], 0)
+        self.assertEqual(
+            (kind["name"], kind["queue"], kind["missed"], len(kind["run"])), ("", self.queue, 1, 1)
+        )
+        self.assertEqual(kind["error"], "ValueError: " + "x" * 283 + "[reda")
+
+    def test_each_kind_has_its_own_counts_and_its_name_is_on_its_dead_letters(self):
+        self.push("a", kind="mail", give_up=True)
+        self.push("b", kind="call", retry=0)
+        self.push("c", kind="later", postpone=[0, 0])
+        self.push("d", kind="two\nlines")
+        self.push("e", kind=0)
+        self.assert_exits(self.start("--max-jobs=8"), 0)
+        keys = "succeeded", "failed", "put_back", "dead", "missed", "redeemed", "waits"
+        self.assertEqual(
+            {name: [kind.get(key, 0) for key in keys] for name, kind in self.kinds().items()},
+            {
+                "mail": [0, 1, 0, 1, 1, 0, 1],
+                "call": [1, 0, 1, 0, 1, 1, 1],
+                "later": [1, 0, 2, 0, 0, 0, 1],
+                "two\\nlines": [1, 0, 0, 0, 0, 0, 1],
+                "": [1, 0, 0, 0, 0, 0, 1],
+            },
+        )
+        self.assertEqual(self.dead_letters(), {"a": "job: mail\nGiveUp: no such customer"})
+        self.assertIn("a job_name hook raised TypeError", self.outcomes()["problems"][0])
+
+    def test_a_kinds_counts_do_not_wait_for_a_long_job(self):
+        self.broker.push(
+            self.queue, [{"name": "quick"}] * 3 + [{"name": "slow", "until": "gate"}], partitions=1
+        )
+        self.start()
+        self.wait(lambda: self.kinds().get("", {}).get("succeeded") == 3, "the counts")
 
     def test_several_queues_are_counted_apart(self):
         other = f"{self.queue}-other"
@@ -43,22 +68,20 @@ class OutcomeTests(WorkerCase):
         self.assertEqual(counts, {self.queue: [1, 0, 0], other: [0, 1, 1]})
 
     def test_a_killed_workers_job_is_named_and_can_be_handed_back(self):
-        [pushed] = self.broker.push(self.queue, [{"name": "poison", "kill": True}])
+        [pushed] = self.broker.push(self.queue, [{"name": "poison", "kill": True, "kind": "crash"}])
         self.assert_exits(self.start(), -signal.SIGKILL)
         [named] = self.outcomes()["jobs"]
-        self.assertEqual(
-            (named["name"], named["id"], named["try"]), ("jobs:plain", pushed["transaction_id"], 1)
-        )
-        verdict = {**json.loads(self.read("report.leases")), "consumerGroup": GROUP, "status": "retry"}
-        self.assertTrue(self.broker.request("POST", "/api/v1/ack", verdict)[1][0]["success"])
+        self.assertEqual((named["name"], named["id"], named["try"]), ("crash", pushed["transaction_id"], 1))
+        self.hand_back()
         self.assert_exits(self.start("--tries=1", "--max-jobs=1"), 0)
-        self.assertEqual([self.outcomes()[key] for key in ("failed", "dead", "retries")], [0, 1, 0])
+        self.assertEqual([self.outcomes()[key] for key in ("failed", "dead")], [0, 1])
+        self.assertRegex(self.dead_letters()["poison"], "^job: crash\nits worker died")
 
-    def test_a_job_that_backs_off_is_counted_and_not_listed(self):
+    def test_a_job_that_backs_off_is_counted(self):
         self.push("bad", exit=1)
         self.start("--backoff=600")
         self.wait(lambda: self.outcomes().get("backing_off") == 1, "the backoff")
-        self.assertEqual((self.report()[0], self.read("report.leases").strip()), ("idle", ""))
+        self.wait_for_state("idle")
 
     def test_a_task_that_blocks_after_its_job_holds_up_no_verdict_and_has_a_bound(self):
         self.push("one", leave_blocked_until="never")
@@ -75,71 +98,49 @@ class OutcomeTests(WorkerCase):
         self.assertEqual((self.names("end"), self.dead_letters()), (["first", "second"], {}))
 
 
-class SizeTests(Case):
-    def test_the_longest_names_leave_a_valid_report(self):
-        path, queues = self.folder() / "report", [f"{number:02}" + "\N{DRAGON}" * 63 for number in range(70)]
-        flags = ["a:b", f"--queue={','.join(queues)}", "--group=g", "--concurrency=70"]
-        report = Report(settings.parse(flags, {"QUEEN_SUPERVISOR_REPORT_FILE": str(path)}), Keeper(None))
-        for queue in queues:
-            long = job("\N{DRAGON}" * 999, queue)
-            report.count(long, Outcome(error="\N{DRAGON}" * 999), 1)
-            report.begin(Run(SimpleNamespace(job=long), 60))
-        self.assertLessEqual(path.stat().st_size, MOST_BYTES)
-        outcomes = json.loads(path.read_text().split("\n")[1])
-        self.assertEqual((outcomes["failed"], outcomes["running"], len(outcomes["jobs"])), (70, 70, 4))
-
-
-class PaceTests(Case):
+class BoundTests(Case):
     def setUp(self):
-        self.file = self.folder() / "pace"
-        self.pace = Pace(str(self.file))
+        self.path = self.folder() / "report"
 
-    def test_only_different_jobs_that_fail_in_a_row_slow_the_worker(self):
-        self.file.write_text("0.5 3 2.0\n")
-        for name, attempt in zip("abab", (1, 1, 2, 2), strict=True):
-            self.pace.failed(job(name, attempt=attempt))
-        self.assertEqual(self.pace.gap(0), 0.5)
-        self.pace.failed(job("c"))
-        self.assertEqual(self.pace.gap(0), 2)
-        self.pace.succeeded()
-        self.assertEqual(self.pace.gap(0), 0.5)
+    def make_report(self, queues):
+        flags = ["a:b", f"--queue={','.join(queues)}", "--group=g", "--concurrency=70"]
+        return Report(settings.parse(flags, {"QUEEN_SUPERVISOR_REPORT_FILE": str(self.path)}))
 
-    def test_the_first_try_never_waits_and_the_last_good_line_holds(self):
-        self.assertEqual(self.pace.gap(0), 0)
-        self.file.write_text("7 5 0\nleft over")
-        self.assertLess(self.pace.delay(1), 0)
-        self.pace.began(1)
-        for now, line in enumerate(["", "0 5 0", "nan 5 0\n", "inf 5 0\n", "-1 5 0\n", "0 5\n"], 2):
-            self.file.write_text(line)
-            self.assertEqual(self.pace.delay(now), 8 - now)
+    def run_of(self, report, name, queue="q"):
+        job = Job(name * 9, queue, "p", 1, None, None, name)
+        return Run(SimpleNamespace(kind=report.kind_of(job)), job, Context(), 60)
 
+    def outcomes(self, report):
+        report.refresh()
+        self.assertLessEqual(self.path.stat().st_size, MOST_BYTES)
+        return json.loads(self.path.read_text().split("\n")[1])
 
-class BrakeTests(WorkerCase):
-    def start_paced(self, line, *flags):
-        (self.home / "pace").write_text(line)
-        return self.start("--tries=1", *flags, QUEEN_SUPERVISOR_PACE_FILE="pace")
+    def test_the_longest_names_leave_a_valid_report(self):
+        queues = [f"{number:02}" + "\N{DRAGON}" * 63 for number in range(70)]
+        report = self.make_report(queues)
+        for queue in queues:
+            run = self.run_of(report, "\N{DRAGON}" * 128, queue)
+            report.begin(run, is_first=True)
+            report.count(run, Outcome(failed=True, missed=True, error="\0" * 999), run.started)
+        outcomes = self.outcomes(report)
+        self.assertEqual((outcomes["failed"], outcomes["running"], len(outcomes["jobs"])), (70, 70, 4))
+        self.assertEqual(outcomes["kinds"][0]["queue"], queues[-1])
 
-    def test_a_failing_worker_slows_itself_until_the_master_lets_go(self):
-        self.broker.push(self.queue, [{"name": "bad", "exit": 1}] * 10)
-        worker = self.start_paced("0 3 600\n", "--max-jobs=10")
-        self.wait(lambda: self.outcomes().get("failed") == 3 and self.report()[0] == "idle", "the wait")
-        self.assertEqual(self.depth()["ready"], 7)
-        (self.home / "pace").write_text("0 3 0\n")
-        self.assert_exits(worker, 0)
+    def test_names_past_the_bound_are_counted_as_other(self):
+        report = self.make_report(["q"])
+        for number in range(1000):
+            run = self.run_of(report, f"kind-{number}")
+            report.count(run, SUCCESS, run.started)
+        kinds = self.outcomes(report)["kinds"]
+        self.assertEqual((len(kinds), kinds[0]["name"], kinds[0]["succeeded"]), (24, "other", 744))
 
-    def test_the_gap_holds_for_all_of_a_workers_slots_together(self):
-        self.broker.push(self.queue, [{"name": "good"}] * 6)
-        self.assert_exits(self.start_paced("0.1 3 0\n", "--concurrency=4", "--max-jobs=6"), 0)
-        starts = [event["at"] for event in self.events("start")]
-        self.assertGreater(sum(later - earlier for earlier, later in pairwise(starts)), 0.4)
-
-    def test_a_waiting_worker_leaves_at_once(self):
-        self.broker.push(self.queue, [{"name": "good"}] * 2)
-        worker = self.start_paced("600 3 0\n")
-        self.wait_for("end", "good")
-        worker.terminate()
-        self.assert_exits(worker, 0)
-        self.assertEqual(self.depth()["ready"], 1)
+    def test_only_a_success_that_began_later_ends_a_run_of_misses(self):
+        report = self.make_report(["q"])
+        early, first, second, late = (self.run_of(report, "mail") for _ in range(4))
+        early.started, first.started, second.started, late.started = 1, 2, 3, 4
+        miss = Outcome(failed=True, missed=True)
+        endings = [(first, miss), (early, SUCCESS), (second, miss), (late, SUCCESS), (first, miss)]
+        self.assertEqual([report.count(run, outcome, 9) for run, outcome in endings], [1, 1, 2, 0, 0])
 
 
 class MasterLifeTests(WorkerCase):

@@ -4,24 +4,6 @@ from queen.supervisor.worker import rules
 from tests.support.case import Case
 
 
-class VerdictTests(Case):
-    def test_after_a_failure(self):
-        for attempt, tries, status in [
-            (2, 3, "retry"),
-            (3, 3, "dlq"),
-            (1000, 0, "retry"),
-            (None, 0, "retry"),
-            (None, 3, "failed"),
-            (None, 1, "dlq"),
-        ]:
-            self.assertEqual(rules.verdict_after_failing("oops", attempt, tries), (status, "oops"))
-
-    def test_only_a_job_past_its_tries_is_not_run(self):
-        self.assertEqual(rules.verdict_before_running(4, 3).status, "dlq")
-        for attempt, tries in [(3, 3), (1000, 0), (None, 1)]:
-            self.assertIsNone(rules.verdict_before_running(attempt, tries))
-
-
 class PaceTests(Case):
     def test_polls_lengthen_with_idleness_up_to_a_second(self):
         waits = [rules.polls(("q",), idle_for, 0.001)[0][1] for idle_for in (None, 6, 15, 30, 3600)]

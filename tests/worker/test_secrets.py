@@ -46,6 +46,4 @@ class WorkerTests(WorkerCase):
         )
         self.assert_exits(worker, 0)
         error = "ValueError: [redacted] [redacted] [redacted] for shop at pay-1"
-        self.assertEqual(
-            (self.dead_letters()["bad"], self.outcomes()["failures"][0]["error"]), (error, error)
-        )
+        self.assertEqual((self.dead_letters()["bad"], self.outcomes()["kinds"][0]["error"]), (error, error))

@@ -1,4 +1,5 @@
 import threading
+import time
 
 from queen.supervisor.worker import settings
 from queen.supervisor.worker.broker import client as broker
@@ -51,7 +52,8 @@ class LateAnswerTests(WorkerCase):
             self.assertIn("no answer", str(self.assertRaises(BrokerError, client.pop, self.queue, 0, bool)))
         self.answer.set()
         delivery = client.last_call()
-        self.assertEqual((delivery.number, delivery.late > 0.6, self.tap.count("/pop")), (1, True, 1))
+        self.assertEqual((delivery.number, self.tap.count("/pop")), (1, 1))
+        self.assertLess(delivery.ends_at, time.monotonic() + 90 - 0.6)
 
     def test_a_job_from_an_endpoint_that_was_passed_over_still_arrives(self):
         client = self.client(self.tap.url, self.broker.url)

@@ -1,4 +1,4 @@
-"""A worker's life: take a job, run it, give the verdict, and go on until a limit or a signal.
+"""A worker's life: take a job, run it, settle it, and go on until a limit or a signal.
 
 Each of `concurrency` slots is a thread that does that with blocking calls. It runs a plain function
 itself, and gives an async one to the event loop, so a blocked loop never holds up a verdict. With one
@@ -6,45 +6,51 @@ slot and a plain function, the slot is the main thread.
 """
 
 import itertools
-import resource
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
-from queen.supervisor.worker import hooks, rules
-from queen.supervisor.worker.integrations import django_support
-from queen.supervisor.worker.log import Fatal, discard_unread_output, log
-from queen.supervisor.worker.parts import Parts
+from queen.supervisor.worker import hooks
+from queen.supervisor.worker.broker.client import Broker
+from queen.supervisor.worker.log import Fatal, log, tend_output
 from queen.supervisor.worker.reporting.files import MasterLife, leave_exit_marker
-from queen.supervisor.worker.reporting.report import SUCCESS, Outcome
-from queen.supervisor.worker.rules import COMPLETED, Verdict
+from queen.supervisor.worker.reporting.kinds import SUCCESS
+from queen.supervisor.worker.reporting.report import KINDS_SECONDS, Report
+from queen.supervisor.worker.rules import COMPLETED
 from queen.supervisor.worker.running import child_processes
 from queen.supervisor.worker.running.application import JobFunction
 from queen.supervisor.worker.running.event_loop import Loop, start_thread
 from queen.supervisor.worker.running.overrun import BLOCKED_SECONDS, Overrun
 from queen.supervisor.worker.running.run import Run
 from queen.supervisor.worker.running.runner import Runner
-from queen.supervisor.worker.settling.failures import Failures
-from queen.supervisor.worker.settling.keeper import LONGEST_STAY, TOLERATED_DELAY
-from queen.supervisor.worker.settling.lease import RENEWALS_PER_LEASE, Lease
+from queen.supervisor.worker.settings import Settings
+from queen.supervisor.worker.settling.failures import Failures, Judgement
+from queen.supervisor.worker.settling.lease_keeper import LeaseKeeper
+from queen.supervisor.worker.settling.leases import Lease
+from queen.supervisor.worker.stop import Stop
 from queen.supervisor.worker.taking.intake import Intake
+from queen.supervisor.worker.taking.memory import Memory
+from queen.supervisor.worker.taking.turns import Turns
 
 MEMORY_EXIT_STATUS = 12
-MIB = 1024 * 1024
 LONGEST_PATROL = 1.0
-SHORTEST_PATROL = 0.02
+# However many leases there are to look at, the patrol rests for this many times as long as it works.
+PATROL_REST = 10
 
 
 class Consumer:
-    def __init__(self, parts: Parts, function: JobFunction) -> None:
-        self._parts, self._settings = parts, parts.settings
-        self._loop = Loop(self._settings.concurrency)
-        self._runner = Runner(function, self._settings.timeout, self._loop)
-        self._failures = Failures(parts, self._runner)
-        self._overrun = Overrun(parts, self._loop, self._failures)
-        self._intake = Intake(parts, can_run=lambda: self._loop.blocked_for < BLOCKED_SECONDS)
-        self._master = MasterLife(self._settings.master_file)
+    def __init__(
+        self, settings: Settings, stop: Stop, broker: Broker, report: Report, function: JobFunction
+    ) -> None:
+        self._settings, self._stop, self._broker, self._report = settings, stop, broker, report
+        self._loop = Loop(settings.concurrency)
+        self._runner = Runner(function, settings, self._loop, report)
+        self._failures = Failures(settings, broker, self._runner)
+        self._turns = Turns(settings.turns_file, settings.bell_file)
+        self._keeper = LeaseKeeper(settings, broker, self._turns, report)
+        self._overrun = Overrun(settings, stop, self._loop, self._failures, self._keeper, report)
+        self._intake = Intake(settings, stop, broker, self._keeper, report, self._can_run)
+        self._memory, self._master = Memory(settings.memory), MasterLife(settings.master_file)
         self._tickets = itertools.count(1)
         self._slots: list[threading.Thread] = []
         self._adding = threading.Lock()
@@ -68,13 +74,17 @@ class Consumer:
         return self._exit_status
 
     def _start(self) -> None:
-        for hook in hooks.at_start:
-            try:
-                self._runner.call_hook(hook)
-            except (Exception, SystemExit) as error:
-                raise Fatal("an on_start hook failed", error) from None
+        try:
+            self._runner.start()
+        except (Exception, SystemExit) as error:
+            raise Fatal("an on_start hook failed", error) from None
+        if (limit := self._settings.memory) and self._memory.excess():
+            self._report.complain(
+                f"memory is {limit} MiB, less than a worker starts with, so each does one job"
+            )
         self._check_master()
-        self._parts.report.enter("idle")
+        self._report.enter("idle")
+        tend_output()
         start_thread(self._patrol)
 
     def _serve_and_wind_down(self) -> None:
@@ -85,7 +95,8 @@ class Consumer:
 
     def _serve(self, until: Callable[[], bool] = bool) -> None:
         """One slot. It starts the next when it first has a job."""
-        company, max_jobs, first = self._parts.company, self._settings.max_jobs, True
+        settings, max_jobs, first = self._settings, self._settings.max_jobs, True
+        self._overrun.slots.add(threading.get_ident())
         try:
             while not (until() or 0 < max_jobs < next(self._tickets)) and (
                 lease := self._intake.next_lease()
@@ -94,17 +105,15 @@ class Consumer:
                     first = False
                     self._add_slot()
                 self._handle(lease)
-                company.leave()
-                if self._settings.memory:
+                if settings.memory:
                     self._check_memory()
-                if self._settings.rest and not 0 < max_jobs <= self._parts.report.jobs:
-                    self._intake.pause(self._settings.rest)
+                if settings.rest and not 0 < max_jobs <= self._report.jobs:
+                    self._intake.pause(settings.rest)
         except BaseException as fault:
             self._fault = self._fault or fault
-            self._parts.stop.request()
+            self._stop.request()
         finally:
-            company.give_up_claim()
-            company.leave()
+            self._overrun.slots.discard(threading.get_ident())
 
     def _add_slot(self) -> None:
         try:
@@ -114,98 +123,95 @@ class Consumer:
         except RuntimeError as error:
             log(f"running only {len(self._slots) + 1} jobs at once: {error}")
 
+    def _can_run(self) -> bool:
+        if self._settings.concurrency > 1 and not self._memory.has_room(len(self._keeper.leases.running)):
+            return False
+        return self._loop.blocked_for < BLOCKED_SECONDS
+
     def _handle(self, lease: Lease) -> None:
-        parts, job = self._parts, lease.job
-        if refusal := self._refusal(lease):
-            self._failures.log_error("%s is dead-lettered without running: %s", str(job), refusal.error)
-            parts.keeper.settle(lease, refusal)
-            parts.report.count(job, Outcome(dead=True), None)
-            parts.report.refresh()
+        report, run = self._report, self._runner.prepare(lease)
+        if lease.state == "settling":
+            self._settle(run, self._failures.refuse(run), run.started)
             return
-        run = Run(lease, self._settings.timeout)
-        parts.report.begin(run)
+        report.begin(run, is_first=run.job.attempt == 1 and not lease.record.due_at)
         error = self._runner.call(run)
         run.ending.acquire()  # This never returns if the job was declared stuck: the process is to be killed.
-        runtime = time.monotonic() - run.started
+        ended = time.monotonic()
         # The verdict may have to wait out an outage, which the master must not take for a frozen job.
-        parts.report.allow(run, self._settings.verdict_seconds)
+        report.allow(run, ended + self._settings.verdict_seconds)
         if error is None:
-            parts.pace.succeeded()
-            parts.report.count(job, SUCCESS, runtime)
-            parts.keeper.settle(lease, COMPLETED)
+            report.count(run, SUCCESS, ended)
+            self._keeper.conclude(lease, COMPLETED)
         else:
-            self._fail(lease, error, runtime)
-        parts.report.end(run)
+            judgement = self._failures.judge(run, error)
+            self._failures.tell(run, error, judgement)
+            self._settle(run, judgement, ended)
+        report.end(run)
 
-    def _refusal(self, lease: Lease) -> Verdict | None:
-        if lease.delivery.unreadable:
-            return Verdict("dlq", lease.delivery.unreadable)
-        return rules.verdict_before_running(lease.attempt, self._settings.tries)
-
-    def _fail(self, lease: Lease, error: BaseException, runtime: float) -> None:
-        parts, judgement = self._parts, self._failures.judge(lease, error)
-        if judgement.outcome.error is not None:
-            parts.pace.failed(lease.job)
-        parts.report.count(lease.job, judgement.outcome, runtime)
-        self._failures.tell(lease.job, error, judgement)
-        if not judgement.outcome.dead:
-            parts.ledger.note_failure(lease, judgement.delay)
-        parts.keeper.settle(lease, judgement.verdict, judgement.delay)
+    def _settle(self, run: Run, judgement: Judgement, ended: float) -> None:
+        misses = self._report.count(run, judgement.outcome, ended)
+        # The master may hold its kind, which must happen before this job or another has a further try.
+        if judgement.outcome.missed and self._turns.must_ring(run.job.queue, run.kind, misses):
+            self._report.refresh()
+            self._turns.ring()
+        if judgement.outcome.dead:
+            self._keeper.conclude(run.lease, judgement.verdict, judgement.record)
+        else:
+            self._keeper.put_back(run.lease, judgement.record, ended + judgement.delay)
 
     def _patrol(self) -> None:
         """The thread that does what cannot wait for a job to return."""
-        parts, settings = self._parts, self._settings
-        period = min(LONGEST_PATROL, settings.retry_after / RENEWALS_PER_LEASE, settings.timeout or 1)
-        due_at = time.monotonic() + period
+        settings, needs_care = self._settings, self._report.needs_care
+        period = min(LONGEST_PATROL, settings.retry_after / 5, settings.timeout or 1)
+        due_at, worked = time.monotonic() + period, 0.0
         while True:
-            time.sleep(SHORTEST_PATROL)
-            parts.keeper.changed.wait(due_at - time.monotonic())
-            parts.keeper.changed.clear()
-            now = time.monotonic()
-            due_at = min(now + period, self._overrun.look(now), parts.keeper.tend(now))
-            parts.report.refresh()
-            self._check_master()
-            discard_unread_output()
+            rest = min(KINDS_SECONDS / 2, due_at - time.monotonic())
+            time.sleep(max(rest, KINDS_SECONDS / 4, min(period, PATROL_REST * worked)))
+            needs_care.wait(due_at - time.monotonic())
+            needs_care.clear()
+            now, cpu = time.monotonic(), time.thread_time()
+            due_at = now + period
+            for duty in (self._overrun.look, self._keeper.tend, self._look_around):
+                try:
+                    due_at = min(due_at, duty(now) or due_at)
+                except Exception as fault:  # Renewals and timeouts depend on the next round.
+                    self._report.complain(f"a fault in the worker's own upkeep: {fault!r:.200}")
+            worked = time.thread_time() - cpu
+
+    def _look_around(self, now: float) -> float | None:
+        is_behind, has_lost = tend_output()
+        if has_lost:
+            self._report.complain("lines of output were lost, as the log could not be written")
+        self._report.refresh()
+        self._check_master()
+        return now if is_behind else None
 
     def _check_master(self) -> None:
         if not self._master.has_ended and self._master.check():
             log("leaving: the master has gone")
-            self._parts.stop.request()
+            self._stop.request()
 
     def _check_memory(self) -> None:
-        # The peak is far cheaper to read. It is in KiB; macOS gives bytes, and so always goes on.
-        limit = self._settings.memory
-        if self._exit_status or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < limit * 1024:
-            return
-        import psutil  # Slow to import, and most workers never get here.
-
-        try:
-            resident = psutil.Process().memory_info().rss / MIB
-        except (OSError, psutil.Error):
-            return
-        if resident >= limit:
+        if not self._exit_status and (resident := self._memory.excess()):
             self._exit_status = MEMORY_EXIT_STATUS
-            self._parts.stop.request()
-            log(f"leaving: {resident:.0f} MiB are resident, and memory is {limit}")
+            self._stop.request()
+            log(f"leaving: {resident:.0f} MiB are resident, and memory is {self._settings.memory}")
             leave_exit_marker(self._settings, "memory")
 
     def _wind_down(self) -> None:
         self._intake.close()
-        if self._parts.keeper.backing_off:
-            # The jobs may have failed for want of a connection, so the stay must not take one up.
-            with suppress(Exception):
-                django_support.close_connections()
-            self._parts.report.enter("busy", LONGEST_STAY + TOLERATED_DELAY)
-            self._parts.keeper.see_backoffs_out()
+        if self._keeper.leases.waiting.count:
+            self._report.enter("busy", self._settings.verdict_seconds)
+        self._keeper.hand_on_all()
 
     def _close(self) -> None:
-        self._parts.report.enter("stopping")
+        self._report.enter("stopping")
         for hook in reversed(hooks.at_exit):
             try:
-                self._runner.call_hook(hook)
+                self._runner.call_hook(self._runner.context, hook)
             except (Exception, SystemExit) as error:
                 self._failures.log_error("an on_exit hook failed", error=error)
-        self._parts.broker.close()
+        self._broker.close()
         self._loop.close()
         if self._master.check():
             child_processes.kill()  # Nobody else is left to.

@@ -1,16 +1,19 @@
 """The `queen-worker` command: a worker, or a fork server whose children are workers."""
 
+import atexit
 import faulthandler
 import gc
 import importlib
 import os
 import sys
+import threading
+import time
 from contextlib import suppress
 from importlib.util import find_spec
 
 from queen.supervisor.trust import tls_context
 from queen.supervisor.worker import settings
-from queen.supervisor.worker.log import Fatal, log, protect_output
+from queen.supervisor.worker.log import Fatal, flush_output, log, protect_output
 from queen.supervisor.worker.prefork import fork_safety, fork_server
 from queen.supervisor.worker.running import child_processes
 from queen.supervisor.worker.running.application import load_function
@@ -19,6 +22,8 @@ from queen.supervisor.worker.stop import Stop
 # The application is sound, and its workers must be spawned.
 UNFORKABLE_EXIT_STATUS = 3
 STDERR = 2
+# For a thread that ends by itself at exit, as a pool's do.
+THREAD_SECONDS = 0.5
 _LOADED_ON_FIRST_USE = ("queen.supervisor.worker.consumer", "encodings.idna", "psutil")
 
 
@@ -29,12 +34,32 @@ def main() -> int:
         # A crash in native code would otherwise leave no word of where it was.
         faulthandler.enable(STDERR, all_threads=False)
     try:
-        if protocol := os.environ.pop("QUEEN_FORK_SERVER", None):
-            return _serve_forks(protocol, arguments)
-        return _work(arguments)
+        protocol = os.environ.pop("QUEEN_FORK_SERVER", None)
+        status = _serve_forks(protocol, arguments) if protocol else _work(arguments)
     except Fatal as error:
         log(str(error))
-        return 1
+        status = 1
+    flush_output()
+    if _lasting_threads():
+        threading.Thread(target=_exit_despite_threads, args=(status,), daemon=True).start()
+    return status
+
+
+def _lasting_threads() -> list[str]:
+    others = set(threading.enumerate()) - {threading.main_thread()}
+    return sorted(thread.name for thread in others if not thread.daemon)
+
+
+def _exit_despite_threads(status: int) -> None:
+    """Python would wait for them for ever, and the master could not replace us meanwhile."""
+    time.sleep(THREAD_SECONDS)
+    if names := _lasting_threads():
+        log(f"not waiting for threads that the application left running: {', '.join(names[:5])}")
+        try:
+            atexit._run_exitfuncs()
+            sys.stdout.flush()
+        finally:
+            os._exit(status)
 
 
 def _work(arguments: list[str]) -> int:
@@ -43,22 +68,23 @@ def _work(arguments: list[str]) -> int:
     child_processes.spare_present_children()
     chosen = settings.parse(arguments, os.environ)
     _require_extra()
+    from queen.supervisor.worker.broker.client import Broker
     from queen.supervisor.worker.consumer import Consumer
     from queen.supervisor.worker.integrations.secrets import without_application_secrets
-    from queen.supervisor.worker.parts import Parts
+    from queen.supervisor.worker.reporting.report import Report
 
-    parts = Parts(chosen, stop)
-    parts.report.enter("starting")
+    broker, report = Broker(chosen), Report(chosen)
+    report.enter("starting")
     try:
         function = load_function(chosen.target)
         stop.listen()  # Native code may have set handlers.
         gc.freeze()  # What is imported stays, and not scanning it makes the exit quick.
-        return Consumer(parts, function).run()
+        return Consumer(chosen, stop, broker, report, function).run()
     except Fatal as error:
-        parts.report.explain_exit(without_application_secrets(parts.broker.without_secrets(error.brief)))
+        report.explain_exit(without_application_secrets(broker.without_secrets(error.brief)))
         raise
     finally:
-        parts.report.enter("stopping")
+        report.enter("stopping")
         stop.ignore()
 
 

@@ -1,5 +1,6 @@
 """The worker's decisions, free of I/O."""
 
+import random
 from typing import Literal, NamedTuple
 
 # An endpoint that is silent for this long gives way to the next.
@@ -21,38 +22,29 @@ LONGEST_RETRY_AFTER = 30.0
 # Three tries then span at least 12 s.
 FIRST_BACKOFF = 4.0
 LONGEST_BACKOFF = 300.0
-# A job that must run alone does not idle the worker behind one that has run for this long. It is put off,
-# for longer than the default timeout in all, and only then waits for as long as that takes.
-LONG_JOB_SECONDS = 5.0
-PUT_OFF_SECONDS = 10.0
-MOST_PUT_OFF = 6
+
+# The application may seed the shared generator, and every worker would then draw alike.
+chance = random.SystemRandom().random
 
 
 class Verdict(NamedTuple):
     """What the broker is told about a job."""
 
-    status: Literal["completed", "retry", "failed", "dlq"]
+    # Never `failed`, which would spend the queue's retryLimit, and so overrule a higher `tries`.
+    status: Literal["completed", "retry", "dlq"]
     error: str | None = None
 
 
 COMPLETED = Verdict("completed")
 
 
-def verdict_before_running(attempt: int | None, tries: int) -> Verdict | None:
-    """Dead-letter a job that used up its tries without a verdict, by killing its workers."""
-    if tries and attempt is not None and attempt > tries:
-        return Verdict("dlq", f"its worker died or lost the lease on the last try (tries = {tries})")
-    return None
+def dead_letter(name: str, error: str) -> Verdict:
+    """The broker keeps nothing else of ours with a dead letter, so the job's name leads the error."""
+    return Verdict("dlq", f"job: {name}\n{error}" if name else error)
 
 
-def verdict_after_failing(error: str, attempt: int | None, tries: int) -> Verdict:
-    if tries and (attempt or 1) >= tries:
-        return Verdict("dlq", error)
-    if tries and attempt is None:
-        # This broker does not count deliveries, so only its own retryLimit can end the retries.
-        return Verdict("failed", error)
-    # `failed` would spend the queue's retryLimit, and so overrule a higher `tries`.
-    return Verdict("retry", error)
+def exhausted_error(died: bool, tries: int) -> str:
+    return f"{'its worker died on the last try' if died else 'it has no try left'} (tries = {tries})"
 
 
 def backoff(delays: tuple[float, ...] | None, attempt: int, chance: float) -> float:

@@ -42,7 +42,8 @@ class Settings:
     exits_dir: str | None
     telemetry_dir: str | None
     report_file: str | None
-    pace_file: str | None
+    turns_file: str | None
+    bell_file: str | None
     master_file: str | None
 
     @cached_property
@@ -80,9 +81,9 @@ def _settings(
             values[option.name] = option.convert(text) if text else None
         except ValueError as error:
             raise ValueError(f"{source} must be {error}") from None
-        if source == "QUEEN_WORKER_BACKOFF" and values["backoff"] == (0,):
+        if source == "QUEEN_WORKER_BACKOFF" and text == "0" and "QUEEN_SUPERVISOR_MASTER_FILE" in environment:
             values["backoff"] = None  # A master says this of a pool that sets none.
-    for name in ("report_file", "pace_file", "master_file"):
+    for name in ("report_file", "turns_file", "bell_file", "master_file"):
         values[name] = environment.get(f"QUEEN_SUPERVISOR_{name.upper()}")
     if given.get("bearer_token") and not given.get("bearer_token_file"):
         values["bearer_token_file"] = None
@@ -204,7 +205,7 @@ _OPTIONS = (
     _Option("retry_after", "--retry-after", "SECONDS", "QUEEN_WORKER_RETRY_AFTER", partial(_count, least=1),
             "90", "the lease: how long the job of a killed worker waits"),
     _Option("tries", "--tries", "N", "QUEEN_WORKER_TRIES", _count, "3",
-            "deliveries before a job is dead-lettered; 0 for no limit"),
+            "tries before a job is dead-lettered; 0 for no limit"),
     _Option("backoff", "--backoff", "SECONDS", "QUEEN_WORKER_BACKOFFS QUEEN_WORKER_BACKOFF", _delays, "",
             "the delay before each further try, joined by commas; "
             "without it 4, 8, 16 and so on, plus up to a quarter"),

@@ -18,6 +18,7 @@ from queen.supervisor.worker.settings import Settings
 # How long after sending a pop a worker that is leaving still listens for its answer.
 LAST_CALL_SECONDS = 10
 _MALFORMED = (400, 413)
+_PASSING = (408, 429, 500, 502, 503, 504)
 
 T = TypeVar("T")
 
@@ -26,10 +27,19 @@ class BrokerError(Exception):
     """A call failed. The message holds no secret; `permanent` means that asking again cannot help."""
 
     def __init__(
-        self, message: str, permanent: bool = False, retry_after: float = 0, code: object = None
+        self,
+        message: str,
+        permanent: bool = False,
+        retry_after: float = 0,
+        code: object = None,
+        status: int | None = None,
     ) -> None:
         super().__init__(message)
-        self.permanent, self.retry_after, self.code = permanent, retry_after, code
+        self.permanent, self.retry_after, self.code, self.status = permanent, retry_after, code, status
+
+    @property
+    def is_passing(self) -> bool:
+        return self.status is None or self.status in _PASSING
 
 
 class _Rejected(Exception):
@@ -53,7 +63,7 @@ class _Endpoint:
         self._prefix = quote(urlsplit(self._ascii).path, safe="/%:@!$&'()*+,;=").encode()
         self._headers = b""
         self._idle: list[Connection] = []
-        # To hang up on a pop could lose a lease that the broker is granting, and with it a try of the job.
+        # To hang up on a pop could lose a lease that the broker is granting, and so delay its job.
         self.unanswered: deque[_OpenPop] = deque()
 
     def use(self, token: str | None, settings: Settings) -> None:
@@ -145,9 +155,12 @@ class Broker:
         body = b'{"seconds":%d}' % seconds
         return self._call(self._post, wire.extend_path(delivery), body, failures, wire.refusal_in) is None
 
-    def key_value(self, **operation: object) -> Any:
-        body = json.dumps({"operations": [operation]}).encode()
-        return self._call(self._post, b"/api/v1/kv", body, 0, lambda answer: json.loads(answer)["results"][0])
+    def give_back(self, deliveries: list[Delivery]) -> None:
+        self.post(b"/api/v1/ack/batch", wire.hand_back(deliveries, self._settings.consumer_group), len)
+
+    def key_value(self, operations: list[dict[str, Any]]) -> Any:
+        body = json.dumps({"operations": operations}).encode()
+        return self.post(b"/api/v1/kv", body, lambda answer: json.loads(answer)["results"])
 
     def post(self, path: bytes, body: bytes, read: Callable[[bytes], T]) -> T:
         """For a request that is safe to repeat. If `read` raises, the next endpoint is asked."""
@@ -185,6 +198,7 @@ class Broker:
             permanent=all(failure.permanent for failure in failures),
             retry_after=max(failure.retry_after for failure in failures),
             code=failures[0].code,
+            status=failures[0].status,
         )
 
     def _post(
@@ -210,9 +224,8 @@ class Broker:
             if (rejected.status, rejected.words) == (404, "Queue not found"):
                 return None
             raise
-        delivery = wire.delivery_in(body, pop.queue)
-        took = time.monotonic() - pop.sent_at
-        return delivery._replace(late=took) if delivery and took > ANSWER_SECONDS else delivery
+        ends_at = pop.sent_at + self._settings.retry_after
+        return wire.delivery_in(body, pop.queue, self._settings.consumer_group, ends_at)
 
     def _collect(self, endpoint: _Endpoint, listen_for: float) -> Delivery | None:
         """A job from a pop that was left open, each of which gets `listen_for` seconds from its start."""
@@ -247,4 +260,5 @@ class Broker:
             permanent=error.status in _MALFORMED or (refused and not self._settings.bearer_token_file),
             retry_after=error.retry_after,
             code=error.code,
+            status=error.status,
         )

@@ -13,6 +13,7 @@ from queen.supervisor.trust import tls_context
 
 LONGEST_ANSWER = 256 << 20
 BUFFER_BYTES = 8192
+TIMED_OUT = 408
 
 
 class Silence(OSError):
@@ -60,16 +61,19 @@ class Connection:
                 data = self._buffer[:0]
             if data:
                 self._feed(data)
+                # It was said of the idle connection, before our request was read.
+                if self._complete and self.status == TIMED_OUT and self._reused:
+                    self._send_again(seconds)
             elif self._reused and not self._received:
                 self._send_again(seconds)
-            elif b"\r\n\r\n" in self._head and not self.header(b"content-length|transfer-encoding"):
+            elif self._ends_with_the_connection():
                 self.on_message_complete()
                 self._keep_alive = False
             else:
                 raise ConnectionError("the connection closed before the answer was complete")
         body = b"".join(self._body)
         self._body.clear()
-        if not self._keep_alive:
+        if not self._keep_alive or self.status == TIMED_OUT:
             self.close()
         return body
 
@@ -93,6 +97,10 @@ class Connection:
     def on_message_complete(self) -> None:
         self.status, self._keep_alive = self._parser.get_status_code(), self._parser.should_keep_alive()
         self._complete = self.status >= 200
+
+    def _ends_with_the_connection(self) -> bool:
+        has_head = self._parser.get_status_code() >= 200 and b"\r\n\r\n" in self._head
+        return has_head and not self.header(b"content-length|transfer-encoding")
 
     def _feed(self, data: memoryview) -> None:
         if self._received < BUFFER_BYTES:

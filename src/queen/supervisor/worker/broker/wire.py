@@ -4,9 +4,11 @@ import json
 import re
 from datetime import datetime
 from functools import lru_cache
-from json.encoder import encode_basestring_ascii as quoted
-from typing import Any, NamedTuple
+from hashlib import blake2s
+from typing import Any
 from urllib.parse import quote, urlencode
+
+import msgspec
 
 from queen.supervisor.worker import rules
 from queen.supervisor.worker.job import Job
@@ -15,20 +17,58 @@ from queen.supervisor.worker.rules import Verdict
 # The answer, its list of messages, and a message.
 ENVELOPE_DEPTH = 3
 _JSON_PIECE = r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]|[^"\[\]{}]+'
-_decode = json.JSONDecoder().decode
 
 
-class Delivery(NamedTuple):
+class Delivery(msgspec.Struct, gc=False):
     job: Job
+    partition_id: str
+    lease_id: str
     # How often the broker has delivered it, if it says.
     number: int | None
-    lease_id: str
-    # The members of a JSON object that name the job and its lease.
-    names: str
+    # Names the job among all others, after a part that names its queue and group.
+    key: str
+    # The earliest that the lease can end, on the monotonic clock.
+    ends_at: float
+    # The whole answer, for a further try: the first may have changed the payload.
+    body: bytes
     # Why Python cannot read its payload.
     unreadable: str | None
-    # For an answer that was slow, how many seconds of the lease may be gone.
-    late: float = 0
+
+
+class _Message(msgspec.Struct, rename="camel", gc=False):
+    transaction_id: str
+    partition_id: str | int
+    partition: str | None = None
+    lease_id: str | None = None
+    delivery_attempt: Any = None
+    created_at: Any = None
+    data: Any = None
+
+
+class _Pop(msgspec.Struct, rename="camel", gc=False):
+    success: Any = True
+    error: Any = None
+    lease_id: str | None = None
+    messages: list[_Message] | None = None
+
+
+class _Ack(msgspec.Struct, rename="camel", gc=False):
+    transaction_id: str
+    partition_id: str
+    lease_id: str
+    consumer_group: str
+    status: str
+    error: str | None
+
+
+class _Result(msgspec.Struct, gc=False):
+    success: Any
+    error: Any = None
+
+
+_encode = msgspec.json.Encoder().encode
+_decode_pop = msgspec.json.Decoder(_Pop | None).decode
+_decode_result = msgspec.json.Decoder(list[_Result] | _Result).decode
 
 
 @lru_cache(maxsize=4096)
@@ -50,46 +90,47 @@ def extend_path(delivery: Delivery) -> bytes:
 
 
 def acknowledgement(delivery: Delivery, group: str, verdict: Verdict) -> bytes:
-    error = "null" if verdict.error is None else quoted(verdict.error)
-    return (
-        f'{{{delivery.names},"consumerGroup":{quoted(group)},"status":"{verdict.status}","error":{error}}}'
-    ).encode()
+    return _encode(_Ack(delivery.job.id, delivery.partition_id, delivery.lease_id, group, *verdict))
 
 
-def delivery_in(body: bytes, queue: str) -> Delivery | None:
+def hand_back(deliveries: list[Delivery], group: str) -> bytes:
+    acknowledgments = [
+        {"transactionId": each.job.id, "partitionId": each.partition_id, "leaseId": each.lease_id}
+        | {"status": "retry"}
+        for each in deliveries
+    ]
+    return _encode({"consumerGroup": group, "acknowledgments": acknowledgments})
+
+
+def delivery_in(body: bytes, queue: str, group: str, ends_at: float) -> Delivery | None:
     if not body:
         return None
-    try:
-        answer, unreadable = _decode(body.decode()), None
-    except json.JSONDecodeError:
-        raise
-    except (ValueError, RecursionError) as error:
-        answer, unreadable = _envelope(body), f"its payload cannot be read: {error}"
-    if answer and answer.get("success") is False:
-        raise ValueError(answer.get("error"))
-    if not answer or not answer.get("messages"):
+    answer, unreadable = _read_pop(body)
+    if answer and answer.success is False:
+        raise ValueError(answer.error)
+    if not answer or not answer.messages:
         return None
-    message = answer["messages"][0]
-    name, lease_id = message["transactionId"], message.get("leaseId") or answer["leaseId"]
-    number = message.get("deliveryAttempt")
-    if type(number) is not int:
-        number = None
-    partition, pushed_at = message.get("partition") or "", _moment(message.get("createdAt"))
-    names = (
-        f'"transactionId":{quoted(name)},"partitionId":{quoted(str(message["partitionId"]))},'
-        f'"leaseId":{quoted(lease_id)}'
-    )
-    job = Job(name, queue, partition, number or 1, pushed_at, message.get("data"))
-    return Delivery(job, number, lease_id, names, unreadable)
+    message = answer.messages[0]
+    if not (lease_id := message.lease_id or answer.lease_id):
+        raise ValueError("a job without a lease")
+    name, partition_id = message.transaction_id, str(message.partition_id)
+    number = message.delivery_attempt if type(message.delivery_attempt) is int else None
+    job = Job(name, queue, message.partition or "", 1, _moment(message.created_at), message.data)
+    # A transaction's id may be used again, once the broker has forgotten it.
+    key = _key_of_queue(queue, group) + _digest(f"{partition_id} {message.created_at} {name}")
+    return Delivery(job, partition_id, lease_id, number, key, ends_at, body, unreadable)
+
+
+def payload_in(delivery: Delivery) -> Any:
+    answer, _ = _read_pop(delivery.body)
+    return answer.messages[0].data if answer and answer.messages else None
 
 
 def refusal_in(body: bytes) -> str | None:
     """None if an acknowledgement or an extension was taken, else why not."""
-    answer = _decode(body.decode())
-    result = answer[0] if isinstance(answer, list) and answer else answer
-    if not isinstance(result, dict) or "success" not in result:
-        raise ValueError("the answer is not a broker's")
-    return None if result["success"] else str(result.get("error") or "refused")
+    answer = _decode_result(body)
+    result = answer[0] if isinstance(answer, list) else answer
+    return None if result.success else str(result.error or "refused")
 
 
 def error_in(body: bytes) -> tuple[str, object]:
@@ -99,6 +140,30 @@ def error_in(body: bytes) -> tuple[str, object]:
         return str(answer["error"]), answer.get("code")
     except (ValueError, TypeError, KeyError, RecursionError):
         return "", None
+
+
+def _read_pop(body: bytes) -> tuple[_Pop | None, str | None]:
+    """Also why the payload cannot be read. The standard parser is slower, and accepts more."""
+    try:
+        return _decode_pop(body), None
+    except (ValueError, RecursionError):
+        pass
+    try:
+        answer, unreadable = json.loads(body.decode()), None
+    except json.JSONDecodeError:
+        raise
+    except (ValueError, RecursionError) as error:
+        answer, unreadable = _envelope(body), f"its payload cannot be read: {error}"
+    return msgspec.convert(answer, _Pop), unreadable
+
+
+@lru_cache(maxsize=4096)
+def _key_of_queue(queue: str, group: str) -> str:
+    return _digest(repr((queue, group))) + "/"
+
+
+def _digest(text: str) -> str:
+    return blake2s(text.encode(), digest_size=12).hexdigest()
 
 
 def _envelope(body: bytes) -> Any:

@@ -1,154 +1,154 @@
-"""Writes the report of docs/reports.md. That happens for every job, so its JSON is put together by hand."""
+"""Writes the report of docs/reports.md."""
 
 import os
 import threading
 import time
-from collections import deque
+from collections.abc import Mapping
 from itertools import islice
-from json.encoder import encode_basestring_ascii as quoted
-from typing import NamedTuple
+
+import msgspec
 
 from queen.supervisor.worker.job import Job
+from queen.supervisor.worker.log import log
 from queen.supervisor.worker.reporting.files import Telemetry, open_private
+from queen.supervisor.worker.reporting.kinds import LONGEST_ERROR, LONGEST_NAME, Kinds, Outcome
 from queen.supervisor.worker.running.run import Run
 from queen.supervisor.worker.settings import Settings
-from queen.supervisor.worker.settling.keeper import Keeper
 
 MOST_BYTES = 16384
-LONGEST_STREAK = 100
 MOST_JOBS = 4
 MOST_QUEUES = 64
-LONGEST_NAME = 128
-LONGEST_ERROR = 300
+MOST_PROBLEMS = 3
+# While jobs only succeed, their kinds are encoded no more often than this.
+KINDS_SECONDS = 0.08
+
+ByKind = Mapping[tuple[str, str], int]
+_encode = msgspec.json.Encoder().encode
 
 
-class Outcome(NamedTuple):
-    succeeded: bool = False
-    # "Type: message", for a try that failed.
-    error: str | None = None
-    dead: bool = False
+class _JobInHand(msgspec.Struct, gc=False):
+    name: str
+    id: str
+    queue: str
+    attempt: int = msgspec.field(name="try")
+    since: float
 
 
-SUCCESS = Outcome(succeeded=True)
-
-
-class Tally:
-    """Totals since the worker began."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.name = quoted(settings.target[:LONGEST_NAME])
-        self.jobs, self.worked = 0, 0.0
-        self._succeeded = self._failed = self._dead = self._retries = self._retries_failed = self._waits = 0
-        self._waited = 0.0
-        # When first tries failed, since the last success began: one that was already running proves nothing.
-        self._streak = deque[float](maxlen=LONGEST_STREAK)
-        self._several_queues = len(settings.queues) > 1
-        self._queues: dict[str, tuple[int, int, int, float]] = {}
-        self._queue_members: dict[str, str] = {}
-        self._failures = ""
-
-    def add_wait(self, seconds: float) -> None:
-        self._waits += 1
-        self._waited += seconds
-
-    def add(self, job: Job, outcome: Outcome, runtime: float) -> None:
-        failed = outcome.error is not None
-        self.jobs += 1
-        self.worked += runtime
-        self._succeeded += outcome.succeeded
-        self._failed += failed
-        self._dead += outcome.dead
-        if failed and job.attempt == 1:
-            self._streak.append(time.monotonic())
-        while outcome.succeeded and self._streak and self._streak[0] <= time.monotonic() - runtime:
-            self._streak.popleft()
-        if job.attempt > 1:
-            self._retries += outcome.succeeded or failed
-            self._retries_failed += failed
-        if outcome.error is not None:
-            self._failures = (
-                f',"failures":[{{"name":{self.name},"count":{self._failed},{_identity(job)},'
-                f'"error":{quoted(outcome.error[:LONGEST_ERROR])}}}]'
-            )
-        if self._several_queues and (job.queue in self._queues or len(self._queues) < MOST_QUEUES):
-            good, bad, dead, worked = self._queues.get(job.queue, (0, 0, 0, 0.0))
-            totals = good + outcome.succeeded, bad + failed, dead + outcome.dead, worked + runtime
-            self._queues[job.queue] = totals
-            self._queue_members[job.queue] = "{}:[{},{},{},{:.6f}]".format(quoted(job.queue), *totals)
-
-    def members(self) -> tuple[str, str, str]:
-        """Parts of a JSON object: the counts, the latest failure and the queues."""
-        return (
-            f'"v":1,"succeeded":{self._succeeded},"failed":{self._failed},"dead":{self._dead},'
-            f'"retries":{self._retries},"retries_failed":{self._retries_failed},"streak":{len(self._streak)},'
-            f'"waits":{self._waits},"waited":{self._waited:.6f}',
-            self._failures,
-            f',"queues":{{{",".join(self._queue_members.values())}}}' if self._queues else "",
-        )
+class _Details(msgspec.Struct, omit_defaults=True):
+    v: int
+    succeeded: int
+    failed: int
+    put_back: int
+    dead: int
+    waits: int
+    waited: float
+    jobs: list[_JobInHand]
+    kinds: list[msgspec.Raw]
+    running: int | None = None
+    running_since: float = 0
+    backing_off: int = 0
+    polls: int = 0
+    queues: dict[str, list[float]] = {}
+    problems: list[str] = []
+    fatal: str = ""
 
 
 class Report:
     """The jobs in hand, and what became of the others. Any thread may call it."""
 
-    def __init__(self, settings: Settings, keeper: Keeper) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._path = settings.report_file
         self._descriptor: int | None = None
-        self._concurrent = settings.concurrency > 1
-        self._tally, self._telemetry = Tally(settings), Telemetry(settings)
+        self._length = 0
+        self._is_concurrent, self._has_several_queues = settings.concurrency > 1, len(settings.queues) > 1
+        self._details = _Details(1, 0, 0, 0, 0, 0, 0.0, [], [])
+        self._kinds, self._telemetry = Kinds(endless=not settings.tries), Telemetry(settings)
         self._lock = threading.Lock()
-        # Oldest first, each with its entry in the report.
-        self._runs: dict[Run, str] = {}
+        self.jobs, self._worked = 0, 0.0
+        # Oldest first.
+        self._runs: dict[Run, _JobInHand] = {}
         self._sum_of_starts = 0.0
-        self._keeper = keeper
-        self._backing_off_written = self._empty_polls = 0
+        self._held: ByKind = {}
+        self._set_aside: ByKind = {}
         # What is said while there is no job in hand.
-        self._state, self._since, self._limit = "starting", time.monotonic(), ""
-        self._stale = False
-        self._fatal = ""
-
-    @property
-    def jobs(self) -> int:
-        return self._tally.jobs
+        self._state, self._since, self._limit = b"starting", time.monotonic(), b""
+        # Whether anything has changed since the last write, and since the kinds were last encoded.
+        self._stale = self.lags = False
+        self._kinds_due_at = 0.0
+        # Wakes the thread that sees to whatever is due.
+        self.needs_care = threading.Event()
 
     @property
     def runs(self) -> list[Run]:
         with self._lock:
             return list(self._runs)
 
+    def kind_of(self, job: Job) -> str:
+        with self._lock:
+            return self._kinds.name_of(job)
+
     def enter(self, state: str, limit: float | None = None) -> None:
         with self._lock:
-            self._state, self._since = state, time.monotonic()
-            self._limit = "" if limit is None else f" {limit:g}"
-            self._write()
+            self._state, self._since = state.encode(), time.monotonic()
+            self._limit = b"" if limit is None else b" %g" % limit
+            self._write(whole=True)
             self._telemetry.flush()
 
     def explain_exit(self, words: str) -> None:
         """Why the worker cannot go on. It goes out with the next write."""
-        self._fatal = f',"fatal":{quoted(words[:LONGEST_ERROR])}'
+        self._details.fatal = words.encode(errors="backslashreplace").decode()[:LONGEST_ERROR]
 
-    def begin(self, run: Run) -> None:
-        job, age = run.job, run.job.age
-        waited = "" if age is None else f',"waited":{age:.3f}'
-        entry = f'"name":{self._tally.name},{_identity(job)},"try":{job.attempt},"since":{run.started:.3f}'
+    def complain(self, words: str) -> None:
+        """Say once what the worker cannot do."""
+        problems = self._details.problems
+        if words not in problems:
+            self._details.problems, self._stale = [*problems, words][-MOST_PROBLEMS:], True
+            log(words)
+
+    def begin(self, run: Run, is_first: bool) -> None:
+        job, details = run.job, self._details
+        age = job.age if is_first else None
         with self._lock:
-            if age is not None and job.attempt == 1:
-                self._tally.add_wait(age)
-            self._runs[run] = f"{{{entry}{waited}}}"
+            if age is not None:
+                kind = self._kinds.touch(job.queue, run.kind)
+                kind.waits, kind.waited = kind.waits + 1, kind.waited + age
+                details.waits, details.waited = details.waits + 1, details.waited + age
+            self._runs[run] = _JobInHand(run.kind, job.id[:LONGEST_NAME], job.queue, job.attempt, run.started)
             self._sum_of_starts += run.started
-            self._write()
+            self._write(whole=run.started >= self._kinds_due_at)
 
-    def allow(self, run: Run, seconds: float) -> None:
-        """The job's own time is over, and the worker needs at most this much more for it."""
-        run.limit = time.monotonic() - run.started + seconds
+    def allow(self, run: Run, until: float) -> None:
+        """The job's own time is over, and the worker needs at most until then to settle it."""
+        run.limit = until - run.started
         self._stale = True
 
-    def count(self, job: Job, outcome: Outcome, runtime: float | None) -> None:
-        """It goes out with the next write. `runtime` is None for a job that did not run."""
+    def count(self, run: Run, outcome: Outcome, now: float) -> int:
+        """It goes out with the next write. Returns how many jobs of its kind have missed in a row."""
+        job, details = run.job, self._details
+        has_run = outcome.succeeded or outcome.failed or outcome.put_back
+        runtime = now - run.started if has_run else 0
         with self._lock:
-            self._tally.add(job, outcome, runtime or 0)
-            if runtime is not None:
-                self._telemetry.record(job.queue, runtime, outcome.error is not None, time.monotonic())
+            kind = self._kinds.touch(job.queue, run.kind)
+            kind.add(job, outcome, run.started, runtime)
+            self.jobs += 1
+            self._worked += runtime
+            if outcome.succeeded:
+                details.succeeded += 1
+            else:
+                details.failed += outcome.failed
+                details.put_back += outcome.put_back
+                details.dead += outcome.dead
+                self._kinds_due_at = 0
+            if self._has_several_queues and (
+                job.queue in details.queues or len(details.queues) < MOST_QUEUES
+            ):
+                added = outcome.succeeded, outcome.failed, outcome.dead, runtime
+                totals = details.queues.get(job.queue, [0] * 4)
+                details.queues[job.queue] = [old + new for old, new in zip(totals, added, strict=True)]
+            if has_run:
+                self._telemetry.record(job.queue, runtime, outcome.failed, now)
             self._stale = True
+            return len(kind.run)
 
     def end(self, run: Run) -> None:
         """If the next job comes at once, one write serves both."""
@@ -157,48 +157,72 @@ class Report:
             self._sum_of_starts = self._sum_of_starts - run.started if self._runs else 0
             self._since, self._stale = time.monotonic(), True
 
+    def count_waiting(self, total: int, held: ByKind, set_aside: ByKind) -> None:
+        with self._lock:
+            if (total, held, set_aside) != (self._details.backing_off, self._held, self._set_aside):
+                for key, count in set_aside.items() - self._set_aside.items():
+                    self._kinds.touch(*key).set_aside = count
+                for key in self._held.keys() | held.keys():
+                    self._kinds.touch(*key).waiting = held.get(key, 0)
+                self._details.backing_off, self._held, self._set_aside = total, held, dict(set_aside)
+                self._stale = True
+
     def count_empty_poll(self) -> None:
         with self._lock:
-            self._empty_polls += 1
-            self._write()
+            self._details.polls += 1
+            self._write(whole=self._stale or self.lags)
 
     def refresh(self) -> None:
         """Write what has changed. Call it before any wait."""
-        with self._lock:
-            if self._stale or len(self._keeper.backing_off) != self._backing_off_written:
-                self._write()
+        if self._stale or self.lags:
+            with self._lock:
+                self._write(whole=True)
 
-    def _write(self) -> None:
-        self._stale, self._backing_off_written = False, len(self._keeper.backing_off)
+    def _write(self, whole: bool) -> None:
+        self._stale = False
         if not self._path:
             return
+        details, runs = self._details, self._runs
+        if whole:
+            self._encode_kinds()
+        elif not self.lags:
+            self.lags = True
+            self.needs_care.set()
         state, since, limit = self._state, self._since, self._limit
-        totals, failures, queues = self._tally.members()
-        if self._runs and state != "stopping":
-            oldest = next(iter(self._runs))
-            state, since, limit = "busy", oldest.started, f" {oldest.limit:.10g}"
-        totals += self._fatal
-        if self._concurrent:
-            totals += f',"running":{len(self._runs)}'
-            if self._runs:
-                totals += f',"running_since":{self._sum_of_starts / len(self._runs):.3f}'
-        if self._backing_off_written:
-            totals += f',"backing_off":{self._backing_off_written}'
-        if self._empty_polls:
-            totals += f',"polls":{self._empty_polls}'
-        head = f"{state} {since:.3f} {self._tally.jobs} {self._tally.worked:.6f}{limit}\n"
-        jobs = ",".join(islice(self._runs.values(), MOST_JOBS))
-        text = f'{head}{{{totals}{failures}{queues},"jobs":[{jobs}]}}\n'
+        if runs and state != b"stopping":
+            oldest = next(iter(runs))
+            state, since, limit = b"busy", oldest.started, b" %.10g" % oldest.limit
+        if self._is_concurrent:
+            details.running, details.running_since = len(runs), self._sum_of_starts / len(runs) if runs else 0
+        details.jobs = list(islice(runs.values(), MOST_JOBS))
+        head = b"%b %.3f %d %.6f%b\n" % (state, since, self.jobs, self._worked, limit)
+        text = b"%b%b\n" % (head, _encode(details))
         if len(text) > MOST_BYTES:
-            text = f'{head}{{{totals}{failures},"jobs":[{jobs}]}}\n'
-            text = text if len(text) <= MOST_BYTES else f"{head}{{{totals}}}\n"
+            text = b"%b%b\n" % (head, self._shortened(MOST_BYTES - len(head) - 1))
         try:
             if self._descriptor is None:
                 self._descriptor = open_private(self._path)
-            os.pwrite(self._descriptor, text.encode(), 0)
+            os.pwrite(self._descriptor, text.ljust(self._length), 0)  # No half of a character is left.
+            self._length = len(text)
         except OSError:
             pass
 
+    def _encode_kinds(self) -> None:
+        starts: dict[tuple[str, str], list[float]] = {}
+        for run in self._runs:
+            starts.setdefault((run.job.queue, run.kind), []).append(run.started)
+        running = [self._kinds.touch(*key) for key in starts]
+        for kind, times in zip(running, starts.values(), strict=True):
+            kind.running, kind.running_since = len(times), times[0]
+        self._details.kinds = [msgspec.Raw(_encode(kind)) for kind in self._kinds.latest()]
+        for kind in running:
+            kind.running = kind.running_since = 0
+        self.lags, self._kinds_due_at = False, time.monotonic() + KINDS_SECONDS
 
-def _identity(job: Job) -> str:
-    return f'"id":{quoted(job.id[:LONGEST_NAME])},"queue":{quoted(job.queue)}'
+    def _shortened(self, most: int) -> bytes:
+        details = msgspec.structs.replace(self._details, kinds=self._details.kinds.copy())
+        if len(_encode(details.queues)) > most // 2:
+            details.queues = {}
+        while len(text := _encode(details)) > most and (details.kinds or details.jobs):
+            (details.kinds or details.jobs).pop()
+        return text

@@ -14,12 +14,12 @@ AGE_ERROR = 1.1
 DYING_SECONDS = 2
 
 # Children from before the worker began, such as the reader of its log that a wrapper script started.
-_elders: set[int] = set()
+elders: set[int] = set()
 
 
 def spare_present_children() -> None:
     with suppress(OSError), open(f"/proc/self/task/{os.getpid()}/children", "rb") as children:
-        _elders.update(map(int, children.read().split()))
+        elders.update(map(int, children.read().split()))
 
 
 def find() -> "list[Process]":
@@ -37,19 +37,34 @@ def find() -> "list[Process]":
     alive = []
     for process in found:
         with suppress(psutil.Error):
-            if process.pid not in _elders and process.status() != psutil.STATUS_ZOMBIE:
+            if process.pid not in elders and process.status() != psutil.STATUS_ZOMBIE:
                 alive.append(process)
     return alive
 
 
-def any_since(moment: float) -> bool:
-    """`moment` is on the monotonic clock."""
+def any_since(moment: float, started: set[int] | None) -> bool:
+    """`moment` is on the monotonic clock. With `started`, only those count, and what they may have left."""
+    if started == set():
+        return False
     since = time.time() - (time.monotonic() - moment) - AGE_ERROR
-    return any(process.create_time() >= since for process in find())
+    found = find()
+    family = {os.getpid(), *(process.pid for process in found)}
+    for process in found:
+        with suppress(Exception):  # It has just ended.
+            counts = started is None or process.pid in started or process.ppid() not in family
+            if counts and process.create_time() >= since:
+                return True
+    return False
+
+
+def suspend() -> None:
+    for process in find():
+        with suppress(Exception):
+            process.suspend()
 
 
 def kill_with_worker() -> None:
-    own_group = os.getsid(0) == os.getpid() and not _elders
+    own_group = os.getsid(0) == os.getpid() and not elders
     os.kill(0 if own_group else os.getpid(), signal.SIGKILL)
     os._exit(128 + signal.SIGKILL)  # PID 1 cannot kill itself.
 
@@ -59,8 +74,8 @@ def kill() -> None:
     give_up_at = time.monotonic() + DYING_SECONDS
     while (alive := find()) and time.monotonic() < give_up_at:
         # All are stopped first, or a script could start its next step when the one before is killed.
-        for act in ("suspend", "kill"):
-            for process in alive:
-                with suppress(Exception):
-                    getattr(process, act)()
+        suspend()
+        for process in alive:
+            with suppress(Exception):
+                process.kill()
         time.sleep(0.005)

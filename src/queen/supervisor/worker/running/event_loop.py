@@ -3,39 +3,22 @@
 import asyncio
 import threading
 import time
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from typing import Any
-
-from queen.supervisor.worker.job import CURRENT, Job
 
 CANCEL_SECONDS = 1.0
 THREAD_NAME = "queen-to-thread"
 SPARE_THREADS = 32
 
 
-class _Threads(ThreadPoolExecutor):
-    """The loop's default executor. Cancelling an `await asyncio.to_thread(...)` does not stop its thread."""
-
-    def __init__(self, concurrency: int) -> None:
-        super().__init__(concurrency + SPARE_THREADS, THREAD_NAME)
-        self.unfinished: dict[Future[Any], Job | None] = {}
-
-    def submit(self, *arguments: Any, **keywords: Any) -> Future[Any]:
-        future = super().submit(*arguments, **keywords)
-        self.unfinished[future] = CURRENT.get(None)
-        future.add_done_callback(self.unfinished.pop)
-        return future
-
-
 class Loop:
     def __init__(self, concurrency: int) -> None:
-        self._threads = _Threads(concurrency)
         self._loop = asyncio.new_event_loop()
-        self._loop.set_default_executor(self._threads)
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._loop.set_default_executor(ThreadPoolExecutor(concurrency + SPARE_THREADS, THREAD_NAME))
+        self._tasks: dict[asyncio.Task[Any], threading.Lock] = {}
         self._pinged_at: float | None = None
         # Whether the main thread does nothing but run the loop.
         self._serving = False
@@ -55,15 +38,23 @@ class Loop:
         self._run_until(finished)
         self._serving = False
 
-    def finish(self, work: Callable[[], Awaitable[object]], seconds: float | None = None) -> bool:
+    def finish(
+        self,
+        work: Callable[[], Coroutine[Any, Any, object]],
+        context: Context,
+        seconds: float | None = None,
+        before_cancelling: Callable[[], object] = bool,
+    ) -> bool:
         """From any thread: run `work`, which must not raise, and wait. False if it had to be cancelled."""
         if not self._serving:
-            task = asyncio.ensure_future(work(), loop=self._loop)
+            task = self._loop.create_task(work(), context=context)
             self._run_until(self._loop.create_task(asyncio.wait([task], timeout=seconds)))
-            in_time = not task.cancel()
-            self._run_until(task)
+            if not (in_time := task.done()):
+                before_cancelling()
+                task.cancel()
+                self._run_until(task)
             return in_time
-        tasks: list[asyncio.Task[None]] = []
+        tasks: list[asyncio.Task[object]] = []
         done = threading.Lock()
         done.acquire()
 
@@ -71,22 +62,22 @@ class Loop:
             try:
                 await work()
             finally:
-                self._tasks.discard(tasks[0])
-                done.release()
+                # At once, since what the job has left for the loop to do next may block it.
+                tasks[0].remove_done_callback(self._tell_of_end)
+                self._tell_of_end(tasks[0])
 
         def begin() -> None:
-            tasks.append(self._loop.create_task(work_and_tell()))
-            self._tasks.add(tasks[0])
+            tasks.append(self._loop.create_task(work_and_tell(), context=context))
+            self._tasks[tasks[0]] = done
+            tasks[0].add_done_callback(self._tell_of_end)  # It may be cancelled before its first step.
 
         self._loop.call_soon_threadsafe(begin)
         if done.acquire(timeout=-1 if seconds is None else min(max(seconds, 0), 1e9)):
             return True
+        before_cancelling()
         self._loop.call_soon_threadsafe(lambda: tasks[0].cancel())
         done.acquire()
         return False
-
-    def has_thread_of(self, job: Job) -> bool:
-        return any(owner is job for owner in self._threads.unfinished.copy().values())
 
     def ping(self) -> None:
         if self._serving and self._pinged_at is None:
@@ -110,6 +101,9 @@ class Loop:
                 task.cancel()
             self._run_until(self._loop.create_task(asyncio.wait(tasks, timeout=CANCEL_SECONDS)))
         self._loop.close()
+
+    def _tell_of_end(self, task: "asyncio.Task[Any]") -> None:
+        self._tasks.pop(task).release()
 
     def _run_until(self, future: "asyncio.Future[Any]") -> None:
         while not future.done():

@@ -8,49 +8,78 @@ import time
 import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, ExitStack, suppress
+from contextvars import Context, ContextVar, copy_context
+from functools import partial
 from typing import Any
 
 from queen.supervisor.worker import hooks, rules
-from queen.supervisor.worker.job import CURRENT, JobTimeout
-from queen.supervisor.worker.running import child_processes
+from queen.supervisor.worker.broker import wire
+from queen.supervisor.worker.job import CURRENT, JobTimeout, Postpone
+from queen.supervisor.worker.reporting.report import Report
+from queen.supervisor.worker.running import leftovers
 from queen.supervisor.worker.running.application import JobFunction
 from queen.supervisor.worker.running.event_loop import CANCEL_SECONDS, Loop
 from queen.supervisor.worker.running.run import Run
+from queen.supervisor.worker.settings import Settings
+from queen.supervisor.worker.settling.leases import Lease
+from queen.supervisor.worker.settling.record import BLANK
 
 
 class Runner:
-    def __init__(self, function: JobFunction, timeout: float, loop: Loop) -> None:
-        self._function, self._timeout, self._loop = function, timeout, loop
+    def __init__(self, function: JobFunction, settings: Settings, loop: Loop, report: Report) -> None:
+        self._function, self._settings, self._loop, self._report = function, settings, loop, report
         self._is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         # A plain function may still return something to await, as a decorated async one does.
         self.needs_loop = self._is_async
         self._pid = os.getpid()
+        # As the import and the on_start hooks left it. Each try gets a copy.
+        self.context = copy_context()
+        self._decimal_contexts: list[tuple[ContextVar[Any], Any]] = []
+
+    def start(self) -> None:
+        for hook in hooks.at_start:
+            self.context = self.call_hook(self.context, hook)
+        # It is changed in place, so a copy of the variables would still share it.
+        if decimal := sys.modules.get("decimal"):
+            self._decimal_contexts = [
+                each for each in self.context.items() if type(each[1]) is decimal.Context
+            ]
+
+    def prepare(self, lease: Lease) -> Run:
+        job, context = lease.delivery.job, self.context.copy()
+        if lease.record is not BLANK:
+            attempt = lease.record.attempt(self._settings.tries)
+            job = job._replace(attempt=attempt, payload=wire.payload_in(lease.delivery))
+        context.run(CURRENT.set, job)
+        for variable, decimal_context in self._decimal_contexts:
+            context.run(variable.set, decimal_context.copy())
+        return Run(lease, job, context, self._settings.timeout)
 
     def call(self, run: Run) -> BaseException | None:
         """Run the job, and return what it raised."""
-        mark = CURRENT.set(run.job)
         try:
             if self._is_async:
                 self._await(run, None)
-            elif hooks.around_any:
-                with ExitStack() as stack:
-                    for hook in hooks.around_any:
-                        stack.enter_context(hook(run.job))
-                    self._call_plain(run)
             else:
-                self._call_plain(run)
+                run.context.run(self._call_in_hooks if hooks.around_any else self._call_plain, run)
         except BaseException as error:
             return error
-        finally:
-            CURRENT.reset(mark)
         return None
 
-    def call_hook(self, hook: Callable[..., object], *arguments: object) -> None:
-        if inspect.isawaitable(result := hook(*arguments)):
-            errors: list[BaseException] = []
-            self._loop.finish(lambda: _catching(result, errors))
-            if errors:
-                raise errors[0]
+    def call_hook(self, context: Context, hook: Callable[..., object], *arguments: object) -> Context:
+        """Returns the context as the hook left it."""
+        context = context.copy()
+        if inspect.isawaitable(result := context.run(hook, *arguments)):
+            endings: list[BaseException | None] = []
+            self._loop.finish(lambda: _catching(lambda: result, endings), context)
+            _raise_any(endings)
+        return context
+
+    def _call_in_hooks(self, run: Run) -> None:
+        with ExitStack() as stack:
+            for hook in hooks.around_any:
+                stack.enter_context(hook(run.job))
+            self._call_plain(run)
 
     def _call_plain(self, run: Run) -> None:
         try:
@@ -61,20 +90,29 @@ class Runner:
         self._end_if_forked(None)
         if result is not None and inspect.isawaitable(result):
             self.needs_loop = True
+            run.context = copy_context()  # This thread is still inside the first.
             self._await(run, result)
 
     def _await(self, run: Run, result: Awaitable[object] | None) -> None:
-        errors: list[BaseException] = []
-        seconds = run.deadline - time.monotonic() if self._timeout else None
-        run.is_async = True
+        endings: list[BaseException | None] = []
+        timeout = self._settings.timeout
+        seconds = run.deadline - time.monotonic() if timeout else None
+        left = run.leftovers = leftovers.Leftovers()
         run.deadline += CANCEL_SECONDS
-        if not self._loop.finish(lambda: _catching(self._call_async(run, result), errors), seconds):
-            # While a thread or a program of the job's runs, so does the job. If that lasts, the worker ends.
-            while self._loop.has_thread_of(run.job) or child_processes.any_since(run.started):
-                time.sleep(0.1)
-            raise JobTimeout(rules.timeout_error(self._timeout)) from (errors[0] if errors else None)
-        if errors:
-            raise errors.pop()
+        if timeout:
+            leftovers.watch()
+            run.context.run(leftovers.OWNER.set, left)
+        work = partial(_catching, partial(self._call_async, run, result), endings)
+        if self._loop.finish(work, run.context, seconds, left.note_timeout):
+            return _raise_any(endings)
+        # While a thread or a program of the job's runs, so does the job. If that lasts, the worker ends.
+        while left.are_running(run.started, had_company=self._settings.concurrency > 1):
+            time.sleep(0.1)
+        # It only waited for a thread, and another job that is out of time has one.
+        others = [other.leftovers for other in self._report.runs if other.leftovers]
+        if left.was_queued and any(other.held_a_thread for other in others):
+            raise Postpone(0)
+        raise JobTimeout(rules.timeout_error(timeout)) from (endings[0] if endings else None)
 
     async def _call_async(self, run: Run, result: Awaitable[object] | None) -> None:
         run.task = asyncio.current_task()
@@ -108,8 +146,17 @@ class Runner:
         os._exit((code or 0) & 0xFF if isinstance(code, int | None) else 1)
 
 
-async def _catching(work: Awaitable[object], errors: list[BaseException]) -> None:
+async def _catching(work: Callable[[], Awaitable[object]], endings: list[BaseException | None]) -> None:
     try:
-        await work
+        await work()
     except BaseException as error:
-        errors.append(error)
+        endings.append(error)
+    else:
+        endings.append(None)
+
+
+def _raise_any(endings: list[BaseException | None]) -> None:
+    if not endings:
+        raise asyncio.CancelledError("its task was cancelled before it began")
+    if endings[0] is not None:
+        raise endings.pop()  # type: ignore[misc]

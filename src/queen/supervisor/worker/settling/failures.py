@@ -1,28 +1,33 @@
-"""What follows from a try that raised: the verdict, the log and the application's hooks."""
+"""What follows from a try that raised: the job's fate, the log and the application's hooks."""
 
 import logging
 import sys
+import time
 import traceback
 from typing import NamedTuple
 
 from queen.supervisor.worker import hooks, rules
+from queen.supervisor.worker.broker.client import Broker
 from queen.supervisor.worker.integrations.secrets import without_application_secrets
-from queen.supervisor.worker.job import CURRENT, GiveUp, Job, JobTimeout, Retry
+from queen.supervisor.worker.job import GiveUp, Job, JobTimeout, Postpone, Retry
 from queen.supervisor.worker.log import log
-from queen.supervisor.worker.parts import Parts
-from queen.supervisor.worker.reporting.report import Outcome
+from queen.supervisor.worker.reporting.kinds import Outcome
 from queen.supervisor.worker.rules import Verdict
+from queen.supervisor.worker.running.run import Run
 from queen.supervisor.worker.running.runner import Runner
-from queen.supervisor.worker.settling.lease import Lease, chance
+from queen.supervisor.worker.settings import Settings
+from queen.supervisor.worker.settling.record import Record
 
 LOGGER = "queen.worker"
 LONGEST_ERROR = 2000
 
 
 class Judgement(NamedTuple):
-    verdict: Verdict
     outcome: Outcome
+    record: Record
     delay: float
+    # What the broker is told, if the job leaves this worker now.
+    verdict: Verdict
 
     @property
     def fate(self) -> str:
@@ -43,39 +48,55 @@ class _Fallback(logging.Handler):
 
 
 class Failures:
-    def __init__(self, parts: Parts, runner: Runner) -> None:
-        self._parts, self._runner = parts, runner
+    def __init__(self, settings: Settings, broker: Broker, runner: Runner) -> None:
+        self._settings, self._broker, self._runner = settings, broker, runner
         self._logger = logging.getLogger(LOGGER)
         self._logger.addHandler(_Fallback())
 
-    def judge(self, lease: Lease, error: BaseException) -> Judgement:
-        settings = self._parts.settings
+    def judge(self, run: Run, error: BaseException, backs_off: bool = True) -> Judgement:
+        record, settings = run.lease.record, self._settings
+        if isinstance(error, Postpone):
+            postponed = record.postponed(time.time() + error.after)
+            return Judgement(Outcome(put_back=True), postponed, error.after, Verdict("retry"))
         reason = error.reason if isinstance(error, Retry) else error
-        text = self._describe(reason or error)
-        verdict = rules.verdict_after_failing(text, lease.attempt, settings.tries)
-        if isinstance(error, GiveUp) or verdict.status == "dlq":
-            judgement = Judgement(Verdict("dlq", text), Outcome(error=text, dead=True), 0)
-        elif isinstance(error, Retry):
-            judgement = Judgement(verdict, Outcome(error=text if reason else None), error.after)
+        dead = isinstance(error, GiveUp) or record.is_on_last_try(settings.tries)
+        failed = dead or reason is not None
+        if isinstance(error, Retry):
+            delay = error.after
         else:
-            delay = rules.backoff(settings.backoff, lease.job.attempt, chance())
-            judgement = Judgement(verdict, Outcome(error=text), delay)
-        if isinstance(error, JobTimeout):
-            return judgement._replace(verdict=Verdict(judgement.verdict.status, str(error)))
-        return judgement
+            delay = rules.backoff(settings.backoff, record.tries + 1, rules.chance()) if backs_off else 0
+        text = self._describe(reason or error) if failed else ""
+        missed = not (record.has_failed if failed else record.tries)
+        words = str(error) if isinstance(error, JobTimeout) else text
+        return Judgement(
+            Outcome(failed=failed, put_back=not failed, dead=dead, missed=missed, error=text),
+            record.after_try(failed, time.time() + delay),
+            delay,
+            rules.dead_letter(run.job.name, words) if dead else Verdict("retry", words),
+        )
 
-    def tell(self, job: Job, error: BaseException, judgement: Judgement) -> None:
-        """To `logging` and Sentry, and then to the hooks."""
-        if judgement.outcome.error is None:
+    def refuse(self, run: Run) -> Judgement:
+        """For a job that cannot have a try."""
+        record = run.lease.record
+        words = run.lease.delivery.unreadable or rules.exhausted_error(
+            record.died_alone, self._settings.tries
+        )
+        run.context.run(self.log_error, "%s is dead-lettered without running: %s", str(run.job), words)
+        outcome = Outcome(dead=True, missed=not record.has_failed, error=words)
+        return Judgement(outcome, record, 0, rules.dead_letter(run.job.name, words))
+
+    def tell(self, run: Run, error: BaseException, judgement: Judgement) -> None:
+        """To `logging` and Sentry, and then to the hooks, all in the try's context."""
+        if not judgement.outcome.failed:
             return
-        mark = CURRENT.set(job)
-        self.log_error("%s failed on try %d and %s", str(job), job.attempt, judgement.fate, error=error)
+        job, context = run.job, run.context.copy()  # A job that is stuck is still inside its own.
+        words = "%s failed on try %d and %s"
+        context.run(self.log_error, words, str(job), job.attempt, judgement.fate, error=error)
         for hook in hooks.at_failure:
             try:
-                self._runner.call_hook(hook, job, error)
+                self._runner.call_hook(context, hook, job, error)
             except BaseException as fault:
-                self.log_error("an on_failure hook failed", error=fault)
-        CURRENT.reset(mark)
+                context.run(self.log_error, "an on_failure hook failed", error=fault)
 
     def log_error(self, message: str, *arguments: object, error: BaseException | None = None) -> None:
         self._logger.disabled = False  # dictConfig disables the loggers that it does not name.
@@ -89,7 +110,7 @@ class Failures:
 
     def _describe(self, error: BaseException) -> str:
         text = "".join(traceback.format_exception_only(error)).strip()
-        text = self._parts.broker.without_secrets(text.removeprefix(f"{Job.__module__}."))
+        text = self._broker.without_secrets(text.removeprefix(f"{Job.__module__}."))
         text = without_application_secrets(text)[:LONGEST_ERROR]
         # The text travels as UTF-8 and may be stored where NUL is not allowed.
         return text.encode(errors="backslashreplace").decode().replace("\0", r"\x00")

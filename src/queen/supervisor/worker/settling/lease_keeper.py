@@ -1,0 +1,250 @@
+"""Carries out what `Leases` decides, at the broker, in the notes and in the leases file. Any thread may call.
+
+Slots only write down what they hold. `tend` is called often enough to find each lease before anything is
+due, so a short job costs no thread switch.
+"""
+
+import math
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+
+from queen.supervisor.worker import rules
+from queen.supervisor.worker.broker.client import Broker, BrokerError
+from queen.supervisor.worker.broker.wire import Delivery
+from queen.supervisor.worker.log import log
+from queen.supervisor.worker.reporting.report import Report
+from queen.supervisor.worker.rules import Verdict
+from queen.supervisor.worker.settings import Settings
+from queen.supervisor.worker.settling.background import Background
+from queen.supervisor.worker.settling.leases import MARGIN, Lease, Leases
+from queen.supervisor.worker.settling.leases_file import LeasesFile
+from queen.supervisor.worker.settling.notes import LIST_SECONDS, MOST_OPERATIONS, Note, Notes, note_on
+from queen.supervisor.worker.settling.record import BLANK, Record, guess_from_deliveries
+from queen.supervisor.worker.settling.verdicts import give_verdict
+from queen.supervisor.worker.taking.turns import Turns
+
+# The records of waiting jobs are saved together, at most this often, in case their leases are lost.
+SAVE_SECONDS = 5.0
+# How long a worker that is leaving waits for calls that are under way.
+LONGEST_STAY = 10.0
+
+
+class LeaseKeeper:
+    def __init__(self, settings: Settings, broker: Broker, turns: Turns, report: Report) -> None:
+        self._tries, self._broker, self._turns, self._report = settings.tries, broker, turns, report
+        self.leases, self.file = Leases(settings, turns), LeasesFile(settings)
+        self._notes, self._background = Notes(broker, settings.tries, report.complain), Background()
+        self._lock = threading.Lock()
+        # What the store holds for a lease, and since when.
+        self._saved: dict[Lease, tuple[Record, float]] = {}
+        self._save_at = 0.0
+        # An earlier delivery ended, and nobody said how: in a stall, or in the death of a whole host.
+        self._unexplained: set[Lease] = set()
+        # A job on its last try that happens to be the only one running.
+        self._only: Lease | None = None
+        if self.file.inherited:
+            self._notes.write(self.file.inherited)
+
+    def receive(self, delivery: Delivery, kind: str) -> Lease | None:
+        """The lease, if it is running or settling now."""
+        record, is_explained = self._notes.read(delivery)
+        now = time.monotonic()
+        lease = Lease(delivery, kind, record or BLANK, now + record.due_at - time.time() if record else now)
+        with self._lock:
+            begun = self.leases.receive(lease, now)
+            if record:
+                self._saved[lease] = record, -math.inf
+            if not is_explained:
+                self._unexplained.add(lease)
+            if begun:
+                self._list_as_running(lease)
+            elif lease.state == "waiting":
+                self._list_as_waiting(lease)
+        return self._warn_of_start(lease) if begun and not is_explained else begun
+
+    def begin_waiting(self, queue_is_empty: bool = False) -> Lease | None:
+        if not (self.leases.waiting.count or self.leases.is_blocked):
+            return None
+        with self._lock:
+            if lease := self.leases.begin_waiting(time.monotonic(), queue_is_empty):
+                self._list_as_running(lease)
+                self._tell_of_waiting()
+        return self._warn_of_start(lease) if lease and lease in self._unexplained else lease
+
+    def wait_to_pop(self, queue: str) -> float:
+        if not self._turns.is_limited(queue):
+            return 0
+        with self._lock:
+            return self._turns.wait_to_pop(queue, self.leases.waiting.new_to(queue, self._turns))
+
+    def put_back(self, lease: Lease, record: Record, due_at: float) -> None:
+        with self._lock:
+            self.leases.wait(lease, record, due_at)
+            self._list_as_waiting(lease)
+
+    def conclude(self, lease: Lease, verdict: Verdict, record: Record | None = None) -> None:
+        """If the broker does not take the verdict, `record` is noted, so that its tries stay spent."""
+        if lease.state == "running":
+            with self._lock:
+                self.leases.conclude(lease)
+        while True:
+            delivery = lease.delivery
+            taken = give_verdict(self._broker, delivery, verdict, lease.ends_at)
+            with self._lock:
+                if self.leases.end(lease, delivery):
+                    self.file.remove(lease, at_once=not taken)
+                    if self._saved.pop(lease, None) and taken:
+                        self._notes.forget(delivery)
+                    break
+        if record and not taken:
+            self._notes.write([note_on(delivery, record)])
+
+    def tend(self, now: float) -> float:
+        """Start what is due, on other threads since the broker may be slow. Returns when more will be."""
+        with self._lock:
+            if neglected := self.leases.hand_on(now, everything=False):
+                self._background.add(object(), partial(self._hand_on, neglected))
+            renewals, soonest = self.leases.renewals(now)
+            for lease, seconds in renewals:
+                self._background.add(lease, partial(self._renew, lease, seconds))
+            if now >= self._save_at and (self._notes.unwritten or self._unsaved(self.leases.waiting.all())):
+                self._save_at = now + SAVE_SECONDS
+                self._background.add(self._notes, self._save_waiting)
+            # These never began a life of their own, or were replaced by a later delivery.
+            for lease in {*self._saved, *self._unexplained, *self.file.leases}:
+                if lease.state in ("delivered", "gone"):
+                    self._forget(lease)
+            self.file.erase()
+            self._tell_of_waiting()
+        self._background.start()
+        return soonest
+
+    def hand_on_all(self) -> None:
+        """Before the process ends."""
+        give_up_at = time.monotonic() + LONGEST_STAY
+        with self._lock:
+            leases = self.leases.hand_on(time.monotonic(), everything=True)
+            self._tell_of_waiting()
+        while self._background.unfinished and time.monotonic() < give_up_at:
+            time.sleep(0.01)
+        self._hand_on(leases)
+        self._notes.write()
+        with self._lock:
+            self.file.close()
+
+    def leave_notes(self, records: dict[Lease, Record]) -> float:
+        """For jobs that will run until the process ends. Returns when they can be given back."""
+        with self._lock:
+            for lease, record in records.items():
+                self.file.put(lease, note_on(lease.delivery, record), is_running=True)
+        self._notes.write(note_on(lease.delivery, record) for lease, record in records.items())
+        return time.monotonic() + LIST_SECONDS * any(not lease.delivery.number for lease in records)
+
+    def _list_as_running(self, lease: Lease) -> None:
+        if lease.state != "running":
+            return
+        alone = lease.is_alone
+        if not alone:
+            # Whether that one ran alone decides if a death is its end.
+            if (only := self._only) and only.state == "running":
+                self.file.put(only, self._death_note(only, False), is_running=True)
+            alone = len(self.leases.running) == 1 and lease.record.is_on_last_try(self._tries)
+            self._only = lease if alone else None
+        self.file.put(lease, self._death_note(lease, alone), is_running=True)
+
+    def _list_as_waiting(self, lease: Lease) -> None:
+        self.file.put(lease, note_on(lease.delivery, lease.record), is_running=False)
+        self._tell_of_waiting()
+        self._report.needs_care.set()
+
+    def _tell_of_waiting(self) -> None:
+        waiting = self.leases.waiting
+        self._report.count_waiting(waiting.count, waiting.held(self._turns), self.leases.set_aside)
+
+    def _death_note(self, lease: Lease, alone: bool) -> Note:
+        return note_on(lease.delivery, lease.record.after_death(alone))
+
+    def _warn_of_start(self, lease: Lease) -> Lease | None:
+        """Nobody may be left to note a death, so it is noted beforehand. A first one proves nothing."""
+        self._unexplained.discard(lease)
+        if lease.state != "running":
+            return lease
+        record = lease.record
+        note = self._death_note(lease, lease.is_alone and bool(record.shared_deaths or record.died_alone))
+        if self._notes.write([note]):
+            self._saved[lease] = note.value[1], time.monotonic()
+        elif self._notes.is_refused:
+            record = max(record, guess_from_deliveries(lease.delivery.number or 1, self._tries))
+        with self._lock:
+            if self.leases.confirm(lease, record, time.monotonic()):
+                return lease
+            self._list_as_waiting(lease)
+        return None
+
+    def _unsaved(self, leases: Iterable[Lease]) -> list[Lease]:
+        return [lease for lease in leases if lease.record != self._saved.get(lease, (BLANK,))[0]]
+
+    def _save_waiting(self) -> None:
+        with self._lock:
+            leases = self._unsaved(self.leases.waiting.all())
+        self._save(leases)
+
+    def _save(self, leases: list[Lease]) -> bool:
+        notes = {lease: note_on(lease.delivery, lease.record) for lease in leases}
+        if written := self._notes.write(notes.values()):
+            with self._lock:
+                for lease, note in notes.items():
+                    self._saved[lease] = note.value[1], time.monotonic()
+        return written
+
+    def _hand_on(self, leases: list[Lease]) -> None:
+        """A job whose note cannot be written keeps its lease, which leaves the master time to write it."""
+        # Where deliveries are counted, even a blank note says that this one was no try.
+        untold = {each for each in leases if each.delivery.number and each not in self._unexplained}
+        untold -= {each for each in untold if self._saved.get(each, (BLANK, -math.inf))[1] > 0}
+        if not leases or not (self._save([*{*untold, *self._unsaved(leases)}]) or self._notes.is_refused):
+            return self._end(leases, unlist=False)
+        now = time.monotonic()
+        # A lease that ends with its job's delay brings the job back on time, with no worker to hold it.
+        early = [each for each in leases if not now < each.due_at <= each.ends_at <= each.due_at + 2 * MARGIN]
+        saved_at = [
+            self._saved[each][1] for each in early if each in self._saved and not each.delivery.number
+        ]
+        time.sleep(max(0, max(saved_at, default=0) + LIST_SECONDS - now))
+        with suppress(BrokerError):
+            for start in range(0, len(early), MOST_OPERATIONS):
+                self._broker.give_back([each.delivery for each in early[start : start + MOST_OPERATIONS]])
+        return self._end(leases, unlist=True)
+
+    def _end(self, leases: list[Lease], unlist: bool) -> None:
+        with self._lock:
+            for lease in leases:
+                self.leases.end(lease, lease.delivery)
+                if unlist:
+                    self._forget(lease)
+            self.file.erase()
+
+    def _forget(self, lease: Lease) -> None:
+        self._saved.pop(lease, None)
+        self._unexplained.discard(lease)
+        self.file.remove(lease, at_once=False)
+
+    def _renew(self, lease: Lease, seconds: int) -> None:
+        delivery, began = lease.delivery, time.monotonic()
+        try:
+            lasts = self._broker.extend(delivery, seconds, lease.renewal_failures)
+        except BrokerError as error:
+            pause = rules.retry_pause(lease.renewal_failures + 1, error.retry_after, rules.chance())
+            with self._lock:
+                self.leases.not_renewed(lease, time.monotonic(), pause)
+            if lease.renewal_failures == 1 and lease.state == "running":
+                log(f"cannot renew the lease of {delivery.job}, still trying: {error}")
+        else:
+            if not lasts and lease.state == "running":
+                log(f"the lease of {delivery.job} has expired, so the job will be delivered again")
+            with self._lock:
+                self.leases.renewed(lease, delivery, began + seconds if lasts else None, time.monotonic())
+        self._report.needs_care.set()
