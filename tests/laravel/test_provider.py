@@ -1,41 +1,12 @@
 """The shipped provider in real `queue:work` processes. The tests write the master's files."""
 
-import fcntl
-import itertools
 import signal
 import time
 
-from queen.supervisor.broker.hand_back import parse_leases
-from tests.laravel.workers import V1, WORKER_ARGUMENTS, ForkServer, WorkerCase, mode
-from tests.support.laravel import has_laravel
-
-COUNTS = ("succeeded", "failed", "dead", "retries", "retries_failed")
-NO_END = "9999.000 5 0.000\n"
-
-
-class ProviderCase(WorkerCase):
-    def setUp(self):
-        super().setUp()
-        self.leave_file = self.report_file.with_name("report.leave")
-        self.pace_file = self.report_file.with_name("pace")
-        self.master_file = self.report_file.with_name("master")
-        self.variables["QUEEN_SUPERVISOR_PACE_FILE"] = str(self.pace_file)
-        self.variables["QUEEN_SUPERVISOR_MASTER_FILE"] = str(self.master_file)
-
-    def assertCounts(self, **expected):
-        details = self.details()
-        self.assertEqual({name: details[name] for name in COUNTS if details[name]}, expected)
-
-    def until_held(self, reason):
-        self.until(lambda: (found := self.details()) and found.get("held") == reason, f"held: {reason}")
-        self.assertEqual(self.report()[0], "idle")
-
-    def live_master(self):
-        """Close it to let the master die."""
-        lock = self.master_file.open("w")
-        self.addCleanup(lock.close)
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        return lock
+from queen.supervisor.laravel import provider_source
+from tests.laravel.provider import ProviderCase
+from tests.laravel.workers import V1, WORKER_ARGUMENTS, ForkServer, mode
+from tests.support.laravel import WORK, has_laravel
 
 
 class OutcomeTests(ProviderCase):
@@ -43,16 +14,19 @@ class OutcomeTests(ProviderCase):
         self.app.push("default", 2)
         [bad] = self.app.push("default", 1, name="Invoice", throw=True)
         details = self.drain()
-        self.assertCounts(succeeded=2, failed=3, dead=1, retries=2, retries_failed=2)
+        self.assertCounts(succeeded=2, failed=3, dead=1)
+        self.assertKind("Work", succeeded=2, waits=2)
+        invoice = self.assertKind("Invoice", failed=3, dead=1, missed=1, waits=1)
         error = f"RuntimeException: Job {bad} was told to throw."
-        failure = {"name": "Invoice", "count": 3, "id": bad, "queue": "default", "error": error}
-        self.assertEqual((details["v"], details["waits"], details["failures"]), (1, 3, [failure]))
-        self.assertEqual((details.keys() & {"jobs", "queues", "held"}, self.app.failed()), (set(), [bad]))
+        self.assertEqual([invoice[key] for key in ("queue", "id", "error")], ["default", bad, error])
+        self.assertEqual((details["v"], details["waits"], self.app.failed()), (1, 3, [bad]))
+        self.assertEqual(details.keys() & {"jobs", "queues", "held", "problems"}, set())
 
     def test_a_release_is_neither_a_success_nor_a_failure(self):
         self.app.push("default", 1, release=0)
         self.drain()
-        self.assertCounts(succeeded=1, retries=1)
+        self.assertCounts(succeeded=1, put_back=1)
+        self.assertKind("Work", succeeded=1, put_back=1, missed=1, redeemed=1, waits=1)
 
     def test_a_job_that_fails_itself_is_busy_until_it_returns(self):
         self.app.push("default", 1, fail=True, until=self.gate)
@@ -62,12 +36,13 @@ class OutcomeTests(ProviderCase):
         self.gate.touch()
         self.reported("idle", 1)
         self.assertCounts(failed=1, dead=1)
-        self.assertIn("ManuallyFailedException", self.details()["failures"][0]["error"])
+        self.assertIn("ManuallyFailedException", self.kind()["error"])
 
-    def test_a_job_with_no_tries_left_is_only_dead(self):
+    def test_a_job_with_no_tries_left_dies_without_failing(self):
         self.app.push("default", 1, release=0, tries=1)
-        self.assertNotIn("failures", self.drain())
-        self.assertCounts(dead=1)
+        self.drain()
+        self.assertCounts(put_back=1, dead=1)
+        self.assertIn("MaxAttemptsExceededException", self.kind()["error"])
         self.assertEqual(len(self.app.started()), 1)
 
     def test_a_failure_is_counted_though_its_hook_throws(self):
@@ -76,7 +51,7 @@ class OutcomeTests(ProviderCase):
             details = self.drain(*flags)
             self.assertCounts(failed=1, dead=1)
             self.assertEqual(
-                (details["failures"][0]["error"], details.get("jobs")), ("RuntimeException: first", None)
+                (details["kinds"][0]["error"], details.get("jobs")), ("RuntimeException: first", None)
             )
 
     def test_sync_jobs_are_part_of_their_job(self):
@@ -90,21 +65,13 @@ class OutcomeTests(ProviderCase):
             [job] = self.app.push("default", 1, timeout=1, tries=tries, until=self.gate)
             self.assertEqual(self.work().wait(30), -signal.SIGKILL)
             self.assertCounts(failed=1, **dead)
-            [in_hand], [failure] = self.details()["jobs"], self.details()["failures"]
+            [in_hand], [failure] = self.details()["jobs"], self.details()["kinds"]
             self.assertEqual((in_hand["id"], failure["id"], failure["error"][:8]), (job, job, "Timeout:"))
 
     def test_a_job_that_kills_its_worker_stays_in_the_report(self):
         [job] = self.app.push("default", 1, kill=True)
         self.assertEqual(self.work().wait(30), -signal.SIGKILL)
         self.assertEqual((self.report()[0], self.details()["jobs"][0]["id"]), ("busy", job))
-
-    def test_the_leases_file_has_one_line_which_is_the_job_in_hands(self):
-        self.app.push("default", 1)
-        [job] = self.app.push("default", 1, kill=True)
-        self.work().wait(30)
-        leases_file = self.report_file.with_name("report.leases")
-        self.assertEqual([each.transaction_id for each in parse_leases(leases_file.read_bytes())], [job])
-        self.assertEqual(mode(leases_file), 0o600)
 
     def test_jobs_fail_while_a_service_is_down_or_the_release_is_broken(self):
         self.gate.touch()
@@ -113,10 +80,10 @@ class OutcomeTests(ProviderCase):
         self.assertCounts(failed=1)
         self.gate.unlink()
         self.app.configure(broken=True)
-        self.assertIn("release is broken", self.drain("--max-jobs=1")["failures"][0]["error"])
+        self.assertIn("release is broken", self.drain("--max-jobs=1")["kinds"][0]["error"])
         self.app.configure(broken=False)
         self.drain()
-        self.assertCounts(succeeded=1, retries=1)
+        self.assertCounts(succeeded=1)
 
     def test_several_queues_are_counted_each(self):
         self.app.push("0", 2, 0.01)
@@ -125,19 +92,107 @@ class OutcomeTests(ProviderCase):
         self.assertEqual({name: row[:3] for name, row in queues.items()}, {"0": [2, 0, 0], "1": [0, 2, 1]})
         self.assertGreaterEqual(queues["0"][3], 0.02)
 
-    def test_the_latest_five_names_are_listed_with_whole_counts(self):
+    def test_a_job_that_the_connector_fails_inside_its_pop_is_dead_and_no_empty_poll(self):
+        [job] = self.app.push("default", 1, name="Export", timeout=90)
+        self.app.push("default", 1)
+        self.work("--sleep=50")
+        self.reported("idle", 2)
+        self.assertCounts(succeeded=1, dead=1)
+        export = self.assertKind("Export", dead=1, missed=1)
+        self.assertEqual((export["id"], self.details().get("polls")), (job, None))
+        self.assertIn("does not fit in retry_after", export["error"])
+
+
+class KindTests(ProviderCase):
+    def test_the_latest_kinds_are_listed_with_whole_totals_and_later_names_are_other(self):
+        names = [*map(str, range(258)), "0"]
+        payloads = [{"uuid": name, "displayName": name, "job": WORK, "data": {"pushed": 0}} for name in names]
+        self.broker.push("default", payloads, partition="one")
+        kinds = self.drain()["kinds"]
+        self.assertEqual([each["name"] for each in kinds], ["0", "other", *map(str, range(255, 233, -1))])
+        self.assertEqual([each["succeeded"] for each in kinds[:3]], [2, 2, 1])
+
+    def test_the_run_is_of_the_misses_since_the_latest_success_began(self):
         self.work("--tries=1")
-        for done, name in enumerate("0123450", 1):
-            self.app.push("default", 1, name=name, throw=True)
+        self.reported("idle", 0)
+        self.assertEqual(self.details()["kinds"], [])
+        for done, count, throw in [(2, 2, True), (3, 1, False), (43, 40, True)]:
+            self.app.push("default", count, 0.01 * (not throw), throw=throw)
             self.reported("idle", done)
-        listed = [(each["name"], each["count"]) for each in self.details()["failures"]]
-        self.assertEqual(listed, [("0", 2), ("5", 1), ("4", 1), ("3", 1), ("2", 1)])
+            self.assertEqual(len(self.kind().get("run", [])), min(32, count * throw))
+        kind = self.assertKind("Work", succeeded=1, failed=42, dead=42, missed=42, waits=43)
+        times = [kind["succeeded_at"], *kind["run"], time.monotonic()]
+        self.assertEqual(times, sorted(times))
+        self.assertGreaterEqual(kind["seconds"], 0.01)
+
+    def test_a_first_failure_after_a_release_is_a_miss_and_the_next_on_another_worker_is_none(self):
+        self.app.push("default", 1, throw=True, tries=9, payload={"_queen": {"attempts": 2}})
+        self.drain("--max-jobs=1")
+        self.assertKind("Work", failed=1, missed=1)
+        self.drain("--max-jobs=1")
+        self.assertKind("Work", failed=1)
+
+    def test_what_throttles_exceptions_swallows_is_the_kinds_error(self):
+        self.app.dispatch("default", count=2, name="Partner", throttled=100, throw=b"429")
+        self.drain()
+        kind = self.assertKind("Partner", put_back=6, dead=2, missed=2, waits=2)
+        self.assertEqual(kind["error"], "RuntimeException: 429")
+
+    def test_a_lock_that_is_never_freed_only_puts_jobs_back(self):
+        traits = {"name": "Stock", "tries": 0, "without_overlapping": {"key": "stock"}}
+        self.app.dispatch("default", kill=True, **traits)
+        self.work().wait(30)
+        self.app.dispatch("default", count=3, **traits)
+        self.drain("--max-jobs=20")
+        self.assertEqual((self.kind()["endless"], self.kind().get("error")), (True, None))
+        self.assertCounts(put_back=20)
+
+    def test_tries_are_endless_when_no_count_can_run_out(self):
+        later = int(time.time()) + 600
+        for payload, endless in [
+            ({}, False),
+            ({"maxTries": 0}, True),
+            ({"maxTries": 0, "maxExceptions": 2}, False),
+            ({"retryUntil": later}, True),
+            ({"retryUntil": later, "maxExceptions": 2}, False),
+        ]:
+            self.app.push("default", 1, payload=payload)
+            self.assertEqual(self.drain()["kinds"][0].get("endless", False), endless, payload)
+
+
+class ProblemTests(ProviderCase):
+    def problems_after(self, old, new):
+        """The provider is changed to lean on something that is not there, as in some later Laravel."""
+        self.app.provider.write_text(provider_source().replace(old, new))
+        self.app.push("default", 1)
+        details = self.drain()
+        self.assertCounts(succeeded=1)
+        return " ".join(details["problems"])
+
+    def test_each_internal_that_stops_working_is_named_and_jobs_go_on(self):
+        for old, new, words in [
+            ("$ask = $this->isDownForMaintenance", "$ask = $this->gone", "see maintenance mode"),
+            ("...$this->pipes", "...$this->gone", "see past job middleware"),
+            ("instanceof WorkerOptions", "instanceof Gone", "hold jobs back"),
+            ("'getNextJob'", "'gone'", "hold jobs back"),
+            ("function pop($queue = null", "function gone($queue = null", "without asking it"),
+            ("posix_mkfifo(", "gone(", "wake at once"),
+        ]:
+            self.assertIn(words, self.problems_after(old, new))
+            self.wake_file.unlink(missing_ok=True)
+
+    def test_a_file_that_cannot_be_written_is_named(self):
+        self.leases_file.mkdir()
+        self.app.push("default", 1)
+        [problem] = self.drain()["problems"]
+        self.assertIn("could not have its job handed back", problem)
+        self.assertCounts(succeeded=1)
 
 
 class TextTests(ProviderCase):
     def error_of(self, **steps):
         self.app.push("default", 1, tries=1, **steps)
-        return self.drain()["failures"][0]["error"]
+        return self.drain()["kinds"][0]["error"]
 
     def test_errors_are_bounded_text(self):
         self.assertEqual(self.error_of(throw=b"caf\xe9\n\xff\0"), "RuntimeException: caf?\n?\0")
@@ -169,7 +224,7 @@ class TextTests(ProviderCase):
         self.drain(f"--queue={','.join(queues[:64])}", "--max-jobs=30")
         self.assertCounts(failed=30, dead=30)
         self.assertLessEqual(self.report_file.stat().st_size, 16384)
-        self.assertEqual(len(self.details()["failures"][0]["name"]), 128)
+        self.assertEqual(len(self.details()["kinds"][0]["name"]), 128)
 
     def test_a_payload_of_the_wrong_shape_still_runs_and_is_reported(self):
         self.app.push("default", 1, until=self.gate, payload={"displayName": [], "queenDueAt": "soon"})
@@ -199,7 +254,7 @@ class WaitTests(ProviderCase):
         before = time.time()
         self.app.dispatch("default", throw=True)
         details = self.drain()
-        self.assertEqual((details["waits"], details["failures"][0]["name"]), (1, r"App\Jobs\Errand"))
+        self.assertEqual((details["waits"], details["kinds"][0]["name"]), (1, r"App\Jobs\Errand"))
         self.assertTrue(0 < details["waited"] <= self.app.started()[0].started - before)
 
     def test_a_delay_is_no_wait(self):
@@ -230,82 +285,45 @@ class WaitTests(ProviderCase):
         self.assertLessEqual(details["waited"], time.time() - before)
 
 
-class PaceTests(ProviderCase):
-    def braked_worker(self, *flags):
-        """It has run one job, and waits before the next."""
-        self.pace_file.write_text(NO_END)
-        self.app.push("default", 2)
-        worker = self.work(*flags)
-        self.reported("idle", 1)
+class WakeTests(ProviderCase):
+    def sleeping_worker(self, *flags):
+        worker = self.work("--sleep=50", *flags)
+        self.until(lambda: self.broker.stats()["requests"]["pop"], "the first poll")
         return worker
 
-    def test_tries_keep_their_gap_and_the_timeout_does_not_cover_it(self):
-        self.pace_file.write_text("1.300 5 0.000\n")
-        self.app.push("default", 2)
-        self.drain("--timeout=1", "--max-jobs=2")
-        first, second = self.app.started()
-        self.assertGreater(second.started - first.started, 1.1)
+    def test_a_byte_ends_the_sleep_and_costs_one_poll(self):
+        self.sleeping_worker("--queue=high,default", "--timeout=1")
+        self.until(lambda: self.broker.stats()["requests"]["pop"] == 2, "both polls")
+        self.assertEqual((self.details()["wakes"], mode(self.wake_file)), (True, 0o600))
+        self.app.push("default", 1)
+        self.wake_file.write_bytes(b"\n\n")
+        self.reported("idle", 1)
+        self.until(lambda: self.broker.stats()["requests"]["pop"] >= 6, "the polls after the job")
+        self.assertEqual((self.broker.stats()["requests"]["pop"], self.details()["polls"]), (6, 1))
 
-    def test_the_last_good_line_holds_until_a_new_one_lifts_it(self):
-        self.pace_file.write_text("0.400 5 0.000\n")
-        self.app.push("default", 4)
-        worker = self.work("--max-jobs=4")
-        self.until(self.app.started, "the first job")
-        self.pace_file.write_text("0.000 5 0")
-        self.until(lambda: len(self.app.started()) > 1, "the second job")
-        self.pace_file.unlink()
+    def test_a_byte_leaves_a_jobs_sleep_whole(self):
+        self.app.push("default", 1, sleep=1)
+        self.work()
+        self.reported("busy", 0)
+        self.wake_file.write_bytes(b"\n")
+        self.assertGreaterEqual(self.until(self.app.finished, "the job")[0].slept, 1)
+
+    def test_a_signal_ends_the_sleep(self):
+        worker = self.sleeping_worker()
+        worker.terminate()
         self.assertEqual(worker.wait(30), 0)
-        for earlier, later in itertools.pairwise(self.app.started()):
-            self.assertGreater(later.started - earlier.started, 0.25)
 
-    def test_a_streak_is_of_different_jobs_and_a_success_ends_it(self):
-        self.pace_file.write_text("0.000 2 9999.000\n")
-        worker = self.work()
-        for steps, done in [
-            ({"throw": True}, 3),
-            ({}, 4),
-            ({"throw": True}, 7),
-            ({"release": 0, "tries": 1}, 9),
-        ]:
-            self.app.push("default", 1, **steps)
-            self.reported("idle", done)
-        self.app.push("default", 1, throw=True)
-        self.reported("idle", 10)
-        lifted = time.time()
-        self.pace_file.write_text("0.000 3 9999.000\n")
-        self.reported("idle", 12)
-        self.assertGreater(self.app.started()[-2].started, lifted)
-        self.assertIsNone(worker.poll())
-
-    def test_retries_add_nothing_to_a_streak_though_other_jobs_come_between_them(self):
-        self.pace_file.write_text("0.000 3 9999.000\n")
-        self.app.push("default", 2, throw=True)
-        self.drain()
-        self.assertCounts(failed=6, dead=2, retries=4, retries_failed=4)
-        self.assertEqual(self.details()["streak"], 2)
-
-    def test_a_waiting_worker_leaves_without_another_job(self):
-        master = self.live_master()
-        for tell in (
-            lambda worker: worker.terminate(),
-            lambda _: self.leave_file.touch(),
-            lambda _: master.close(),
-        ):
-            worker = self.braked_worker("--sleep=50")
-            tell(worker)
-            self.assertEqual(worker.wait(30), 0)
-            self.reported("stopping", 1)
-            self.leave_file.unlink(missing_ok=True)
-
-    def test_a_waiting_worker_obeys_down_and_restart(self):
-        worker = self.braked_worker()
-        self.app.do("down")
-        self.until_held("maintenance")
-        self.app.do("up")
-        self.until_held(None)
+    def test_a_restart_during_the_sleep_comes_before_the_next_job(self):
+        worker = self.sleeping_worker()
         self.app.do("queue:restart")
-        self.assertEqual((worker.wait(30), len(self.app.started())), (0, 1))
-        self.assertEqual(self.markers(), {str(worker.pid): "restart"})
+        self.app.push("default", 1)
+        self.wake_file.write_bytes(b"\n")
+        self.assertEqual((worker.wait(30), self.app.started()), (0, []))
+
+    def test_a_poll_that_blocked_is_followed_by_no_sleep(self):
+        self.work("--sleep=50", QUEEN_LARAVEL_BLOCK_FOR="0.5")
+        self.until(lambda: self.details().get("polls", 0) >= 2, "two empty polls")
+        self.assertNotIn("wakes", self.details())
 
 
 class LeaveTests(ProviderCase):
@@ -319,6 +337,28 @@ class LeaveTests(ProviderCase):
         [job] = self.app.finished()
         self.assertGreaterEqual(job.slept, 1)
         self.assertEqual((len(self.app.started()), self.broker.depth("default", "shop")["pending"]), (1, 1))
+
+    def check_watcher(self, **traits):
+        """Only while it runs does the worker ask for the signal, and the next job is spared again."""
+        self.app.dispatch("default", **traits)
+        worker = self.work()
+        self.until(
+            lambda: self.app.started() and self.details().get("leaves", 0) == 0 < len(self.details()), "it"
+        )
+        worker.terminate()
+        self.until(self.app.finished, "the job to be told")
+        self.until(lambda: self.details().get("leaves"), "the next report")
+
+    def test_a_job_that_sets_a_handler_wants_the_signal(self):
+        self.check_watcher(watch=True)
+
+    def test_so_does_one_that_reads_the_workers_flag(self):
+        self.check_watcher(sort="FlagWatching")
+
+    if has_laravel(13):
+
+        def test_so_does_an_interruptible_one(self):
+            self.check_watcher(sort="Interruptible")
 
     def test_a_signal_that_crosses_with_a_job_lands_before_its_code(self):
         worker = self.work(QUEEN_LARAVEL_BLOCK_FOR="20")

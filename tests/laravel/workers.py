@@ -46,9 +46,9 @@ class WorkerCase(Case):
     def work(self, *flags, **variables):
         return self.artisan("queue:work", *WORKER_ARGUMENTS, *flags, **variables)
 
-    def drain(self, *flags):
+    def drain(self, *flags, **variables):
         """Run every job that waits, and return the last report's details."""
-        self.assertEqual(self.work("--stop-when-empty", *flags).wait(30), 0, self.log())
+        self.assertEqual(self.work("--stop-when-empty", *flags, **variables).wait(30), 0, self.log())
         return self.details()
 
     def artisan(self, *arguments, **variables):

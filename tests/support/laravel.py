@@ -24,9 +24,10 @@ APPLICATION = ROOT / "tests" / "laravel" / "app"
 VERSION_SCRIPT = r"require 'Illuminate/autoload.php'; echo Illuminate\Foundation\Application::VERSION;"
 INSTALL_HINT = "apt-get install php-cli php-laravel-framework php-pgsql php-sqlite3"
 ORDERS, INVOICES = r"App\Handlers\Orders", r"App\Handlers\Invoices"
+WORK = r"App\Jobs\Work@handle"
 STRIPES = 64
 STEPS = {"nested", "allocate", "fail", "sleep", "until", "kill", "throw", "throw_while", "query_error"}
-STEPS |= {"release", "hook_throws"}
+STEPS |= {"release", "hook_throws", "watch"}
 TRAITS = {
     "name",
     "tries",
@@ -36,7 +37,7 @@ TRAITS = {
     "retry_for",
     "delay",
     "partition",
-    "unique",
+    "sort",
 }
 TRAITS |= {"batch", "transaction", "rate_limited", "throttled", "without_overlapping"}
 TABLES = """
@@ -210,6 +211,7 @@ class LaravelApp:
         fail: call $job->fail(), and go on.
         sleep: call PHP's sleep() once for these whole seconds, which a signal cuts short. See `slept`.
         until: a path; go on until it exists. The job's `seconds` are spent just before.
+        watch: set a handler for SIGTERM, and go on until it is called.
         kill: kill the worker with SIGKILL.
         throw: throw on every try. Give bytes to choose the message.
         throw_while: a path; throw if it exists.
@@ -220,7 +222,7 @@ class LaravelApp:
         data = _job_data(seconds, steps)
         payload = {
             "displayName": name,
-            "job": r"App\Jobs\Work@handle",
+            "job": WORK,
             "maxTries": tries,
             "timeout": timeout,
             "backoff": backoff,
@@ -248,7 +250,8 @@ class LaravelApp:
         retry_for: seconds from now to its `retryUntil`.
         delay: seconds.
         partition: its own partition.
-        unique, batch: True makes it `ShouldBeUnique`, or puts all `count` in one batch.
+        sort: "Unique", or one that runs until it learns of a SIGTERM: "FlagWatching" or "Interruptible".
+        batch: put all `count` in one batch.
         transaction: dispatch it inside a transaction that ends in "commit" or "rollBack".
         rate_limited: run behind `RateLimited`, with this many a minute for its name.
         throttled: run behind `ThrottlesExceptions`, which allows this many for its name.

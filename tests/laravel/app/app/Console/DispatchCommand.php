@@ -2,9 +2,7 @@
 
 namespace App\Console;
 
-use App\Jobs\Errand;
 use App\Jobs\OrderedErrand;
-use App\Jobs\UniqueErrand;
 use Illuminate\Console\Command;
 use Illuminate\Contracts\Bus\Dispatcher;
 
@@ -18,8 +16,7 @@ class DispatchCommand extends Command
         [$data, $traits] = [json_decode($this->argument('data'), true), json_decode($this->argument('traits'), true)];
         $class = match (true) {
             isset($traits['partition']) => OrderedErrand::class,
-            isset($traits['unique']) => UniqueErrand::class,
-            default => Errand::class,
+            default => 'App\\Jobs\\'.($traits['sort'] ?? '').'Errand',
         };
         $jobs = collect()->times($this->option('count'), fn ($number) => (new $class($data + compact('number'), $traits))
             ->onQueue($this->argument('queue'))

@@ -2,6 +2,7 @@
 
 namespace App\Jobs;
 
+use Closure;
 use Illuminate\Contracts\Queue\Job;
 use Illuminate\Database\QueryException;
 use PDOException;
@@ -14,7 +15,7 @@ class Work
     /** Outlives the job, as a leak would. */
     private static array $ballast = [];
 
-    public function handle(Job $job, array $data): void
+    public function handle(Job $job, array $data, ?Closure $told = null): void
     {
         $record = [
             'id' => $job->uuid(),
@@ -45,6 +46,14 @@ class Work
         }
         $this->spend($data['seconds'] ?? 0);
         while (isset($data['until']) && ! file_exists($data['until'])) {
+            usleep(10_000);
+        }
+        if ($data['watch'] ?? false) {
+            $signals = collect();
+            pcntl_signal(SIGTERM, fn ($signal) => $signals->push($signal));
+            $told = $signals->isNotEmpty(...);
+        }
+        while ($told && ! $told()) {
             usleep(10_000);
         }
         if ($data['kill'] ?? false) {
