@@ -8,7 +8,7 @@ from twisted.logger import capturedLogs, formatEvent
 from twisted.trial.unittest import SynchronousTestCase
 
 from queen.supervisor.broker import kv, remote_status
-from queen.supervisor.config.model import Config, Connection, Coordination, Pool, RemoteStatus
+from queen.supervisor.config.model import Config, Connection, Coordination, Pool, QueueLimits, RemoteStatus
 from queen.supervisor.master import fleet
 from queen.supervisor.policy.observations import ALONE, Share
 from queen.supervisor.state.status import Identity
@@ -130,6 +130,12 @@ class MembershipTests(ClockCase):
     def test_a_reload_that_fixes_the_pools_size_leaves_the_list(self):
         self.reload(pools={"jobs": evolve(JOBS, balance="simple")})
         self.assertEqual((self.store.keys(), self.share), ([PREFIX + PEER], ALONE))
+
+    def test_a_pool_of_fixed_size_still_divides_a_rate(self):
+        self.reload(
+            pools={"jobs": evolve(JOBS, balance="simple", limits={"high": QueueLimits(per_second=5)})}
+        )
+        self.assertEqual((len(self.store.keys()), self.share.replicas), (2, 2))
 
     def test_a_reload_to_another_namespace_moves_there(self):
         self.reload(coordination=evolve(CONFIG.coordination, namespace="other"))

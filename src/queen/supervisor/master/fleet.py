@@ -150,13 +150,13 @@ class Membership(Writer):
         return {
             name: membership.scope_of(config.connections[pool.connection], pool)
             for name, pool in config.pools.items()
-            if name not in paused and pool.balance != "simple"
+            if name not in paused and _is_divided(pool)
         }
 
     async def _update(self) -> None:
         settings, scopes = self._settings(), self._scopes()
         for name, pool in self._policy.config.pools.items():
-            if self._shares.get(name, ALONE) != ALONE and (settings is None or pool.balance == "simple"):
+            if self._shares.get(name, ALONE) != ALONE and (settings is None or not _is_divided(pool)):
                 self._apply({name: ALONE})
         # Such a pool keeps trying at its last share, while the other masters cover that too.
         unfit = self._unfit_pools()
@@ -198,6 +198,11 @@ class Membership(Writer):
         self._shares.update(shares)
         for name, share in shares.items():
             self._share_changed(name, share)
+
+
+def _is_divided(pool: model.Pool) -> bool:
+    """A fixed size is each host's own, but a rate is the whole fleet's."""
+    return pool.balance != "simple" or any(limits.per_second for limits in pool.limits.values())
 
 
 def _place_of(settings: model.Coordination) -> tuple[str, frozenset[str]]:
