@@ -10,7 +10,7 @@ from tests.support.gateway import Gateway
 
 
 class EnqueueTests(DjangoCase):
-    def test_arguments_arrive(self):
+    def test_arguments_arrive_and_the_path_is_the_jobs_name(self):
         [[job, status, arguments]] = self.shell("""
             result = ship.enqueue("é\\0", sizes=(1, 2.5), big=2**70, to={"city": None})
             say([result.id, result.status, result.args])
@@ -18,7 +18,7 @@ class EnqueueTests(DjangoCase):
         self.assertEqual((status, arguments), ("READY", ["é\0"]))
         self.work(1)
         [ran] = self.events("ran")
-        self.assertEqual((ran["name"], ran["job"]), ("é\0", job))
+        self.assertEqual((ran["name"], ran["kind"], ran["job"]), ("é\0", "shop.tasks.ship", job))
         self.assertEqual(ran["more"], {"sizes": [1, 2.5], "big": 2**70, "to": {"city": None}})
 
     def test_threads_coroutines_and_forked_processes_enqueue_each_task_once(self):

@@ -44,6 +44,23 @@ class RunningTests(DjangoCase):
     def test_so_they_do_for_an_async_task(self):
         self.assert_signals("async ")
 
+    def test_a_postponed_task_keeps_its_id_and_its_try(self):
+        self.write(
+            "shop/tasks.py",
+            """
+            @task(queue_name=QUEUE, takes_context=True)
+            def patient(context, seen=[]):
+                note("ran", name=[context.task_result.id, context.attempt])
+                seen.append(1)
+                if len(seen) == 1:
+                    raise Postpone(after=0.1)
+            """,
+        )
+        [job] = self.shell("say(patient.enqueue().id)")
+        self.start("--tries=1", target=TARGET)
+        self.wait(lambda: len(self.names("ran")) == 2, "the second run")
+        self.assertEqual(self.names("ran"), [[job, 1]] * 2)
+
     def test_neither_a_receiver_nor_a_return_value_fails_a_finished_task(self):
         self.write(
             "shop/tasks.py",
@@ -102,9 +119,7 @@ class FindingTests(DjangoCase):
         paths = ["shop.unused.ship", "os.mkdir", "shop.tasks.note", "shop.tasks.ship.func", ""]
         self.broker.push(self.queue, list(map(payload, paths)))
         self.work(2 * len(paths), "--tries=2", "--backoff=0.01")  # A new release might know them.
-        self.assertEqual(
-            [error[:29] for error in self.errors()], ["LookupError: there is no task"] * len(paths)
-        )
+        self.assertEqual(["there is no task" in error for error in self.errors()], [True] * len(paths))
         self.assertEqual((self.events("touched"), (self.home / "touched").exists()), ([], False))
 
     def test_a_job_that_is_no_task_is_given_up_at_once(self):

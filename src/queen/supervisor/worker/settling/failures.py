@@ -1,13 +1,13 @@
 """What follows from a try that raised: the job's fate, the log and the application's hooks."""
 
 import logging
-import sys
 import time
 import traceback
 from typing import NamedTuple
 
 from queen.supervisor.worker import hooks, rules
 from queen.supervisor.worker.broker.client import Broker
+from queen.supervisor.worker.integrations import sentry
 from queen.supervisor.worker.integrations.secrets import without_application_secrets
 from queen.supervisor.worker.job import GiveUp, Job, JobTimeout, Postpone, Retry
 from queen.supervisor.worker.log import log
@@ -81,6 +81,7 @@ class Failures:
         words = run.lease.delivery.unreadable or rules.exhausted_error(
             record.died_alone, self._settings.tries
         )
+        run.context.run(sentry.enter, run.job)
         run.context.run(self.log_error, "%s is dead-lettered without running: %s", str(run.job), words)
         outcome = Outcome(dead=True, missed=not record.has_failed, error=words)
         return Judgement(outcome, record, 0, rules.dead_letter(run.job.name, words))
@@ -102,9 +103,7 @@ class Failures:
         self._logger.disabled = False  # dictConfig disables the loggers that it does not name.
         try:
             self._logger.error(message, *arguments, exc_info=error)
-            # From version 3 it makes no event of a record. Earlier ones drop the duplicate.
-            if error and (sentry := sys.modules.get("sentry_sdk")):
-                sentry.capture_exception(error)
+            sentry.capture(message, arguments, error)
         except Exception as fault:  # A handler or a filter of the application's.
             log(f"{message % arguments}: {error!r}; logging that raised {fault!r}")
 
