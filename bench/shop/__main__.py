@@ -10,24 +10,25 @@ import json
 import os
 import signal
 import sys
-import threading
 import time
 import traceback
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from bench.shop import figures, tables
 from bench.shop.applications import Product
 from bench.shop.days import DAYS
 from bench.shop.mix import Mix
-from bench.shop.shop import INTERRUPTED, Shop
+from bench.shop.shop import FORKED, INTERRUPTED, Shop
 from bench.shop.stacks import STACKS, Ours
 from bench.support import scratch
 from tests.support.broker import DevBroker, RealBroker
+from tests.support.postgres import Postgres
 from tests.support.programs import BIN
 
 # Shops open a few at a time, so that their workers' start does not starve the days that are under way.
-OPENING = threading.Semaphore(2)
+OPENING = FORKED.Semaphore(2)
 
 
 def names_of(known):
@@ -56,6 +57,8 @@ def parse(words):
     options = parser.parse_args(words)
     if not (options.product / "bin" / "queen-supervisor").exists():
         parser.error(f"{options.product} has no bin/queen-supervisor")
+    if not list(pairs(options)):
+        parser.error("those days run only under our master")
     if options.keep and options.keep.exists():
         parser.error(f"{options.keep} exists")
     return options
@@ -91,6 +94,7 @@ def play(day, stack, folder, product, options):
     ]
     return {
         "seconds": record.ended - record.began,
+        "push_lag": record.push_lag,
         "began": record.began,
         "event": record.event and vars(record.event),
         "mix": {"rate": mix.rate, "shares": mix.shares, "runtimes": mix.runtimes},
@@ -100,23 +104,28 @@ def play(day, stack, folder, product, options):
     }
 
 
-def run(options, product):
-    def attempt(day, stack):
-        try:
-            result = play(day, stack, home / f"{day}.{stack}", product, options)
-        except InterruptedError:
-            result = {"error": "interrupted"}
-        except Exception:
-            result = {"error": traceback.format_exc()}
-        print(f"{day} on {stack}: {result.get('error', 'done')}", file=sys.stderr, flush=True)
-        return {"day": day, "stack": stack, **result}
+def attempt(home, product, options, pair):
+    day, stack = pair
+    try:
+        result = play(day, stack, home / f"{day}.{stack}", product, options)
+    except InterruptedError:
+        result = {"error": "interrupted"}
+    except Exception:
+        result = {"error": traceback.format_exc()}
+    print(f"{day} on {stack}: {result.get('error', 'done')}", file=sys.stderr, flush=True)
+    return {"day": day, "stack": stack, **result}
 
+
+def run(options, product):
     with contextlib.ExitStack() as stack:
         if options.keep:
             options.keep.mkdir(mode=0o700, parents=True)
         home = options.keep.resolve() if options.keep else stack.enter_context(scratch())
-        threads = stack.enter_context(ThreadPoolExecutor(options.at_once))
-        return list(threads.map(lambda pair: attempt(*pair), pairs(options)))
+        Postgres().remove()  # so that its empty cluster is made once, by a process that will remove it
+        # Linux may share the CPU out by session, and each worker has its own. So each shop needs one too.
+        chosen = list(pairs(options))
+        shops = ProcessPoolExecutor(min(options.at_once, len(chosen)), FORKED, initializer=os.setsid)
+        return list(stack.enter_context(shops).map(partial(attempt, home, product, options), chosen))
 
 
 def main(words=None):

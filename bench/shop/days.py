@@ -32,7 +32,7 @@ def mail_outage(shop, hangs=False, in_newsletter=False, deploy=False):
         shop.wait(MAIL_OUTAGE / 3)
         if deploy:
             shop.deploy()
-        shop.wait(MAIL_OUTAGE * 2 / 3)
+        shop.wait_into_event(MAIL_OUTAGE)
     shop.wait(AFTERWARDS)
 
 
@@ -56,9 +56,8 @@ def bad_tenant(shop):
     shop.wait(MORNING)
     with shop.event(kind):
         shop.burst(kind, 50, bad_share=1)
-        for _ in range(50):
-            shop.wait(1)
-            shop.burst(kind, 2, bad_share=1)
+        with shop.stream(kind, 0.5, bad_share=1):
+            shop.wait(50)
     shop.wait(AFTERWARDS / 2)
 
 
@@ -74,16 +73,15 @@ def _bad_release(shop, kinds, meanwhile):
 
 def release_breaks_images(shop):
     shop.wait(MORNING * 1.5)
-    _bad_release(shop, ["image"], partial(shop.wait, 50))
+    _bad_release(shop, ["image"], partial(shop.wait_into_event, 60))
 
 
 def release_breaks_reports(shop):
     """The light load has too few reports for a short day, so more are asked for."""
 
     def ask_for_reports():
-        for _ in range(8):
-            shop.wait(6)
-            shop.send(shop.mix.jobs("report", bad_share=0))
+        with shop.stream("report", 6 * shop.mix.scale, bad_share=0):
+            shop.wait_into_event(60)
 
     shop.send(shop.mix.jobs("report", 2, bad_share=0))
     shop.wait(55)
@@ -96,7 +94,7 @@ def release_breaks_all(shop):
     def trade_again():
         shop.wait(5)
         shop.trading = True
-        shop.wait(40)
+        shop.wait_into_event(50)
 
     shop.wait(MORNING)
     shop.trading = False
@@ -105,12 +103,11 @@ def release_breaks_all(shop):
 
 
 def release_adds_a_kind(shop):
-    """The web tier has the release first, and pushes the new kind from the moment of the deploy."""
+    """The web tier has the release first, and pushes five of the new kind a second."""
     shop.wait(MORNING)
-    with shop.event("voucher"):
-        shop.burst("voucher", 200, bad_share=0)
+    with shop.event("voucher"), shop.stream("voucher", 0.2, bad_share=0):
         shop.deploy(kinds=KINDS)
-        shop.wait(AFTERWARDS)
+        shop.wait_into_event(30)
 
 
 def master_replaced(shop):

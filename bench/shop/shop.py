@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import multiprocessing
 import re
 import subprocess
 import threading
@@ -23,8 +24,9 @@ DEAD_LETTERS_A_PAGE = 1000
 # The status may be this old, and so may the history of a master that has stopped.
 STATUS_LAG = 4
 HISTORY_LAG = 20
+FORKED = multiprocessing.get_context("fork")
 # Set it to make every shop close, and so end its processes, at its next wait.
-INTERRUPTED = threading.Event()
+INTERRUPTED = FORKED.Event()
 
 
 def _sleep(seconds):
@@ -57,6 +59,8 @@ class Record:
 
     began: float = 0
     ended: float = 0
+    # The longest that the web tier fell behind, which spreads a burst out.
+    push_lag: float = 0
     lives: dict = field(default_factory=dict)
     event: Event | None = None
     commands: list = field(default_factory=list)
@@ -72,7 +76,7 @@ class Shop(contextlib.ExitStack):
         super().__init__()
         self.folder, self.stack, self.mix, self.product = folder, stack, mix, product
         self.record, self.ours = Record(), stack.runner is Ours
-        self.trading = True
+        self.trading, self._sent = True, {}
         self._jobs, self._releases, self._sending, self._closing = {}, [], threading.Lock(), threading.Event()
 
     def open(self, broker, pools):
@@ -97,14 +101,19 @@ class Shop(contextlib.ExitStack):
         self.send(self.mix.jobs("order", bad_share=0))
         self.runner.master.until(lambda: any(life.done for life in self.lives().values()), "a first job", 120)
         self.record.began = time.time()
-        self._in_background(self._trade)
+        self._in_background(self._trade, self._closing)
         if self.ours:
-            self._in_background(self._look_on)
+            self._in_background(self._look_on, self._closing)
 
     def wait(self, seconds):
         _sleep(self.mix.about(seconds))
 
+    def wait_into_event(self, seconds):
+        """Until that long after it began, so that a slow command does not lengthen it for one stack."""
+        _sleep(self.record.event.began + self.mix.about(seconds) - time.time())
+
     def send(self, jobs):
+        self._sent |= {job.id: time.time() for job in jobs}
         with self._sending:
             self._jobs |= {job.id: job for job in jobs}
             lines = (json.dumps(job._asdict() | {"function": KINDS[job.kind].function}) for job in jobs)
@@ -112,6 +121,19 @@ class Shop(contextlib.ExitStack):
 
     def burst(self, kind, count, **options):
         self.send(self.mix.jobs(kind, self.mix.about(count), **options))
+
+    @contextlib.contextmanager
+    def stream(self, kind, gap, **options):
+        """Meanwhile one more job of this kind comes every `gap` seconds."""
+
+        def keep_sending():
+            while not over.wait(gap):
+                self.send(self.mix.jobs(kind, **options))
+
+        over = threading.Event()
+        self._in_background(keep_sending, over)
+        yield
+        over.set()
 
     @contextlib.contextmanager
     def event(self, *kinds, blocks=False):
@@ -166,6 +188,10 @@ class Shop(contextlib.ExitStack):
             time.sleep(STATUS_LAG)
             self._ask_the_master()
         record.lives, record.ended = self.lives(), time.time()
+        lags = (
+            life.pushed - self._sent[id] for id, life in record.lives.items() if life.pushed > record.began
+        )
+        record.push_lag = max(lags, default=0)
         return record
 
     def _ask_the_master(self):
@@ -201,11 +227,11 @@ class Shop(contextlib.ExitStack):
         self.enter_context(self._web)
         self.callback(self._web.kill)
 
-    def _in_background(self, work):
+    def _in_background(self, work, stop):
         thread = threading.Thread(target=work, daemon=True)
         thread.start()
         self.callback(thread.join)
-        self.callback(self._closing.set)
+        self.callback(stop.set)
 
     def _trade(self):
         due = time.monotonic()

@@ -2,6 +2,8 @@
 
 import math
 
+# A busy machine can spread a burst over more seconds than this, and so make the day an easier one.
+SLOW_PUSH = 10
 LEGEND = """\
 Times are in seconds. Jobs that are bad in themselves are not counted. LEFT had neither succeeded nor died
 at the end. A wait is until the first try, for jobs pushed during the day's event: of the kinds that it HIT,
@@ -106,8 +108,12 @@ def _agreement(miscounts, source):
 def _remarks(result):
     if "error" in result:
         yield [f"NOT RUN: {result['error'].strip().splitlines()[-1][:200]}"]
-    elif remarks := [*_commands(result), *_faults(result.get("master"))]:
+    elif remarks := [*_lag(result["push_lag"]), *_commands(result), *_faults(result.get("master"))]:
         yield ["; ".join(remarks)]
+
+
+def _lag(seconds):
+    return [f"a burst took {_seconds(seconds)} to push"] if seconds > SLOW_PUSH else []
 
 
 def _commands(result):

@@ -34,6 +34,7 @@ class LiveTests(Case):
             record = shop.finish()
         self.assertIn("started", [each["code"] for each in record.history])
         result = {"jobs": figures.of_jobs(record), "master": figures.of_master(record, True), "commands": []}
+        result["push_lag"] = record.push_lag
         self.assertRegex(
             tables.render([{"day": "trial", "stack": stack, **result}]), rf"trial +{stack} +[78] "
         )

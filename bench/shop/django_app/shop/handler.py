@@ -6,7 +6,8 @@ import os
 from queen.supervisor import worker
 from shop import work
 
-PARTITIONS_A_KIND = 16
+# As the django.tasks backend has.
+PARTITIONS_A_KIND = 64
 
 
 def handle(job):
