@@ -51,7 +51,7 @@ class DeadLetterTests(SynchronousTestCase):
             self.assertLessEqual(letters.asked, most_requests if count else 45)
 
     def test_rounds_keep_the_order_and_chase_no_job_that_fails_again(self):
-        self.patch(retry, "ROUND_BYTES", 35)
+        self.patch(retry, "ROUND_BYTES", 4 * retry.LETTER_BYTES)
         broker, progress = Letters(10), []
         pool = SimpleNamespace(queues=["q"], consumer_group="g", command=["x"])
         run = retry.Retry(PoolLetters(broker, None, pool), None, progress.append)

@@ -100,11 +100,11 @@ class HandBackTests(Case):
         self.die({"note": NOTE})
         self.assertEqual([route for route, _ in self.steps()], ["kv", "kv", "batch"])
 
-    def test_laravels_lease_helper_goes_first_unless_the_worker_knows_better(self):
+    def test_laravels_lease_helper_goes_first(self):
         self.pool.lease_renewal = True
-        self.die({})
-        self.die({"after": 0})
-        self.assertEqual(self.steps(), [("batch", 7), ("batch", 100)])
+        self.die({"after": 2})
+        self.die({"after": 9})
+        self.assertEqual(self.steps(), [("batch", 7), ("batch", 109)])
 
     def test_a_job_that_must_outwait_its_lease_is_only_counted(self):
         for _ in range(2):

@@ -29,7 +29,7 @@ class Lease(msgspec.Struct, rename="camel"):
     partition_id: str | int
     # Without it the broker would not check who holds the lease now.
     lease_id: Annotated[str, msgspec.Meta(min_length=1)]
-    after: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    after: Annotated[float, msgspec.Meta(ge=0)] = 0
     note: Note | None = None
     tally: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{1,64}\Z")] | None = None
 

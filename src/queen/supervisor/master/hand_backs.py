@@ -56,8 +56,8 @@ class HandBacks(Part):
         if pool is None:
             return
         until = self._reactor.seconds() + pool.retry_after
-        usual = HELPER_SECONDS if pool.lease_renewal and pool.command is None else 0
-        wait = max(usual if lease.after is None else lease.after for lease in leases)
+        has_helper = pool.lease_renewal and pool.command is None
+        wait = max(HELPER_SECONDS if has_helper else 0, *(lease.after for lease in leases))
         batches = [leases[at : at + kv.MOST_OPERATIONS] for at in range(0, len(leases), kv.MOST_OPERATIONS)]
         try:
             if self._policy.state != "terminating":

@@ -20,8 +20,10 @@ from queen.supervisor.config.faults import choices
 from queen.supervisor.config.secrets import without_secrets
 from queen.supervisor.policy.words import Refused, count
 
-# The payloads that are held at once. The rest wait for another round.
-ROUND_BYTES = 64 * 2**20
+# The letters that are held at once. The rest wait for another round.
+ROUND_BYTES = 32 * 2**20
+# Roughly what a letter takes besides its payload and its error.
+LETTER_BYTES = 600
 PARTITIONS_AT_ONCE = 8
 
 
@@ -71,9 +73,9 @@ class Retry:
         async for letter in self._letters.chosen(queue, Choice()):
             if letter.id in ids:
                 oldest.appendleft(letter)
-                size += len(letter.data)
+                size += _size_of(letter)
                 while size > ROUND_BYTES:
-                    size -= len(oldest.pop().data)
+                    size -= _size_of(oldest.pop())
         return list(oldest)
 
     async def _run_round(self, queue: str, batch: list[Letter]) -> None:
@@ -137,3 +139,7 @@ class Retry:
     def _count(self, queued: bool) -> None:
         self._queued += queued
         self._progress(self._queued / self._chosen)
+
+
+def _size_of(letter: Letter) -> int:
+    return LETTER_BYTES + len(letter.data) + len(letter.error_message or "")
