@@ -39,7 +39,7 @@ TRAITS = {
     "partition",
     "sort",
 }
-TRAITS |= {"batch", "transaction", "rate_limited", "throttled", "without_overlapping"}
+TRAITS |= {"batch", "transaction", "rate_limited", "throttled", "without_overlapping", "own_middleware"}
 TABLES = """
 CREATE TABLE IF NOT EXISTS failed_jobs (
     id {serial} PRIMARY KEY, uuid text UNIQUE, connection text, queue text, payload text, exception text,
@@ -256,6 +256,7 @@ class LaravelApp:
         rate_limited: run behind `RateLimited`, with this many a minute for its name.
         throttled: run behind `ThrottlesExceptions`, which allows this many for its name.
         without_overlapping: `key`, and optionally `release_after` and `expire_after`.
+        own_middleware: run behind one that is not Laravel's.
         """
         traits = {name: steps.pop(name) for name in TRAITS & steps.keys()}
         self.do(

@@ -83,6 +83,7 @@ use Illuminate\Queue\Middleware\WithoutOverlapping;
 use Illuminate\Queue\Queue;
 use Illuminate\Queue\Worker;
 use Illuminate\Queue\WorkerOptions;
+use Illuminate\Support\Arr;
 use Illuminate\Support\InteractsWithTime;
 use ReflectionClass;
 use ReflectionMethod;
@@ -101,6 +102,8 @@ final class Shift
     private SignalWatch $signals;
     private ?Intake $intake = null;
     private ?Attempt $try = null;
+    /** The latest job to fail for good, until Laravel has done with it. */
+    private ?Attempt $dead = null;
 
     private bool $looped = false;
     private bool $gotJob = false;
@@ -242,7 +245,7 @@ final class Shift
         }
         $error = $this->try->fatal ?? $thrown;
         [$outcome, $text] = match (true) {
-            $error instanceof MaxAttemptsExceededException && $error === $thrown => [Outcome::UNRUN, Text::of($error)],
+            $this->try->diedUnrun() => [Outcome::UNRUN, Text::of($error)],
             $error !== null => [Outcome::FAILED, Text::of($error)],
             $job->hasFailed() => [Outcome::FAILED, 'Failed: the job marked itself failed'],
             // ThrottlesExceptions turns an exception into a release.
@@ -265,14 +268,18 @@ final class Shift
     private function endUnannounced(): void
     {
         if ($try = $this->try) {
-            $outcome = $try->fatal instanceof MaxAttemptsExceededException ? Outcome::UNRUN : Outcome::FAILED;
+            $outcome = $try->diedUnrun() ? Outcome::UNRUN : Outcome::FAILED;
             $this->settle($try, $outcome, $try->fatal ? Text::of($try->fatal) : 'Failed: Laravel could not handle the error', 'idle');
+        }
+        [$dead, $this->dead] = [$this->dead, null];
+        if ($dead && $this->problems->guard('end a failed job', fn () => $dead->endWithoutDeadLetter($this->app))) {
+            $this->problems->note('make a dead letter', "this broker cannot store $dead->name, so it is only in Laravel's failed jobs");
         }
     }
 
     private function settle(Attempt $try, string $outcome, ?string $error, string $state): void
     {
-        $this->try = null;
+        [$this->try, $this->dead] = [null, $try->fatal ? $try : null];
         $again = $error !== null && ($this->problems->guard('tell first failures from retries', fn () => $this->failedBefore->note($try)) ?? $try->number > 1);
         $missed = $error !== null ? ! $again : $outcome === Outcome::PUT_BACK && $try->number === 1;
         // That it has run out of tries says less than the error that spent them.
@@ -708,6 +715,26 @@ final class Attempt
         $this->number += $lost;
     }
 
+    /**
+     * A broker that counts no deliveries also refuses a dead letter with a NUL in it, which is how PHP serializes any
+     * property that is not public. The job would come back for ever and stop its partition, so its row has to do.
+     */
+    public function endWithoutDeadLetter(Application $app): bool
+    {
+        $hasNul = fn () => collect(Arr::flatten($this->payload))->contains(fn ($value) => is_string($value) && str_contains($value, "\0"));
+        if (! $this->tally() || ! $hasNul() || ! $app['queue.failer']->find($this->id)) {
+            return false;
+        }
+        (function (Throwable $error): void {
+            $this->failed = false;
+            $this->delete();
+            $this->failed = true;
+            rescue(fn () => $this->failed($error)); // the refusal kept Laravel from calling the job's own hook
+        })->call($this->job, $this->fatal);
+
+        return true;
+    }
+
     /** Whether a later try could still run. Laravel fails one with no tries left at once, and that needs no turn. */
     public function canWait(): bool
     {
@@ -720,6 +747,11 @@ final class Attempt
         $most = $this->whole('maxExceptions');
 
         return $this->number >= $this->tries() || ($most !== null && ($exceptions() ?? $most) + 1 >= $most);
+    }
+
+    public function diedUnrun(): bool
+    {
+        return $this->fatal instanceof MaxAttemptsExceededException && ($this->number > $this->tries() || $this->secondsLeft() < 0);
     }
 
     public function isEndless(): bool

@@ -42,7 +42,7 @@ class Errand implements ShouldQueue
 
     public function middleware(): array
     {
-        $middleware = [];
+        $middleware = isset($this->traits['own_middleware']) ? [fn ($job, $next) => $next($job)] : [];
         if ($limit = $this->traits['rate_limited'] ?? null) {
             app(RateLimiter::class)->for($this->displayName(), fn () => Limit::perMinute($limit));
             $middleware[] = new RateLimited($this->displayName());

@@ -78,6 +78,7 @@ class Work
 
     public function failed(mixed $data): void
     {
+        touch(storage_path('failed-hook'));
         throw_if($data['hook_throws'] ?? false, new RuntimeException('The hook was told to throw.'));
     }
 
