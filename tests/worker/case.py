@@ -130,6 +130,11 @@ class WorkerCase(Case):
     def depth(self):
         return self.broker.depth(self.queue, GROUP)
 
+    def unleased(self):
+        """A broker that does not tell them apart gives the leased jobs too."""
+        depth = self.depth()
+        return depth.get("ready", depth["pending"])
+
     def dead_letters(self):
         return {row["data"]["name"]: row["errorMessage"] for row in self.broker.dead_letters(self.queue)}
 

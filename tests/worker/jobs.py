@@ -96,6 +96,13 @@ async def threaded(job):
     await asyncio.to_thread(plain, job)
 
 
+def destructive(job):
+    try:
+        plain(job)
+    finally:
+        job.clear()
+
+
 def decorated(job):
     return awaiting(job)
 

@@ -1,9 +1,10 @@
+import fcntl
 import signal
 import time
 from collections import Counter
 from functools import partial
 
-from tests.worker.case import WorkerCase
+from tests.worker.case import WorkerCase, require_packages
 from tests.worker.tap import Tap
 
 
@@ -22,7 +23,7 @@ class ConcurrencyTests(WorkerCase):
         worker.terminate()
         self.release()
         self.assert_exits(worker, 0)
-        self.assertEqual((len(self.events("end")), self.depth()["ready"]), (4, 2))
+        self.assertEqual((len(self.events("end")), self.unleased()), (4, 2))
 
     def test_async_functions_share_a_loop_even_behind_a_plain_decorator(self):
         for function in ("awaiting", "decorated"):
@@ -68,11 +69,75 @@ class ConcurrencyTests(WorkerCase):
         self.wait(lambda: self.age_of("stuck") > 1, "half of its time")
         self.push("sound", until="gate")
         self.wait_for_log("cannot be cancelled")
-        self.assertEqual(self.depth()["processing"], 2)
+        self.assertEqual((self.depth()["pending"], self.dead_letters()), (2, {}))
         self.release()
         self.assert_exits(worker, -signal.SIGKILL)
         self.assertEqual((self.names("end"), list(self.dead_letters())), (["sound"], ["stuck"]))
         self.assertEqual(self.depth()["pending"], 0)
+
+    def test_stuck_threads_have_ended_before_their_jobs_go_back(self):
+        target = self.application("""
+            import fcntl
+
+            def plain(job):
+                fcntl.flock(lock := open(job["name"], "w"), fcntl.LOCK_EX)
+                wait_for("never")
+        """)
+        tap, still_running = Tap(self, self.broker), []
+        tap.refuse = lambda path, headers: (
+            still_running.extend(self.locked("job-*")) if "/ack" in path else None
+        )
+        self.push_many(5)
+        worker = self.start("--concurrency=5", "--timeout=1", target=target, QUEEN_URLS=tap.url)
+        self.assert_exits(worker, -signal.SIGKILL)
+        self.assertEqual((len(tap.verdicts), still_running), (5, []))
+
+    def locked(self, pattern):
+        for path in self.home.glob(pattern):
+            with path.open() as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    yield path.name
+
+    def test_a_job_that_is_stuck_on_any_thread_ends_the_worker_and_costs_those_behind_it_nothing(self):
+        require_packages("asgiref")
+        self.application("""
+            from concurrent.futures import ThreadPoolExecutor
+            from asgiref.sync import sync_to_async
+
+            pool = ThreadPoolExecutor(1)
+            through_asgiref = lambda job: sync_to_async(plain)(job)
+
+            async def through_a_pool(job):
+                await asyncio.wrap_future(pool.submit(contextvars.copy_context().run, plain, job))
+
+            import contextvars
+        """)
+        for function in ("through_asgiref", "through_a_pool"):
+            self.push(f"stuck-{function}", until="never")
+            flags = "--concurrency=4", "--tries=1", "--timeout=1.5"
+            worker = self.start(*flags, target=f"shop:{function}")
+            self.wait_for("start", f"stuck-{function}")
+            self.push_many(3)
+            self.assert_exits(worker, -signal.SIGKILL)
+            self.assert_exits(self.start(*flags, "--max-jobs=3"), 0)
+        self.assertEqual(sorted(self.dead_letters()), ["stuck-through_a_pool", "stuck-through_asgiref"])
+        self.assertEqual(len(self.events("end")), 6)
+
+    def test_a_timeout_beside_a_neighbours_program_cancels_only_the_job(self):
+        self.push("slow", sleep=600)
+        worker = self.start(
+            "--concurrency=2", "--timeout=2", "--tries=1", "--max-jobs=2", target="jobs:awaiting"
+        )
+        self.wait(
+            lambda: self.report()[:1] == ["busy"] and time.monotonic() - float(self.report()[1]) > 1, "half"
+        )
+        self.push("sound", spawn=["sh", "-c", "while [ ! -e gate ]; do sleep 0.02; done"])
+        self.wait(self.dead_letters, "the timeout")
+        self.release()
+        self.assert_exits(worker, 0)
+        self.assertEqual(self.names("end"), ["sound"])
 
     def age_of(self, name):
         return time.monotonic() - next(e["at"] for e in self.events("start") if e["name"] == name)

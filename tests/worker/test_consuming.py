@@ -1,6 +1,7 @@
 import json
 import signal
 import threading
+import time
 
 from tests.worker.case import WorkerCase
 from tests.worker.tap import Tap
@@ -91,15 +92,15 @@ class LeavingTests(WorkerCase):
         self.wait(lambda: worker.terminate() or worker.poll() is not None, "the exit, under more signals")
         self.assert_exits(worker, 0)
         self.assertEqual((self.names("start"), self.names("end")), (["first"], ["first"]))
-        self.assertEqual((self.depth()["pending"], self.depth()["processing"]), (1, 0))
+        self.assertEqual((self.depth()["pending"], self.unleased()), (1, 1))
 
     def test_a_job_on_its_way_at_sigterm_is_run(self):
-        tap, signalled = Tap(self, self.broker), threading.Event()
+        tap, signalled, granted = Tap(self, self.broker), threading.Event(), threading.Event()
         self.addCleanup(signalled.set)
-        tap.before_answer = lambda answer: signalled.wait()
+        tap.before_answer = lambda answer: granted.set() or signalled.wait()
         self.push("one")
         worker = self.start(QUEEN_URLS=tap.url)
-        self.wait(lambda: self.depth()["processing"], "the lease")
+        self.wait(granted.is_set, "the lease")
         worker.terminate()
         signalled.set()
         self.assert_exits(worker, 0)
@@ -112,7 +113,7 @@ class LeavingTests(WorkerCase):
         worker.terminate()
         self.release()
         self.assert_exits(worker, 0)
-        self.assertEqual((self.names("start"), self.depth()["ready"]), ([], 1))
+        self.assertEqual((self.names("start"), self.unleased()), ([], 1))
 
     def test_sigterm_ends_a_rest(self):
         self.push("first", partition="only")
@@ -135,3 +136,22 @@ class LeavingTests(WorkerCase):
         self.assert_exits(worker, 12)
         self.assertEqual(self.read(f"exits/{worker.pid}"), "memory")
         self.assertEqual((self.names("end"), self.depth()["pending"]), (["small", "large"], 0))
+
+    def test_memory_below_the_size_at_import_is_named(self):
+        self.start("--memory=1")
+        self.wait(lambda: "less than a worker starts with" in str(self.outcomes()), "the problem")
+
+    def test_no_more_jobs_are_taken_near_the_memory_limit(self):
+        target = self.application("""
+            def plain(job):
+                ballast = b"x" * 20 * 2**20
+                note("start", name=len(ballast))
+                wait_for("gate")
+        """)
+        self.broker.push(self.queue, [{}] * 30)
+        self.start("--concurrency=30", "--memory=250", target=target)
+        self.wait(lambda: len(self.events("start")) >= 4, "several jobs at once")
+        time.sleep(0.5)  # Nothing marks that no more are coming.
+        self.assertLess(len(self.events("start")), 14)
+        self.release()
+        self.wait(lambda: len(self.events("start")) > 14, "more jobs")

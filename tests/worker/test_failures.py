@@ -42,6 +42,22 @@ class FailureTests(WorkerCase):
         error = "its worker died on the last try (tries = 1)"
         self.assertEqual(self.tap.verdicts, [("dlq", error)])
 
+    def test_without_a_master_the_next_worker_on_the_host_counts_a_death(self):
+        self.push("poison", kill=True)
+        flags, alone = ("--tries=2", "--retry-after=1", "--max-jobs=1"), {"QUEEN_SUPERVISOR_REPORT_FILE": ""}
+        for status in (-signal.SIGKILL, -signal.SIGKILL, 0):
+            self.assert_exits(self.start(*flags, **alone, TMPDIR=str(self.home)), status)
+        self.assertEqual((self.attempts("poison"), list(self.dead_letters())), ([1, 2], ["poison"]))
+        self.assertEqual(list(self.home.glob("queen-worker-*/*")), [])
+
+    def test_a_killer_comes_to_an_end_even_if_nobody_sees_it_kill(self):
+        self.require_counted_deliveries()
+        self.push("poison", kill=True)
+        for status in (-signal.SIGKILL,) * 3 + (0,):
+            self.assert_exits(self.start("--tries=2", "--max-jobs=1"), status)
+            self.hand_back(with_notes=False)
+        self.assertEqual(list(self.dead_letters()), ["poison"])
+
     def test_a_crash_in_native_code_says_where_it_was(self):
         target = self.application("""
             import ctypes, resource

@@ -49,8 +49,13 @@ class ConnectionTests(Case):
         connection = self.serving([sized(b"a")], [sized(b"b")])
         self.assertEqual([self.ask(connection), self.ask(connection)], [b"a", b"b"])
 
+    def test_a_timeout_of_the_idle_connection_is_not_taken_for_the_answer(self):
+        timed_out = b"HTTP/1.1 408 Request Timeout\r\ncontent-length: 0\r\n\r\n"
+        connection = self.serving([sized(b"a"), timed_out], [sized(b"b")])
+        self.assertEqual([self.ask(connection), self.ask(connection)], [b"a", b"b"])
+
     def test_half_an_answer_or_no_http_is_an_error(self):
-        for answer in (sized(b"abc")[:-1], b"", b"SSH-2.0\r\n"):
+        for answer in (sized(b"abc")[:-1], b"", b"SSH-2.0\r\n", b"HTTP/1.1 100 Continue\r\n\r\n"):
             self.assertRaises(ConnectionError, self.ask, self.serving([answer]))
 
     def test_tls_checks_the_authority_and_the_name(self):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 
 from tests.support.master import is_alive
 from tests.support.programs import BIN
@@ -39,6 +40,68 @@ class SayingTests(WorkerCase):
         self.assert_exits(self.start("--tries=2", "--max-jobs=1"), 0)
         first, second = self.events("start")
         self.assertGreaterEqual(second["at"] - first["at"], 2)
+
+    def test_a_postponed_job_keeps_its_try_its_payload_and_its_time_across_workers(self):
+        self.push("later", postpone=[0, 1])
+        self.assert_exits(self.start("--tries=1", "--max-jobs=2", target="jobs:destructive"), 0)
+        self.assert_exits(self.start("--tries=1", "--max-jobs=1", target="jobs:destructive"), 0)
+        _, second, third = self.events("start")
+        self.assertGreaterEqual(third["at"] - second["at"], 1)
+        self.assertEqual((self.attempts("later"), self.names("end")), ([1, 1, 1], ["later"]))
+
+    def test_a_job_that_always_comes_back_keeps_no_other_out(self):
+        self.push("endless", exit=1)
+        self.start("--tries=0", "--backoff=0")
+        self.wait(lambda: len(self.events("start")) > 2, "retries")
+        self.push("other")
+        self.wait_for("end", "other")
+
+    def test_a_long_job_learns_of_a_stop_and_saves_its_place(self):
+        target = self.application("""
+            def plain(job):
+                note("start", name="long", attempt=current_job().attempt)
+                while not current_job().stopping:
+                    time.sleep(0.01)
+                raise Postpone(after=0)
+        """)
+        self.push("long")
+        for runs in (1, 2):
+            worker = self.start("--tries=1", target=target)
+            self.wait(lambda runs=runs: self.attempts("long") == [1] * runs, "the job")
+            worker.terminate()
+            self.assert_exits(worker, 0)
+        self.assertEqual((self.dead_letters(), self.unleased()), ({}, 1))
+
+    def test_each_job_starts_as_on_start_left_things_and_a_failure_is_told_in_its_context(self):
+        self.application("""
+            import contextvars, decimal
+            from queen.supervisor.worker import on_failure, on_start
+
+            user = contextvars.ContextVar("user")
+
+            @on_start
+            async def start():
+                user.set("nobody")
+                decimal.getcontext().prec = 9
+
+            on_failure(lambda job, error: note("told", name=user.get()))
+
+            def plain(job):
+                note("found", name=[user.get(), decimal.getcontext().prec])
+                user.set(job["name"])
+                decimal.getcontext().prec = 2
+                raise ValueError
+
+            async def awaiting(job):
+                plain(job)
+
+            decorated = lambda job: awaiting(job)
+        """)
+        for function in ("plain", "awaiting", "decorated"):
+            self.push("a", partition="only")
+            self.push("b", partition="only")
+            self.assert_exits(self.start("--tries=1", "--max-jobs=2", target=f"shop:{function}"), 0)
+        self.assertEqual((self.names("found"), self.names("told")), ([["nobody", 9]] * 6, ["a", "b"] * 3))
 
     def test_a_job_on_a_thread_can_use_the_sdk(self):
         self.push("one", client=True)
@@ -92,7 +155,7 @@ class HookTests(WorkerCase):
         self.push("one")
         target = self.application("from queen.supervisor.worker import on_start\non_start(lambda: 1 / 0)")
         self.assert_exits(self.start(target=target), 1)
-        self.assertEqual(self.depth()["ready"], 1)
+        self.assertEqual(self.unleased(), 1)
 
     def test_sentry_gets_exceptions_and_timeouts(self):
         require_packages("sentry_sdk")
@@ -136,6 +199,68 @@ class HazardTests(WorkerCase):
         self.addCleanup(os.close, reader)
         self.addCleanup(os.close, writer)
         self.assert_jobs_survive(writer, *[{"print": 100_000}] * 30)
+
+    def test_a_reader_that_stalls_loses_nothing_and_holds_up_no_job(self):
+        self.broker.push(self.queue, [{"name": "one", "print": 50_000}] * 20)
+        command = [BIN / "queen-worker", "jobs:plain", "--max-jobs=20"]
+        worker = self.spawn(command, self.variables(), stdout=subprocess.PIPE)
+        self.wait_until_done()
+        self.assertEqual(worker.communicate()[0].splitlines(), [rb"\ud800" + b"x" * 50_000] * 20)
+
+    def test_lines_that_are_lost_are_counted(self):
+        target = self.application("""
+            from queen.supervisor.worker import log
+            log.BACKLOG_BYTES, log.READER_SECONDS = 1000, 0.1
+            plain = lambda job: [print("x" * 99) for _ in range(2000)]
+        """)
+        self.push("one")
+        with self.spawn(
+            [BIN / "queen-worker", target], self.variables(), stdout=subprocess.PIPE
+        ).stdout as pipe:
+            self.wait(lambda: "lost" in str(self.outcomes().get("problems")), "the problem")
+            self.wait_until_done()
+            kept = 0
+            while (line := pipe.readline()).startswith(b"x"):
+                kept += 1
+        self.assertIn(b" %d lines of output" % (2000 - kept), line)
+
+    def test_a_thread_that_a_job_leaves_does_not_keep_the_worker(self):
+        target = self.application("""
+            import atexit
+            atexit.register(note, "atexit")
+            plain = lambda job: threading.Thread(target=time.sleep, args=(600,), name="sleeper").start()
+        """)
+        self.push("one")
+        self.assert_exits(self.start("--max-jobs=1", target=target), 0)
+        self.assertEqual((len(self.events("atexit")), "sleeper" in self.read("log")), (1, True))
+
+    def test_a_task_that_is_cancelled_before_it_begins_fails_its_try(self):
+        target = self.application("""
+            from queen.supervisor.worker import on_start
+
+            def cancelled(loop, work, **options):
+                loop.set_task_factory(None)
+                (task := asyncio.Task(work, loop=loop, **options)).cancel()
+                return task
+
+            @on_start
+            async def sabotage():
+                asyncio.get_running_loop().set_task_factory(cancelled)
+
+            plain = awaiting
+        """)
+        self.push("one")
+        self.assert_exits(self.start("--max-jobs=1", "--tries=1", target=target), 0)
+        self.assertIn("cancelled before it began", self.dead_letters()["one"])
+
+    def test_a_fault_in_the_patrol_is_told_and_ends_no_timeout(self):
+        target = self.application("""
+            from queen.supervisor.worker.settling.lease_keeper import LeaseKeeper
+            LeaseKeeper.tend = lambda self, now: 1 / 0
+        """)
+        self.push("stuck", until="never")
+        self.assert_exits(self.start("--timeout=0.3", target=target), -signal.SIGKILL)
+        self.assertIn("ZeroDivisionError", self.outcomes()["problems"][0])
 
     def test_a_log_that_cannot_be_written_fails_no_job(self):
         with open(os.devnull) as read_only:
@@ -192,4 +317,4 @@ class HazardTests(WorkerCase):
         target = self.application("from gevent import monkey\nmonkey.patch_all()")
         self.assert_exits(self.start(target=target), 1)
         self.assertIn("let gevent patch", self.read("log"))
-        self.assertEqual(self.depth()["ready"], 1)
+        self.assertEqual(self.unleased(), 1)

@@ -108,6 +108,17 @@ class RefusalTests(WorkerCase):
         self.assert_exits(self.start("--max-jobs=1", **variables), 0)
         self.assertEqual(self.tap.requests[0][1]["X-City"].encode("latin-1").decode(), "Zürich")
 
+    def test_only_a_lease_that_has_ended_stops_an_acknowledgement(self):
+        refusals = [(200, [{"success": False, "error": "ack flush failed"}])] * 2
+        self.tap.refuse = lambda path, headers: refusals.pop() if refusals and "/ack" in path else None
+        self.push("one")
+        self.assert_exits(self.start("--max-jobs=1"), 0)
+        self.assertEqual((self.tap.verdicts, self.depth()["pending"]), ([("completed", None)], 0))
+        self.tap.refuse = lambda path, headers: None if "/pop" in path else (200, {"success": False})
+        self.push("two")
+        self.assert_exits(self.start("--max-jobs=1"), 0)
+        self.assertIn("refused the verdict", self.read("log"))
+
     def test_passing_faults_are_retried(self):
         faults = [(503, {"error": "no leader"}), (429, {"error": "slow down"}), (200, ["not a pop"])]
         self.tap.refuse = lambda path, headers: faults.pop() if faults else None

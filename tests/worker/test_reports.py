@@ -154,7 +154,7 @@ class MasterLifeTests(WorkerCase):
         self.wait_for_log("the master has gone")
         self.release()
         self.assert_exits(worker, 0)
-        self.assertEqual((self.names("end"), self.depth()["ready"]), (["first"], 1))
+        self.assertEqual((self.names("end"), self.unleased()), (["first"], 1))
 
     def test_a_file_that_is_missing_says_nothing(self):
         self.push("one")

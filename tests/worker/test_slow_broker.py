@@ -21,6 +21,16 @@ class SlowGrantTests(WorkerCase):
         self.assertEqual([event["attempt"] for event in self.events("start")], [1, 1])
         self.assertEqual((self.broker.stats()["pop_timeouts"], self.read("log")), (0, ""))
 
+    def test_long_polls_return_after_one_slow_grant(self):
+        tap, slow = Tap(self, self.broker), [0.3]
+        tap.before_answer = lambda answer: slow and time.sleep(slow.pop())
+        self.push("one")
+        target = self.application(
+            "from queen.supervisor.worker.taking import intake\nintake.GRANT_SECONDS = 0.5"
+        )
+        self.start(target=target, QUEEN_URLS=tap.url)
+        self.wait(lambda: tap.count("wait=true"), "a long poll")
+
     def test_a_poll_that_ran_out_of_time_is_followed_by_pops_that_do_not_wait(self):
         tap = Tap(self, self.broker)
         late = 503, {"error": "not committed in time", "code": "timeout"}
@@ -52,7 +62,7 @@ class LateAnswerTests(WorkerCase):
             self.assertIn("no answer", str(self.assertRaises(BrokerError, client.pop, self.queue, 0, bool)))
         self.answer.set()
         delivery = client.last_call()
-        self.assertEqual((delivery.number, self.tap.count("/pop")), (1, 1))
+        self.assertEqual((delivery.job.payload, self.tap.count("/pop")), ({"name": "one"}, 1))
         self.assertLess(delivery.ends_at, time.monotonic() + 90 - 0.6)
 
     def test_a_job_from_an_endpoint_that_was_passed_over_still_arrives(self):
@@ -60,4 +70,14 @@ class LateAnswerTests(WorkerCase):
         self.assertIsNone(client.pop(self.queue, 0, bool))
         self.answer.set()
         delivery = self.wait(lambda: client.pop(self.queue, 0, bool), "the late job")
-        self.assertEqual((delivery.number, self.tap.count("/pop")), (1, 1))
+        self.assertEqual((delivery.job.payload, self.tap.count("/pop")), ({"name": "one"}, 1))
+
+
+class LatePopTests(WorkerCase):
+    def test_a_job_whose_answers_come_after_its_lease_runs_once_and_spends_nothing(self):
+        tap, late = Tap(self, self.broker), [1.2, 1.2]
+        tap.before_answer = lambda answer: late and "payload-text" in str(answer) and time.sleep(late.pop())
+        self.push("payload-text")
+        self.start("--tries=1", "--retry-after=1", QUEEN_URLS=tap.url)
+        self.wait_until_done()
+        self.assertEqual((self.attempts("payload-text"), self.dead_letters(), late), ([1], {}, []))

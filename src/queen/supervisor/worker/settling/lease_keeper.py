@@ -36,7 +36,7 @@ class LeaseKeeper:
     def __init__(self, settings: Settings, broker: Broker, turns: Turns, report: Report) -> None:
         self._tries, self._broker, self._turns, self._report = settings.tries, broker, turns, report
         self.leases, self.file = Leases(settings, turns), LeasesFile(settings)
-        self._notes, self._background = Notes(broker, settings.tries, report.complain), Background()
+        self._notes, self._background = Notes(broker, settings, report.complain), Background()
         self._lock = threading.Lock()
         # What the store holds for a lease, and since when.
         self._saved: dict[Lease, tuple[Record, float]] = {}
@@ -174,6 +174,7 @@ class LeaseKeeper:
             return lease
         record = lease.record
         note = self._death_note(lease, lease.is_alone and bool(record.shared_deaths or record.died_alone))
+        note.value = 0, note.value[1]  # It does not say how this delivery ended.
         if self._notes.write([note]):
             self._saved[lease] = note.value[1], time.monotonic()
         elif self._notes.is_refused:

@@ -16,6 +16,7 @@ import msgspec
 from queen.supervisor.worker import rules
 from queen.supervisor.worker.broker.client import Broker, BrokerError
 from queen.supervisor.worker.broker.wire import Delivery
+from queen.supervisor.worker.settings import Settings
 from queen.supervisor.worker.settling.record import Record, guess_from_deliveries
 
 NAMESPACE = "queen-worker"
@@ -46,8 +47,10 @@ def note_on(delivery: Delivery, record: Record) -> Note:
 
 
 class Notes:
-    def __init__(self, broker: Broker, tries: int, complain: Callable[[str], None]) -> None:
-        self._broker, self._tries, self._complain = broker, tries, complain
+    def __init__(self, broker: Broker, settings: Settings, complain: Callable[[str], None]) -> None:
+        self._broker, self._tries, self._complain = broker, settings.tries, complain
+        # A job also comes back when its lease ends.
+        self._list_seconds = min(LIST_SECONDS, settings.retry_after / 4)
         self._lists: dict[str, _List] = {}
         self._listing, self._writing = threading.Lock(), threading.Lock()
         # None stands for a deletion.
@@ -97,12 +100,12 @@ class Notes:
         return self._rows(key, 1, PASSING_FAILURES).get(key)
 
     def _find_in_list(self, delivery: Delivery) -> Any:
-        if (age := delivery.job.age) is not None and 0 < age < LIST_SECONDS:
+        if (age := delivery.job.age) is not None and 0 < age < self._list_seconds:
             return None
         prefix, came_at = delivery.key.partition("/")[0] + "/", time.monotonic()
         with self._listing:
             known = self._lists.get(prefix, _List(-math.inf, {}, None))
-            if came_at - known.asked_at >= LIST_SECONDS:
+            if came_at - known.asked_at >= self._list_seconds:
                 # If it cannot be had, jobs go on by the old one.
                 self._lists[prefix] = known._replace(asked_at=(now := time.monotonic()), cut_at=None)
                 rows = self._rows(prefix, MOST_ROWS, 0)
