@@ -103,6 +103,11 @@ class ArchitectureTests(Case):
         users = {path[0] for path, name in self.imports if name.startswith("twisted")}
         self.assertEqual(users & set(WITHOUT_TWISTED), set())
 
+    def test_no_test_gives_a_tolerance_that_trial_ignores(self):
+        for path, tree in modules(ROOT / "tests").items():
+            keywords = [node.arg for node in ast.walk(tree) if isinstance(node, ast.keyword)]
+            self.assertNotIn("delta", keywords, f"{path} should call assertApproximates")
+
 
 class PolicyTests(Case):
     def setUp(self):
