@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 
+import psutil
 from twisted.trial.unittest import SkipTest
 
 from tests.release.bundle import FILES, why_unusable
@@ -128,6 +129,14 @@ class Recipe:
         self.assertEqual(self.releases_of(self.app.push("default", 10)), {"44"})
         self.assertEqual((master.status()["pid"], master.status()["refused"]), (pid, None))
 
+        self.install()
+        jobs, old = self.app.push("default", 40, 0.1), master.pids()
+        done = self.as_user(self.queen / "bin/queen-ctl", "upgrade", "--state-directory", master.state)
+        self.assertIn("2 workers replaced; release 44 runs", done.stdout, done.stderr)
+        master.until_running(2, but=old)
+        self.assertEqual((master.status()["pid"], self.releases_of(jobs)), (pid, {"44"}))
+        self.assertRunsWhatIsInstalled(pid)
+
         done = self.deploy(ROLL_BACK, master.status()["previous_release"])
         self.assertEqual(
             (done.returncode, os.readlink(self.shop / "current")), (0, "releases/42"), done.stderr
@@ -143,14 +152,22 @@ class WheelTests(Recipe, MasterCase):
                 break
         else:
             raise SkipTest(f"{USER} can run no Python 3.11 or newer: apt-get install python3-venv")
+        again = ("--force-reinstall", "--no-deps") if self.queen.exists() else ()
         subprocess.run([python, "-m", "venv", "--without-pip", self.queen], check=True)
-        pip(self.queen / "bin/python", "install", copy_sources(self.here / "sources"))
+        pip(self.queen / "bin/python", "install", *again, copy_sources(self.folder() / "sources"))
+
+    def assertRunsWhatIsInstalled(self, pid):
+        self.assertIn(str(self.queen / "bin/queen-supervisor"), psutil.Process(pid).cmdline())
 
 
 class BundleTests(Recipe, InstallerCase, MasterCase):
     def install(self):
         if reason := why_unusable():
             raise SkipTest(reason)
-        self.queen.parent.mkdir()
+        self.queen.parent.mkdir(exist_ok=True)
         done = self.installer("--path", self.queen, *FILES)
         self.assertEqual(done.returncode, 0, done.stderr)
+
+    def assertRunsWhatIsInstalled(self, pid):
+        installed = (self.queen / "bin").resolve().parent
+        self.assertEqual(psutil.Process(pid).exe(), str(installed / "libexec/queen-supervisor"))

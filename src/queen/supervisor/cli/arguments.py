@@ -18,6 +18,7 @@ COMMANDS = {
     "reload": "read the configuration again, and roll the pools that changed",
     "restart": "roll the workers onto new code",
     "rollback": "return the workers to the previous good release, and to its configuration",
+    "upgrade": "replace the master with the installed version, under the same pid and with no gap",
     "scale": "change a pool's bounds until --reset",
     "failed": "list the jobs that failed for good",
     "retry": "run jobs that failed for good again",
@@ -78,7 +79,7 @@ MODEL = ("--load", "--boot", "--partitions", "--cores", "--shared-limit")
 # They must fit one field of a command to the master.
 MOST_IDS = 100
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-FENCED = ("status", "pause", "continue", "terminate", "reload", "restart", "rollback", "scale")
+FENCED = ("status", "pause", "continue", "terminate", "reload", "restart", "rollback", "upgrade", "scale")
 
 
 def parse_arguments(words: Sequence[str]) -> Arguments:

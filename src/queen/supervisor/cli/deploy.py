@@ -1,4 +1,4 @@
-"""queen-ctl reload, restart, rollback and scale, with their progress."""
+"""queen-ctl reload, restart, rollback, scale and upgrade, with their progress."""
 
 import json
 import sys
@@ -10,7 +10,7 @@ from queen.supervisor.cli.control import ANSWER_SECONDS, without_socket
 from queen.supervisor.cli.output import Failure, plain, say
 from queen.supervisor.cli.releases import mixed_releases
 from queen.supervisor.cli.target import source_seen, state_directory
-from queen.supervisor.control.client import CommandFailed, NoSocket, call
+from queen.supervisor.control.client import Closed, CommandFailed, NoSocket, call
 from queen.supervisor.state.directory import StateDirectory, StateError
 from queen.supervisor.state.reader import read_assessed, read_status
 
@@ -22,7 +22,7 @@ def run(arguments: Arguments) -> int:
     if arguments.command in ("reload", "restart"):
         fields["seen"] = source_seen(arguments)
     try:
-        say(plain(call(directory, arguments.command.title(), fields, None, Progress(directory).show)))
+        say(plain(_outcome(directory, arguments.command, fields)))
     except NoSocket:
         raise without_socket(directory, arguments.command) from None
     # On a full disk there may be no status, and the deploy has succeeded all the same.
@@ -30,6 +30,17 @@ def run(arguments: Arguments) -> int:
         for remark in mixed_releases(read_status(directory)):
             say(plain(remark))
     return 0
+
+
+def _outcome(directory: StateDirectory, command: str, fields: dict[str, object]) -> str:
+    show = Progress(directory).show
+    try:
+        return call(directory, command.title(), fields, None, show)
+    except Closed:
+        if command != "upgrade":
+            raise
+    # The master has become the new version, which alone knows how the rest goes.
+    return call(directory, "Upgraded", fields, None, show)
 
 
 class Progress:

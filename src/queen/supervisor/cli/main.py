@@ -9,7 +9,13 @@ from queen.supervisor.control.client import CommandFailed
 from queen.supervisor.state.directory import StateError
 
 MODULES = {"pause": "control", "continue": "control", "terminate": "control"}
-MODULES |= {"reload": "deploy", "restart": "deploy", "rollback": "deploy", "scale": "deploy"}
+MODULES |= {
+    "reload": "deploy",
+    "restart": "deploy",
+    "rollback": "deploy",
+    "upgrade": "deploy",
+    "scale": "deploy",
+}
 MODULES |= {"failed": "dead_letters", "retry": "dead_letters", "laravel-provider": "provider"}
 
 

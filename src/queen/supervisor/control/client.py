@@ -21,6 +21,10 @@ class CommandFailed(Exception):
     pass
 
 
+class Closed(CommandFailed):
+    """Without an answer."""
+
+
 def call(
     directory: StateDirectory,
     command: str,
@@ -43,6 +47,8 @@ def call(
         answer = _exchange(connection, request, seconds, progress)
     finally:
         connection.close()
+    if answer.get(b"_error_code") == b"UNHANDLED":
+        raise CommandFailed("the running master is an older version, which lacks this command; restart it")
     if b"_error" in answer:
         raise CommandFailed(answer.get(b"_error_description", b"refused").decode(errors="replace"))
     parts = sum(key.startswith(b"message.") for key in answer)
@@ -91,6 +97,6 @@ def _exchange(
         except OSError:
             chunk = b""
         if not chunk:
-            raise CommandFailed("the master closed the connection without an answer; see its log")
+            raise Closed("the master closed the connection without an answer; see its log")
         data += chunk
     return answer

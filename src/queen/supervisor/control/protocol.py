@@ -78,6 +78,8 @@ COMMANDS: dict[bytes, Callable[[Controls, Request], object]] = {
     b"Reload": lambda controls, request: controls.reload(bool(request.force), request.seen),
     b"Restart": lambda controls, request: controls.restart(request.pool, bool(request.force), request.seen),
     b"Rollback": lambda controls, request: controls.rollback(request.pool, bool(request.force)),
+    b"Upgrade": lambda controls, _: controls.upgrade(),
+    b"Upgraded": lambda controls, _: controls.upgraded(),
     b"Scale": _scale,
     # Earlier masters have Failed and Retry, which would ignore `job` and `since`.
     b"ListLetters": lambda controls, request: controls.failed(

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 from twisted.application.service import Service
+from twisted.internet import unix
 from twisted.internet.defer import maybeDeferred
 from twisted.internet.error import CannotListenError
 from twisted.internet.protocol import Factory
@@ -35,15 +36,32 @@ class ControlSocket(Service):
     def __init__(self, reactor: IReactor, directory: StateDirectory, controls: Controls) -> None:
         self._reactor, self._directory, self._controls = reactor, directory, controls
         self._port: Any = None
+        self.sessions = set[_Session]()
+        # The socket from before an upgrade, where requests have been waiting meanwhile.
+        self.inherited: int | None = None
+
+    def fileno(self) -> int | None:
+        return self._port.fileno() if self._port else None
 
     def startService(self) -> None:
-        """The lock is ours, so a socket that is already there is a dead master's."""
-        self._directory.remove(SOCKET)
         waiting: dict[_Session, None] = {}
-        factory: Any = Factory.forProtocol(lambda: _Session(self._reactor, self._controls, waiting))
+        factory: Any = Factory.forProtocol(
+            lambda: _Session(self._reactor, self._controls, self.sessions, waiting)
+        )
         factory.noisy = False
+        port: Any = unix.Port(
+            os.fsencode(self._directory.socket_address), factory, mode=0o600, reactor=self._reactor
+        )
+        if self.inherited is not None and self._directory.exists(SOCKET):
+            # `adoptStreamPort` would set the socket's mode to 0666.
+            port._preexistingSocket = socket.socket(fileno=self.inherited)
+        else:
+            # The lock is ours, so a socket that is already there is a dead master's.
+            self._directory.remove(SOCKET)
+        self.inherited = None
         try:
-            self._port = self._reactor.listenUNIX(self._directory.socket_address, factory, mode=0o600)
+            port.startListening()
+            self._port = port
         except CannotListenError as error:
             message = "no control socket ({e}); pause, continue and terminate still work through control.json"
             log.warn(message, event="socket_failed", e=error.socketError)
@@ -66,15 +84,22 @@ class ControlSocket(Service):
 class _Session(amp.AMP, TimeoutMixin):
     """One request, which must be small and prompt. Its answer may take as long as a restart."""
 
-    def __init__(self, reactor: IReactor, controls: Controls, waiting: "dict[_Session, None]") -> None:
-        """`waiting` holds the sessions that have yet to send a request, oldest first."""
+    def __init__(
+        self,
+        reactor: IReactor,
+        controls: Controls,
+        sessions: "set[_Session]",
+        waiting: "dict[_Session, None]",
+    ) -> None:
+        """`waiting` holds those of the open `sessions` that have yet to send a request, oldest first."""
         super().__init__()
-        self._controls, self._waiting = controls, waiting
+        self._controls, self._sessions, self._waiting = controls, sessions, waiting
         self.callLater = reactor.callLater  # type: ignore[method-assign, assignment]
         self._received, self._dropped = 0, False
 
     def connectionMade(self) -> None:
         self.setTimeout(REQUEST_SECONDS)
+        self._sessions.add(self)
         self._waiting[self] = None
         if len(self._waiting) > MOST_CONNECTIONS:
             # The oldest goes, so that idle clients cannot lock an operator out.
@@ -83,6 +108,7 @@ class _Session(amp.AMP, TimeoutMixin):
             self.drop("it comes from another user")
 
     def connectionLost(self, reason: Failure) -> None:  # type: ignore[override]
+        self._sessions.discard(self)
         self._done_waiting()
         super().connectionLost(reason)
 

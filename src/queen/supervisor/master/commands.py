@@ -6,10 +6,13 @@ from functools import partial
 
 from twisted.internet.defer import Deferred, DeferredLock
 from twisted.internet.error import ReactorNotRunning
+from twisted.internet.task import deferLater
 
+from queen.supervisor import __version__
 from queen.supervisor.broker.dead_letters.pool import Choice
 from queen.supervisor.config.faults import ConfigError
 from queen.supervisor.config.rescale import Bounds
+from queen.supervisor.master.beginning import checked_config
 from queen.supervisor.master.dead_letters import DeadLetterDesk
 from queen.supervisor.master.deploys import Deploys
 from queen.supervisor.master.fleet import RemoteStatus
@@ -17,12 +20,14 @@ from queen.supervisor.master.interfaces import IStates
 from queen.supervisor.master.orders import Orders
 from queen.supervisor.master.publisher import Publisher
 from queen.supervisor.master.tree import Part
+from queen.supervisor.master.upgrade import Upgrade
 from queen.supervisor.notes import say
 from queen.supervisor.policy.actions import Note
 from queen.supervisor.policy.events import Deploy, Order, refusal_of
 from queen.supervisor.policy.words import Refused, count
 from queen.supervisor.reactor import IReactor
 from queen.supervisor.state.documents import Document
+from queen.supervisor.state.handover import Handover
 
 
 def _unattended(deploy: Deferred[str]) -> None:
@@ -42,13 +47,35 @@ class Commands(Part):
         publisher: Publisher,
         remote: RemoteStatus,
         dead_letters: DeadLetterDesk,
+        upgrade: Upgrade,
         instance_id: str,
     ) -> None:
         self.exit_status = 0
         self.deploying = DeferredLock()
         self._reactor, self._policy, self._deploys, self._orders = reactor, policy, deploys, orders
         self._publisher, self._remote, self._instance_id = publisher, remote, instance_id
-        self._dead_letters = dead_letters
+        self._dead_letters, self._upgrade = dead_letters, upgrade
+        self._upgraded: str | Refused = Refused("the master ended during the upgrade, and this is a new one")
+
+    def hand_over(self, handover: Handover) -> None:
+        self._refuse_when_terminating()
+        if self.deploying.waiting:
+            raise Refused("a deploy has been asked for meanwhile; try again when it has ended")
+
+    def take_over(self, handover: Handover) -> None:
+        async def finish() -> str:
+            versions = f"from version {handover.version} to {__version__}"
+            try:
+                # Once the other parts have started.
+                await deferLater(self._reactor, 0)
+                done = await self._deploys.finish_upgrade(checked_config(handover))
+            except (ConfigError, Refused) as error:
+                self._upgraded = Refused(f"the master has gone {versions}, but {error}")
+                raise self._upgraded from None
+            self._upgraded = f"upgraded {versions}: {done}"
+            return self._upgraded
+
+        _unattended(Deferred.fromCoroutine(self._deploy("upgrade", finish)))
 
     def fence(self, instance: str | None) -> None:
         if instance not in (None, self._instance_id):
@@ -115,6 +142,16 @@ class Commands(Part):
 
     def scale(self, pool: str, bounds: Bounds | None) -> Deferred[str]:
         return Deferred.fromCoroutine(self._deploy("scale", lambda: self._deploys.scale(pool, bounds)))
+
+    def upgrade(self) -> Deferred[str]:
+        """It has no answer but a refusal, as this master is then gone. Ask the next with `upgraded`."""
+        return Deferred.fromCoroutine(self._deploy("upgrade", self._upgrade.run))
+
+    async def upgraded(self) -> str:
+        async with self.deploying:
+            if isinstance(self._upgraded, Refused):
+                raise self._upgraded
+            return self._upgraded
 
     def reload_unattended(self) -> None:
         _unattended(self.reload())

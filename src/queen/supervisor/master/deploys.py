@@ -123,6 +123,13 @@ class Deploys(Part):
         said = f"rolled back {', '.join(moved) or 'no pool'}: {done}"
         return "; ".join(filter(None, (said, self._releases.link_advice())))
 
+    async def finish_upgrade(self, config: Config) -> str:
+        """Replace the old master's workers, with `config` as the new version has read it."""
+        pinned = pin(config, self._releases.deployed.targets)
+        same = not self._releases.changed_pools(pinned.config)
+        # A queue's last worker may make way for its successor, or a full master could never be upgraded.
+        return await self._try(pinned, pinned.config.pools, (), force=True, known_good=same)
+
     async def scale(self, pool: str, bounds: Bounds | None) -> str:
         """No bounds means the source's own."""
         self._policy.require_pool(pool)
@@ -156,12 +163,7 @@ class Deploys(Part):
     async def _read(self, instead: Targets) -> Config:
         config, warnings = await self._reader.read(instead)
         running = self._releases.deployed.written
-        fixed = {
-            "state_directory": os.path.realpath(config.state_directory) != running.state_directory,
-            "http": config.http != running.http,
-            "log_format": config.log_format != running.log_format,
-        }
-        if changed := [key for key, differs in fixed.items() if differs]:
+        if os.path.realpath(config.state_directory) != running.state_directory:
             inside = any(
                 is_within(running.state_directory, t) for t in self._releases.deployed.targets.values()
             )
@@ -170,7 +172,13 @@ class Deploys(Part):
                 if inside
                 else "terminate this one, or undo it"
             )
-            raise Refused(f"a change of {' and '.join(changed)} needs a new master: {mend}")
+            raise Refused(f"a change of state_directory needs a new master: {mend}")
+        if changed := [
+            key for key in ("http", "log_format") if getattr(config, key) != getattr(running, key)
+        ]:
+            raise Refused(
+                f"a change of {' and '.join(changed)} needs a new master: run queen-ctl upgrade, or undo it"
+            )
         for warning in warnings:
             log.warn("{text}", text=warning, event="config_warning")
         return evolve(config, state_directory=running.state_directory)

@@ -10,12 +10,14 @@ from queen.supervisor.master.interfaces import IEngine
 from queen.supervisor.master.loops import Loop
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.actions import Action, ReadReports
-from queen.supervisor.policy.launch import ForkServerLaunch
-from queen.supervisor.policy.observations import CpuTime, Depth, Exit, QueueId, Share, Telemetry
+from queen.supervisor.policy.launch import ForkServerLaunch, Launch
+from queen.supervisor.policy.observations import CpuTime, Depth, Exit, Inherited, QueueId, Share, Telemetry
 from queen.supervisor.policy.supervision import Supervision
 from queen.supervisor.policy.timing import TICK
+from queen.supervisor.policy.words import Refused
 from queen.supervisor.reactor import Timer
 from queen.supervisor.state.documents import Document
+from queen.supervisor.state.handover import Handover
 from queen.supervisor.state.reports import Reports
 from queen.supervisor.state.status import Identity, build_status
 
@@ -47,6 +49,44 @@ class Engine(Part):
 
     def stopService(self) -> None:
         self._ticks.stop()
+
+    def hand_over(self, handover: Handover) -> None:
+        layout, handover.reports = self._policy.layout, self._reports.as_last_read()
+        handover.depths = [(id, queue.depth) for id, (_, queue) in layout.queues.items() if queue.depth]
+        for worker in [each for each in self._policy.workers.values() if each.pid]:
+            queue, settings = layout.crew_of(worker).id, worker.crew.settings
+            if queue not in layout.queues:
+                raise Refused(
+                    f"workers of the removed {queue.pool}/{queue.name} are still leaving; try again later"
+                )
+            drained_at, release = (
+                worker.drained_at if worker.drain_cause else None,
+                worker.crew.version.launch.release,
+            )
+            handover.workers.append(
+                Inherited(
+                    worker.id,
+                    worker.pid or 0,
+                    queue,
+                    worker.started_at,
+                    drained_at,
+                    release,
+                    settings.timeout,
+                )
+            )
+
+    def take_over(self, handover: Handover) -> None:
+        for each in handover.workers:
+            self._policy.inherited(
+                each, self._reports.parse(each.id, handover.reports.get(each.id, b"")), self._now()
+            )
+        # So that the first status is as ready as the last.
+        for queue, depth in handover.depths:
+            self.depth_read(queue, depth)
+
+    def version_of(self, worker: int) -> tuple[str, Launch]:
+        version = self._policy.workers[worker].crew.version
+        return version.key, version.launch
 
     @property
     def state(self) -> str:

@@ -1,13 +1,16 @@
 """Reads the configuration source again, without holding up the reactor for Laravel's export."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
+from subprocess import STDOUT
+from typing import IO, Any
 
 from twisted.application.service import Service
 from twisted.internet.interfaces import IReactorTime
 from twisted.internet.protocol import ProcessProtocol
 from twisted.internet.task import deferLater
 
-from queen.supervisor.config.export import POLL_SECONDS, ExportCommand, export_steps
+from queen.supervisor.config.export import POLL_SECONDS, ExportCommand, ExportResult, export_steps
 from queen.supervisor.config.links import Targets
 from queen.supervisor.config.load import Loaded, export_command, resolve, source_files
 from queen.supervisor.config.source import Source
@@ -37,11 +40,20 @@ class SourceReader(Service):
         """Raises ConfigError."""
         command, exported = export_command(self.source, self._environ, instead), None
         if command is not None:
-            steps = export_steps(command, self._spawn)
-            while (exported := next(steps)) is None:
-                await deferLater(self._clock, POLL_SECONDS)
+            exported = await self._run(export_steps(command, self._spawn))
         return resolve(self.source, self._environ, exported, instead)
 
-    def _spawn(self, command: ExportCommand, stdout: int) -> Child:
-        self._exporter = self._groups.spawn(ProcessProtocol(), *command, stdout=stdout)
+    async def run(self, command: ExportCommand, seconds: float, stdin: IO[bytes]) -> ExportResult:
+        """Another program that reads the source. Its errors are part of its output."""
+        return await self._run(
+            export_steps(command, partial(self._spawn, stdin=stdin, stderr=STDOUT), seconds)
+        )
+
+    async def _run(self, steps: Iterator[ExportResult | None]) -> ExportResult:
+        while (result := next(steps)) is None:
+            await deferLater(self._clock, POLL_SECONDS)
+        return result
+
+    def _spawn(self, command: ExportCommand, stdout: int, **options: Any) -> Child:
+        self._exporter = self._groups.spawn(ProcessProtocol(), *command, stdout=stdout, **options)
         return self._exporter

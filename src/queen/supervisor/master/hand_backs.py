@@ -48,6 +48,9 @@ class HandBacks(Part):
             self._under_way.add(work)
             work.addBoth(lambda _: self._under_way.discard(work))
 
+    def is_busy(self) -> bool:
+        return bool(self._under_way)
+
     def stopService(self) -> Deferred[object]:
         return DeferredList(list(self._under_way)).addTimeout(LAST_SECONDS, self._reactor)
 

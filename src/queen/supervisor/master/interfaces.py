@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from zope.interface import Attribute, Interface
 
 from queen.supervisor.config.model import Config
-from queen.supervisor.policy.launch import ForkServerLaunch
+from queen.supervisor.policy.launch import ForkServerLaunch, Launch
 from queen.supervisor.policy.observations import CpuTime, Depth, Exit, QueueId, Share, Telemetry
 from queen.supervisor.state.documents import Document
 
@@ -72,6 +72,7 @@ class IMemory(IView):
 
 
 class IWorkers(IView):
+    def version_of(worker: int) -> tuple[str, Launch]: ...
     def started(worker: int, pid: int) -> None: ...
     def start_failed(worker: int, error: str) -> None: ...
     def withdrawn(worker: int) -> None: ...

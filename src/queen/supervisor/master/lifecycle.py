@@ -8,12 +8,10 @@ from twisted.internet.defer import Deferred
 from twisted.logger import Logger, globalLogBeginner
 
 from queen.supervisor.master.commands import Commands
-from queen.supervisor.master.logs import LOGS
-from queen.supervisor.master.startup import STOP_SIGNALS
+from queen.supervisor.master.logs import FLUSH_SECONDS, LOGS
+from queen.supervisor.master.options import STOP_SIGNALS
 from queen.supervisor.master.tree import Tree
 from queen.supervisor.reactor import IReactor
-
-FLUSH_SECONDS = 1
 
 log = Logger()
 
@@ -48,6 +46,8 @@ class Master(Tree):
 
     def _start(self) -> None:
         self._take_signals()
+        # Any that came during an upgrade arrive now.
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
         # What has been imported lives for ever, so the collector need not spend 30 ms on it each time.
         gc.freeze()
         # By default, starting a few thousand workers would set off a full collection.
@@ -63,6 +63,9 @@ class Master(Tree):
         self._finished = True
 
     def _take_signals(self) -> None:
+        for number in (signal.SIGUSR1, signal.SIGUSR2):
+            if signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, lambda *_: None)
         for number in (*STOP_SIGNALS, signal.SIGHUP):
             signal.signal(number, lambda number, _: self._reactor.callFromThread(self._on_signal, number))
 

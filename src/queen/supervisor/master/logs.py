@@ -16,8 +16,10 @@ from queen.supervisor.master.tree import Part
 from queen.supervisor.notes import say
 from queen.supervisor.policy.actions import Note
 from queen.supervisor.state.documents import Document, iso
+from queen.supervisor.state.handover import Handover
 
 STDOUT = 1
+FLUSH_SECONDS = 1
 RECENT_EVENTS = 200
 FIELDS = ("pool", "queue", "kind", "pid", "pids", "cause", "size", "connection", "endpoint")
 # Routine for a busy pool: in the log, but not worth a place among the recent events.
@@ -47,6 +49,9 @@ class Notes(Part):
 
     def on_action(self, note: Note) -> None:
         say(note)
+
+    def hand_over(self, handover: Handover) -> None:
+        LOGS.writer.flush(FLUSH_SECONDS)
 
     def status_fields(self) -> Document:
         return {"log_lines_dropped": LOGS.writer.dropped}

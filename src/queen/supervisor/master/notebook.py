@@ -14,6 +14,7 @@ from queen.supervisor.master.loops import Trouble
 from queen.supervisor.master.tree import Part
 from queen.supervisor.reactor import IReactor, Timer
 from queen.supervisor.state.directory import StateDirectory, StateError
+from queen.supervisor.state.handover import Handover
 
 T = TypeVar("T")
 
@@ -74,6 +75,17 @@ class Notebook(Part):
         return answer.addTimeout(SAVE_SECONDS, self._reactor, lambda *_: "the disk is slow")
 
     stopService = saved
+
+    def is_busy(self) -> bool:
+        return self._saving and not self._trouble.fault
+
+    def hand_over(self, handover: Handover) -> None:
+        handover.notebook = self.sections
+
+    def take_over(self, handover: Handover) -> None:
+        """The file may be behind."""
+        self._saved = {}
+        self._soon.within(0)
 
     def _save(self) -> None:
         if self._saved is self.sections:

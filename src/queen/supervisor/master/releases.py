@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
+import msgspec
 from attrs import frozen
 from msgspec.structs import replace
 
@@ -19,6 +20,7 @@ from queen.supervisor.policy.actions import Note
 from queen.supervisor.policy.launch import Launch, launch_of
 from queen.supervisor.policy.words import Refused
 from queen.supervisor.state.documents import Document
+from queen.supervisor.state.handover import Handover
 
 START_IT_BY_THE_LINK = (
     "start the master with --artisan or --config by way of the link that your deploys move, "
@@ -35,16 +37,23 @@ class Refusal:
 
 
 class Releases(Part):
-    def __init__(self, deployed: Pinned, notebook: Notebook, refusal: Refusal | None = None) -> None:
+    def __init__(self, deployed: Pinned, notebook: Notebook) -> None:
         # That of the last good deploy.
         self.deployed = deployed
         self.on_trial: Targets | None = None
-        self.refusal, self._notebook = refusal, notebook
+        self._refusal: Refusal | None = None
+        self._notebook = notebook
         self._remember((notebook.read("releases", Lineage) or Lineage()).advanced_to(deployed.targets))
 
     def startService(self) -> None:
         if advice := self.link_advice():
             say(Note("warn", "orders_stand", f"a rollback from before this master still stands: {advice}"))
+
+    def hand_over(self, handover: Handover) -> None:
+        handover.refusal = msgspec.to_builtins(self._refusal)
+
+    def take_over(self, handover: Handover) -> None:
+        self._refusal = (handover.refusal and msgspec.convert(handover.refusal, Refusal)) or None
 
     def on_status(self, status: Document) -> None:
         probation = status.get("probation")
@@ -66,7 +75,7 @@ class Releases(Part):
     def untried(self) -> Targets | None:
         """Where the links point, if that is not running, on trial, refused or rolled back."""
         linked = {**self.linked(), **self.lineage.instead()}
-        tried = (self.deployed.targets, self.on_trial, self.refusal.targets if self.refusal else None)
+        tried = (self.deployed.targets, self.on_trial, self._refusal.targets if self._refusal else None)
         return None if any(agree(linked, known) for known in tried) else linked
 
     def has_news(self, targets: Targets) -> bool:
@@ -98,10 +107,10 @@ class Releases(Part):
         renewed = {*restarted, *self.changed_pools(pinned.config)}
         self.deployed = pinned
         self._remember(self.lineage.advanced_to(pinned.targets))
-        if self.refusal and not (
-            self.refusal.in_place & pinned.config.pools.keys() - renewed or self._links_to_the_refused()
+        if self._refusal and not (
+            self._refusal.in_place & pinned.config.pools.keys() - renewed or self._links_to_the_refused()
         ):
-            self.refusal = None
+            self._refusal = None
 
     def way_back(self, pool: str | None) -> Targets:
         """What a rollback would run. Raises `Refused`."""
@@ -131,7 +140,7 @@ class Releases(Part):
         """Returns the reason, with what runs from now on."""
         name, kept = self._new_in(targets), names_of(self.deployed.targets.values())
         in_place = () if name else in_place
-        self.refusal = Refusal({**self.linked(), **targets}, reason, frozenset(in_place))
+        self._refusal = Refusal({**self.linked(), **targets}, reason, frozenset(in_place))
         if gone := self.deleted():
             then = f"The old code is gone: {gone} has been deleted, so no worker can start from it"
         elif in_place:
@@ -146,17 +155,17 @@ class Releases(Part):
         return f"release {name} was refused: {reason}. {then}" if name else f"{reason}. {then}"
 
     def _refusal_status(self) -> Document | None:
-        if self.refusal is None:
+        if self._refusal is None:
             return None
         return {
-            "release": self._new_in(self.refusal.targets) or None,
-            "reason": self.refusal.reason,
-            "old_code_gone": bool(self.refusal.in_place or self.deleted()),
+            "release": self._new_in(self._refusal.targets) or None,
+            "reason": self._refusal.reason,
+            "old_code_gone": bool(self._refusal.in_place or self.deleted()),
         }
 
     def _links_to_the_refused(self) -> bool:
         linked = self.linked()
-        return self.refusal is not None and self.has_news(linked) and agree(linked, self.refusal.targets)
+        return self._refusal is not None and self.has_news(linked) and agree(linked, self._refusal.targets)
 
     def _remember(self, lineage: Lineage) -> None:
         self.lineage = lineage

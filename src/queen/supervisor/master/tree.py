@@ -11,6 +11,7 @@ from twisted.logger import Logger
 
 from queen.supervisor.master.loops import FAULT
 from queen.supervisor.state.documents import Document
+from queen.supervisor.state.handover import Handover
 
 log = Logger()
 
@@ -35,6 +36,16 @@ class Part(Service):
     def on_deploy(self, under_way: bool) -> None: ...
 
     def on_status(self, status: Document) -> None: ...
+
+    def is_busy(self) -> bool:
+        """Whether an upgrade had better wait a moment."""
+        return False
+
+    def hand_over(self, handover: Handover) -> None:
+        """The last word before an upgrade, in place of `stopService`. It may raise `Refused`."""
+
+    def take_over(self, handover: Handover) -> None:
+        """The first word after one, before `startService`."""
 
     def status_fields(self) -> Document:
         return {}

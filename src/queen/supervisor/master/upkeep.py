@@ -14,6 +14,7 @@ from queen.supervisor.policy.actions import Note
 from queen.supervisor.policy.words import Refused
 from queen.supervisor.state import control_file
 from queen.supervisor.state.directory import StateError
+from queen.supervisor.state.handover import Handover
 from queen.supervisor.state.locks import Ownership
 from queen.supervisor.state.worker_files import WorkerFiles
 
@@ -39,9 +40,27 @@ class StateUpkeep(Part):
         self._request_trouble = Trouble("control_file", "control.json can be read again")
         self._trusted, self._verified_at = True, -math.inf
         self._last_nonce: str | None = None
+        self._upgraded = False
 
     def startService(self) -> None:
-        self._files.clear()
+        if not self._upgraded:
+            self._files.clear()
+
+    def is_busy(self) -> bool:
+        # One is that of the upgrade itself.
+        return len(self._socket.sessions) > 1
+
+    def hand_over(self, handover: Handover) -> None:
+        if self.is_busy():
+            raise Refused("another queen-ctl command is still running; try again when it has ended")
+        owned, socket = self._ownership, self._socket.fileno()
+        handover.ownership = handover.keep(owned.fd), owned.instance_id, owned.started_at
+        handover.control_socket = socket and handover.keep(socket)
+        self._files.hand_over(handover)
+
+    def take_over(self, handover: Handover) -> None:
+        self._upgraded, self._socket.inherited = True, handover.control_socket
+        self._files.take_over(handover)
 
     def on_tick(self, now: float) -> None:
         if self._ownership.directory.exists(control_file.CONTROL) and self._is_trusted():

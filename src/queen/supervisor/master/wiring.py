@@ -2,17 +2,11 @@
 
 import os
 import time
-from collections.abc import Callable
 
-from attrs import evolve
 from twisted.logger import globalLogPublisher
 
-from queen.supervisor.config.links import Targets
-from queen.supervisor.config.load import Loaded, load
-from queen.supervisor.config.model import Http
-from queen.supervisor.config.pinning import pin
-from queen.supervisor.config.source import Source
 from queen.supervisor.control.server import ControlSocket
+from queen.supervisor.master.beginning import Beginning
 from queen.supervisor.master.commands import Commands
 from queen.supervisor.master.cpu import Cpu
 from queen.supervisor.master.dead_letters import DeadLetterDesk
@@ -26,28 +20,25 @@ from queen.supervisor.master.follower import Follower
 from queen.supervisor.master.hand_backs import HandBacks
 from queen.supervisor.master.held_starts import HeldStarts
 from queen.supervisor.master.lifecycle import Master
-from queen.supervisor.master.lineage import Lineage
 from queen.supervisor.master.logs import LOGS, Notes
 from queen.supervisor.master.maintenance import Maintenance
 from queen.supervisor.master.memory import Memory
-from queen.supervisor.master.notebook import Notebook, stored_sections
 from queen.supervisor.master.notifier import Notifier
 from queen.supervisor.master.options import Options
 from queen.supervisor.master.orders import Orders
 from queen.supervisor.master.publisher import Publisher
 from queen.supervisor.master.recorder import Recorder
 from queen.supervisor.master.releases import Releases
+from queen.supervisor.master.serving import Serving
 from queen.supervisor.master.systemd import Systemd
 from queen.supervisor.master.telemetry import TelemetryScans
-from queen.supervisor.master.tree import Part
+from queen.supervisor.master.upgrade import Upgrade
 from queen.supervisor.master.upkeep import StateUpkeep
 from queen.supervisor.master.workers import Workers
 from queen.supervisor.processes.cgroup import ContainerMemory
 from queen.supervisor.processes.groups import Groups
 from queen.supervisor.processes.prefork import Prefork
 from queen.supervisor.reactor import IReactor
-from queen.supervisor.state.documents import Document
-from queen.supervisor.state.locks import Ownership
 from queen.supervisor.state.reader import last_death
 from queen.supervisor.state.reports import Reports
 from queen.supervisor.state.status import Identity
@@ -56,27 +47,17 @@ from queen.supervisor.state.telemetry import TelemetryFiles
 from queen.supervisor.state.worker_files import WorkerFiles
 
 
-def assemble(
-    reactor: IReactor,
-    options: Options,
-    source: Source,
-    loaded: Loaded,
-    targets: Targets,
-    ownership: Ownership,
-) -> Master:
+def assemble(reactor: IReactor, options: Options, begun: Beginning) -> Master:
+    source, ownership, notebook, deployed, warnings, handover = begun
     # Before any timer: a step of the wall clock must not move a deadline.
     reactor.seconds = time.monotonic  # type: ignore[method-assign]
     directory, environ = ownership.directory, dict(os.environ)
-    notebook = Notebook(reactor, directory, stored_sections(directory))
-    if instead := (notebook.read("releases", Lineage) or Lineage()).instead():
-        loaded, targets = load(source, environ, instead), {**targets, **instead}
-    releases = Releases(pin(evolve(loaded.config, state_directory=directory.path), targets), notebook)
+    releases = Releases(deployed, notebook)
     orders = Orders(notebook, releases.deployed.config)
     config, held = orders.first_config, HeldStarts()
     hostname = os.uname().nodename.encode(errors="replace").decode()
-    identity = Identity(
-        ownership.instance_id, ownership.pid, hostname, ownership.started_at, reactor.seconds()
-    )
+    began = reactor.seconds() - (max(0, time.time() - ownership.started_at) if handover else 0)
+    identity = Identity(ownership.instance_id, ownership.pid, hostname, ownership.started_at, began)
     LOGS.json = config.log_format == "json"
     globalLogPublisher.addObserver(LOGS.remember)  # type: ignore[arg-type]
 
@@ -95,19 +76,13 @@ def assemble(
     reader = SourceReader(reactor, groups, source, environ)
     deploys = Deploys(reactor, engine, reader, prefork, releases, held, orders)
     dead_letters = DeadLetterDesk(reactor, engine, publisher, groups, environ)
+    upgrade = Upgrade(reactor, reader, releases, environ)
     commands = Commands(
-        reactor, engine, deploys, orders, publisher, remote, dead_letters, ownership.instance_id
+        reactor, engine, deploys, orders, publisher, remote, dead_letters, upgrade, ownership.instance_id
     )
     follower = Follower(reactor, engine, releases, held, commands)
     socket = ControlSocket(reactor, directory, commands)
     notifier = Notifier(reactor, engine, hostname)
-    serving = None
-    if http := config.http if options.http is None else _at_address(config.http, *options.http):
-        # Only a master that serves HTTP pays for these imports.
-        from queen.supervisor.web.service import Web
-
-        web = Web(reactor, http, ownership, commands, LOGS.recent, lambda: bool(engine.config.remote_status))
-        serving = _Serving(web.start, web.published)
 
     master = Master(reactor, commands)
     # They start from the top and stop from the bottom, so all above `Workers` outlast the drain.
@@ -115,7 +90,7 @@ def assemble(
         notebook,
         notifier,
         Recorder(reactor, engine, directory, notifier.announce),
-        Notes(source, loaded.warnings, directory.path, last_death(directory)),
+        Notes(source, warnings, directory.path, None if handover else last_death(directory)),
         orders,
         releases,
         commands,
@@ -142,25 +117,12 @@ def assemble(
         membership,
         FleetSizes(reactor, engine, membership),
         reader,
-        serving,
+        upgrade,
+        Serving(reactor, options, begun, commands, lambda: engine.config),
         systemd,
     ):
-        if service is not None:
-            service.setServiceParent(master)  # type: ignore[no-untyped-call]
+        service.setServiceParent(master)  # type: ignore[no-untyped-call]
+    if handover:
+        for part in master.parts:
+            part.take_over(handover)
     return master
-
-
-class _Serving(Part):
-    def __init__(self, start: Callable[[], None], published: Callable[[Document], None]) -> None:
-        self._start, self._published = start, published
-
-    def startService(self) -> None:
-        self._start()
-
-    def on_status(self, status: Document) -> None:
-        self._published(status)
-
-
-def _at_address(configured: Http | None, host: str, port: int) -> Http:
-    """`--http` overrides the address alone."""
-    return evolve(configured, host=host, port=port) if configured else Http(host=host, port=port)

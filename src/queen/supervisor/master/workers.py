@@ -4,6 +4,7 @@ import signal
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IReactorTime
@@ -18,12 +19,15 @@ from queen.supervisor.master.loops import Backlog
 from queen.supervisor.master.publisher import Publisher
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.actions import Drain, Kill, SetPace, Start
-from queen.supervisor.policy.observations import Exit
+from queen.supervisor.policy.launch import Launch
+from queen.supervisor.policy.observations import Exit, QueueId
+from queen.supervisor.policy.words import Refused
 from queen.supervisor.processes.children import Child
 from queen.supervisor.processes.fork_server import Fork
 from queen.supervisor.processes.groups import Groups
 from queen.supervisor.processes.prefork import Prefork
 from queen.supervisor.processes.priority import Priorities
+from queen.supervisor.state.handover import Handover
 from queen.supervisor.state.reports import Reports
 from queen.supervisor.state.telemetry import TelemetryFiles
 from queen.supervisor.state.worker_files import WorkerFiles
@@ -31,19 +35,27 @@ from queen.supervisor.state.worker_files import WorkerFiles
 log = Logger()
 
 
+class Adoption(NamedTuple):
+    worker: int
+    launch: Launch
+    queue: QueueId
+    version: str
+
+
 class WorkerProcess(ProcessProtocol):
-    def __init__(self, workers: "Workers", start: Start) -> None:
+    def __init__(self, workers: "Workers", start: "Start | Adoption") -> None:
         self.id, self.launch, self.queue = start.worker, start.launch, start.queue
         self.version = start.version
         self.child: Child | None = None
         self.fork: Fork | None = None
-        self.draining = self.gently = False
+        self.draining = self.gently = self.inherited = False
         self._workers = workers
 
     def makeConnection(self, transport: object) -> None:
         assert isinstance(transport, Child)
         self.child = transport
-        self._workers.started(self, transport)
+        if not self.inherited:
+            self._workers.started(self, transport)
 
     def processExited(self, reason: Failure) -> None:
         assert self.child is not None
@@ -80,6 +92,31 @@ class Workers(Part):
         # Thousands of starts or signals must not delay a command.
         self._unspawned = Backlog(clock, self._spawn)
         self._unsignalled = Backlog(clock, self._tell_to_leave)
+
+    def is_busy(self) -> bool:
+        ending = any(each.child and each.child.poll() is not None for each in self._processes.values())
+        return ending or self._is_in_mid_step()
+
+    def hand_over(self, handover: Handover) -> None:
+        if self._is_in_mid_step():
+            raise Refused("workers are being started or stopped without a break; try again")
+        handover.turns = {id: process.version for id, process in self._processes.items()}
+        self._prefork.hand_over(handover)
+        self._groups.hand_over(handover)
+
+    def take_over(self, handover: Handover) -> None:
+        self._groups.take_over(handover)
+        children = {}
+        for each in handover.workers:
+            version, launch = self._policy.version_of(each.id)
+            process = self._processes[each.id] = WorkerProcess(
+                self, Adoption(each.id, launch, each.queue, version)
+            )
+            self._versions[version] += 1
+            process.inherited, process.draining = True, each.drained_at is not None
+            children[each.pid] = self._groups.adopt(process, each.pid)
+        self._prefork.take_over(handover, children)
+        self._groups.watchdog.take_over(handover)
 
     def stopService(self) -> Deferred[None] | None:
         """Waits for the drain, which the policy has begun."""
@@ -138,6 +175,9 @@ class Workers(Part):
             self._hand_backs.hand_back(process.id, process.queue, leases)
         self._policy.group_emptied(process.id)
         self._forget(process)
+
+    def _is_in_mid_step(self) -> bool:
+        return self._prefork.is_forking or bool(self._unsignalled.items)
 
     def _start(self, process: WorkerProcess) -> None:
         if process.draining:

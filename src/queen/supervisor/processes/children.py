@@ -92,11 +92,12 @@ class Children(Service):
         self._alive: dict[int, Child] = {}
         self._leftovers: dict[Child, Failure] = {}
         self._reap_due, self._next_sweep = False, Timer(reactor, self._sweep)
-        self._inherited_limit: int | None = None
+        # The limit on open files that the master was started with, if it has raised its own.
+        self.file_limit: int | None = None
 
     def startService(self) -> None:
         """Once the reactor runs, and before the first child."""
-        self._inherited_limit = raise_limit()
+        self.file_limit = raise_limit() or self.file_limit
         if sys.platform == "linux":
             # Orphans come to us, so a dead worker's helpers are reaped even under an init that does not.
             ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -106,7 +107,7 @@ class Children(Service):
     def spawn(self, protocol: ProcessProtocol, argv: Sequence[str], **options: Any) -> Child:
         """Raises OSError at once for a missing program or directory. `options` go to `Popen`."""
         options.setdefault("stdin", DEVNULL)
-        popen = popen_with_limit(self._inherited_limit, argv, start_new_session=True, **options)
+        popen = popen_with_limit(self.file_limit, argv, start_new_session=True, **options)
         return self.adopt(protocol, popen.pid, popen)
 
     def adopt(self, protocol: ProcessProtocol, pid: int, popen: Popen[bytes] | None = None) -> Child:

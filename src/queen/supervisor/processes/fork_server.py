@@ -21,6 +21,7 @@ from queen.supervisor.processes.children import Child, is_zombie
 from queen.supervisor.processes.groups import Groups
 from queen.supervisor.processes.pipes import PipeReader
 from queen.supervisor.reactor import IReactor, Timer
+from queen.supervisor.state.handover import Handover, HeldServer
 
 V1, V2 = "queen.fork-server/v1", "queen.fork-server/v2"
 # What a Laravel server runs unless a request names another command, which only v2 allows.
@@ -110,6 +111,29 @@ class ForkServer(ProcessProtocol):
         self._events = PipeReader(self._reactor, events, self._received)
         self._deadline.within(BOOT_SECONDS)
 
+    @property
+    def is_answering(self) -> bool:
+        """Whether it may have forked a worker that we do not know of, or told us half of something."""
+        return bool(self._sent or self._partial)
+
+    def hand_over(self, handover: Handover) -> None:
+        if self._requests >= 0 and self._events.fileno() >= 0:
+            pipes = handover.keep(self._requests), handover.keep(self._events.fileno())
+            handover.servers.append(
+                HeldServer(self._child.pid, *pipes, self._launch.tagged_pool, [*self.workers])
+            )
+
+    def take_over(self, held: HeldServer, workers: Mapping[int, Child]) -> None:
+        """It forks no more, and only tells of its workers' exits."""
+        self.state, self._requests, self._retired = "ready", held.requests, True
+        self._child = self._groups.adopt(self, held.pid, server=True)
+        self._groups.watchdog.hold(held.requests)
+        self._events = PipeReader(self._reactor, held.events, self._received)
+        for pid in workers.keys() & held.workers:
+            self._follow(workers[pid])
+        self._reactor.callLater(0, self.advance)
+        self._reactor.callLater(REAP_SECONDS, self._check_reaping, set())
+
     def fork(self, request: Fork) -> None:
         self.waiting.append(request)
         self.advance()
@@ -171,9 +195,12 @@ class ForkServer(ProcessProtocol):
         self.advance()
 
     def _adopt(self, protocol: ProcessProtocol, pid: int) -> Child:
-        self.workers[pid] = self._groups.adopt(protocol, pid)
-        self.workers[pid].exited.addCallback(lambda _: self._worker_left(pid))
-        return self.workers[pid]
+        return self._follow(self._groups.adopt(protocol, pid))
+
+    def _follow(self, worker: Child) -> Child:
+        self.workers[worker.pid] = worker
+        worker.exited.addCallback(lambda _: self._worker_left(worker.pid))
+        return worker
 
     def _worker_left(self, pid: int) -> None:
         del self.workers[pid]

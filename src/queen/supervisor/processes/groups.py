@@ -15,6 +15,7 @@ from queen.supervisor.processes.children import Child, Children
 from queen.supervisor.processes.pipes import Lines, PipeReader
 from queen.supervisor.processes.watchdog import Watchdog
 from queen.supervisor.reactor import IReactor, Timer
+from queen.supervisor.state.handover import Handover, HeldOutput
 
 # Gets a pool, a queue, a pid and whole lines of that process's output.
 EmitLines = Callable[[str, str, int, bytes], None]
@@ -28,6 +29,20 @@ class Groups:
         self.watchdog = Watchdog(reactor, self.children, grace)
         self._reactor, self._emit = reactor, emit
         self._environ = {name: value for name, value in environ.items() if name != "QUEEN_FORK_SERVER"}
+        # By the pid whose tag they bear.
+        self._outputs: dict[int, tuple[PipeReader, Lines, tuple[str, str]]] = {}
+
+    def hand_over(self, handover: Handover) -> None:
+        handover.file_limit = self.children.file_limit
+        for pid, (pipe, lines, tag) in self._outputs.items():
+            handover.outputs.append(HeldOutput(handover.keep(pipe.fileno()), pid, tag, lines.partial))
+        self.watchdog.hand_over(handover)
+
+    def take_over(self, handover: Handover) -> None:
+        """Before any of its processes is adopted."""
+        self.children.file_limit = handover.file_limit
+        for each in handover.outputs:
+            self._read_output(each.fd, each.pid, each.tag, each.partial)
 
     def spawn_worker(
         self,
@@ -78,9 +93,9 @@ class Groups:
         self.watchdog.release(requests)
         os.close(requests)
 
-    def adopt(self, protocol: ProcessProtocol, pid: int) -> Child:
-        """Follow a worker that a fork server started."""
-        return self._watch(self.children.adopt(protocol, pid))
+    def adopt(self, protocol: ProcessProtocol, pid: int, *, server: bool = False) -> Child:
+        """Follow a process that a fork server started, or the master before its upgrade."""
+        return self._watch(self.children.adopt(protocol, pid), server)
 
     def dismiss(self, child: Child) -> None:
         """Stop a worker that was forked after its request had timed out."""
@@ -116,12 +131,23 @@ class Groups:
             raise
         if pipe and tag:
             os.close(pipe[1])
-            output = PipeReader(self._reactor, pipe[0], Lines(partial(self._emit, *tag, child.pid)).received)
+            self._read_output(pipe[0], child.pid, tag)
+        return self._watch(child, server)
+
+    def _read_output(self, fd: int, pid: int, tag: tuple[str, str], begun: bytes = b"") -> None:
+        def received(data: bytes) -> None:
+            lines.received(data)
+            if not data:
+                self._outputs.pop(pid, None)
+
+        lines = Lines(partial(self._emit, *tag, pid), begun)
+        self._outputs[pid] = PipeReader(self._reactor, fd, received), lines, tag
+
+    def _watch(self, child: Child, server: bool) -> Child:
+        if tagged := child.pid in self._outputs:
+            output = self._outputs[child.pid][0]
             # A server's workers print to its pipe and may outlive it, so that pipe is read to its end.
             child.ended.addCallback(lambda _: output.catch_up() if server else output.finish())
-        return self._watch(child, server=server, tagged=bool(tag))
-
-    def _watch(self, child: Child, *, server: bool = False, tagged: bool = False) -> Child:
         self.watchdog.add(child.pid, server=server, tagged=tagged)
         child.ended.addCallback(lambda _: self.watchdog.forget(child.pid))
         return child

@@ -72,13 +72,13 @@ class PipeReader:
 class Lines:
     """Gives `emit` one or more whole lines at a time, without the last newline."""
 
-    def __init__(self, emit: Callable[[bytes], None]) -> None:
-        self._emit, self._partial = emit, b""
+    def __init__(self, emit: Callable[[bytes], None], partial: bytes = b"") -> None:
+        self._emit, self.partial = emit, partial
 
     def received(self, data: bytes) -> None:
-        lines, newline, self._partial = (self._partial + data).rpartition(b"\n")
+        lines, newline, self.partial = (self.partial + data).rpartition(b"\n")
         if newline:
             self._emit(lines)
-        if self._partial and (not data or len(self._partial) >= LINE_BYTES):
-            self._emit(self._partial)
-            self._partial = b""
+        if self.partial and (not data or len(self.partial) >= LINE_BYTES):
+            self._emit(self.partial)
+            self.partial = b""

@@ -12,9 +12,11 @@ from queen.supervisor.config.model import Config
 from queen.supervisor.notes import say
 from queen.supervisor.policy.actions import Note
 from queen.supervisor.policy.launch import ForkServerLaunch, launch_of
+from queen.supervisor.processes.children import Child
 from queen.supervisor.processes.fork_server import V1, V2, Fork, ForkServer, needs_v2
 from queen.supervisor.processes.groups import Groups
 from queen.supervisor.reactor import IReactor
+from queen.supervisor.state.handover import Handover
 
 FIRST_RETRY_SECONDS = 60
 LONGEST_RETRY_SECONDS = 900
@@ -128,6 +130,19 @@ class Prefork(Service):
             self._retire(slot)
             self._boot(slot)
 
+    @property
+    def is_forking(self) -> bool:
+        return any(server.is_answering for server in self._servers)
+
+    def hand_over(self, handover: Handover) -> None:
+        for server in self._servers:
+            server.hand_over(handover)
+
+    def take_over(self, handover: Handover, workers: Mapping[int, Child]) -> None:
+        for held in handover.servers:
+            launch = ForkServerLaunch(argv=(), cwd="", env=(), laravel=False, tagged_pool=held.tagged_pool)
+            self._new_server(launch, V1).take_over(held, workers)
+
     def stopService(self) -> Deferred[list[None]]:
         ended = [server.ended for server in self._servers]
         for server in list(self._servers):
@@ -139,10 +154,14 @@ class Prefork(Service):
             slot.server.retire()
             slot.server = None
 
-    def _boot(self, slot: Slot, turn: int = 0) -> None:
-        server = slot.server = ForkServer(self._reactor, self._groups, slot.launch, slot.versions[turn])
+    def _new_server(self, launch: ForkServerLaunch, version: str) -> ForkServer:
+        server = ForkServer(self._reactor, self._groups, launch, version)
         self._servers.add(server)
         server.ended.addCallback(lambda _: self._servers.remove(server))
+        return server
+
+    def _boot(self, slot: Slot, turn: int = 0) -> None:
+        server = slot.server = self._new_server(slot.launch, slot.versions[turn])
         server.booted.addCallback(self._booted, slot, server, turn)
         server.start()
 

@@ -13,6 +13,7 @@ from queen.supervisor.notes import say
 from queen.supervisor.policy.actions import Note
 from queen.supervisor.processes.children import Child, Children
 from queen.supervisor.reactor import IReactor, Timer
+from queen.supervisor.state.handover import Handover
 
 # Read now, because an upgrade may remove the file under a running master.
 SCRIPT = files(__package__).joinpath("watchdog.sh").read_text()
@@ -46,6 +47,15 @@ class Watchdog(Service):
             self._shell = None
         exits = gatherResults([shell.exited for shell in self._unreaped], consumeErrors=True)
         return exits.addTimeout(STOP_SECONDS, self._reactor, lambda *_: [])
+
+    def hand_over(self, handover: Handover) -> None:
+        """The shell stays on guard until the new master has started its own."""
+        handover.watchdog = (self._shell.pid, handover.keep(self._pipe)) if self._shell else None
+
+    def take_over(self, handover: Handover) -> None:
+        if handover.watchdog:
+            pid, pipe = handover.watchdog
+            self._follow(self._children.adopt(ProcessProtocol(), pid), pipe)
 
     def set_grace(self, seconds: int) -> None:
         self.grace = seconds
@@ -108,7 +118,7 @@ class Watchdog(Service):
         env.update(known=" ".join(map(str, self._groups)), grace=str(self.grace))
         read, write = os.pipe()
         try:
-            self._shell = self._children.spawn(
+            shell = self._children.spawn(
                 ProcessProtocol(),
                 # Through the environment, so that `ps` shows one short line.
                 ["/bin/sh", "-c", 'script=$SCRIPT; unset SCRIPT; eval "$script"', "queen-watchdog"],
@@ -122,10 +132,13 @@ class Watchdog(Service):
             raise
         finally:
             os.close(read)
-        self._unreaped.add(self._shell)
-        self._shell.exited.addCallback(self._shell_exited, self._shell)
-        self._pipe = write
         os.set_blocking(write, False)
+        self._follow(shell, write)
+
+    def _follow(self, shell: Child, pipe: int) -> None:
+        self._shell, self._pipe = shell, pipe
+        self._unreaped.add(shell)
+        shell.exited.addCallback(self._shell_exited, shell)
 
     def _shell_exited(self, _: None, shell: Child) -> None:
         self._unreaped.remove(shell)

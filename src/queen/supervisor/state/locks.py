@@ -34,9 +34,15 @@ class ControlLock:
 class Ownership:
     """Held from before the first worker starts until the last is reaped."""
 
-    def __init__(self, directory: StateDirectory, now: float) -> None:
-        self.directory = directory
-        self.instance_id, self.pid, self.started_at = os.urandom(16).hex(), os.getpid(), int(now)
+    def __init__(
+        self, directory: StateDirectory, now: float, held: tuple[int, str, int] | None = None
+    ) -> None:
+        """`held` is what this process had before it was upgraded, so there is no moment without the lock."""
+        self.directory, self.pid = directory, os.getpid()
+        if held:
+            self.fd, self.instance_id, self.started_at = held
+            return
+        self.instance_id, self.started_at = os.urandom(16).hex(), int(now)
         record = {
             "pid": self.pid,
             "instance_id": self.instance_id,
@@ -46,16 +52,16 @@ class Ownership:
         try:
             # A reader that is stuck with the control lock must not keep the workers down.
             with ControlLock(directory, CONTROL_WAIT_SECONDS):
-                self._fd = directory.open(OWNER_LOCK, os.O_RDWR | os.O_CREAT)
-                if not _take(self._fd, fcntl.LOCK_EX, OWNER_WAIT_SECONDS):
-                    os.close(self._fd)
+                self.fd = directory.open(OWNER_LOCK, os.O_RDWR | os.O_CREAT)
+                if not _take(self.fd, fcntl.LOCK_EX, OWNER_WAIT_SECONDS):
+                    os.close(self.fd)
                     pid = (current_owner(directory) or {}).get("pid", "unknown")
                     raise StateError(
                         f"another master (pid {pid!s:.20}) is already running in {directory.path}; "
                         "stop it with queen-ctl terminate --wait, or use another state_directory"
                     )
                 # Overwriting needs no free block, so a master can restart on a full disk.
-                os.ftruncate(self._fd, os.pwrite(self._fd, json.dumps(record).encode(), 0))
+                os.ftruncate(self.fd, os.pwrite(self.fd, json.dumps(record).encode(), 0))
         except OSError as error:
             name = error.filename or OWNER_LOCK
             raise StateError(f"cannot lock {directory.path}: {name}: {error.strerror}") from None
@@ -64,14 +70,14 @@ class Ownership:
         """Raise unless the directory is still trusted, and a second master would still meet our lock."""
         self.directory.verify()
         try:
-            same = os.path.samestat(os.fstat(self._fd), os.lstat(OWNER_LOCK, dir_fd=self.directory.fd))
+            same = os.path.samestat(os.fstat(self.fd), os.lstat(OWNER_LOCK, dir_fd=self.directory.fd))
         except FileNotFoundError:
             same = False
         if not same:
             raise StateError(f"{self.directory.path}/{OWNER_LOCK} has been removed or replaced")
 
     def release(self) -> None:
-        os.close(self._fd)
+        os.close(self.fd)
 
 
 def current_owner(directory: StateDirectory) -> Document | None:

@@ -63,7 +63,13 @@ class Reports:
 
     def read(self, worker: int) -> Report | None:
         """None, too, if the read fails or catches a write half done."""
-        last, content = self._last.get(worker), self._files.read_report(worker, REPORT_BYTES)
+        return self.parse(worker, self._files.read_report(worker, REPORT_BYTES))
+
+    def as_last_read(self) -> dict[int, bytes]:
+        return {worker: content for worker, (content, _) in self._last.items()}
+
+    def parse(self, worker: int, content: bytes) -> Report | None:
+        last = self._last.get(worker)
         if last is None or last[0] != content:
             report = parse_report(content)
             if (

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from queen.supervisor.policy.observations import Pace
 from queen.supervisor.state.directory import StateDirectory
+from queen.supervisor.state.handover import Handover
 from queen.supervisor.state.reader import POP_FAILURES
 from queen.supervisor.state.tallies import TALLIES
 
@@ -44,6 +45,14 @@ class WorkerFiles:
         with suppress(OSError):
             fcntl.flock(alive := self._open_to_write(f"{self._prefix}master"), fcntl.LOCK_EX | fcntl.LOCK_NB)
             self._alive = alive
+
+    def hand_over(self, handover: Handover) -> None:
+        handover.alive = self._alive and handover.keep(self._alive)
+
+    def take_over(self, handover: Handover) -> None:
+        """In place of `clear`."""
+        self._alive = handover.alive
+        self.prepare()
 
     def prepare(self) -> list[str]:
         """Returns the directories that cannot be made. Workers run without those."""

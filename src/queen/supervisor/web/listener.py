@@ -19,13 +19,16 @@ RETRY_WHEN_FULL_SECONDS = 0.005
 class Listener(tcp.Port):
     """Takes the port at once, or raises `StateError`. It accepts nothing until `startReading`."""
 
-    def __init__(self, server: Server, host: str, port: int) -> None:
+    def __init__(self, server: Server, host: str, port: int, inherited: int | None = None) -> None:
+        """`inherited` is a socket that listens there already."""
         self._server = server
         try:
             # IPv4 sorts first, and is what most clients mean by a name that has both.
             *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
             interface, _ = socket.getnameinfo(address, socket.NI_NUMERICHOST)
             super().__init__(port, server, BACKLOG, interface, server.reactor)
+            if inherited is not None:
+                self._preexistingSocket = socket.socket(fileno=inherited)
             self.startListening()
         except (OSError, CannotListenError) as error:
             raise StateError(

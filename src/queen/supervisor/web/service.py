@@ -37,9 +37,11 @@ class Web:
         controls: Controls,
         events: Reversible[Document],
         has_fleet: Callable[[], bool],
+        inherited: int | None = None,
     ) -> None:
         directory = ownership.directory
-        self._listener = Listener(Server(reactor, self._answer), settings.host, settings.port)
+        self._server = Server(reactor, self._answer)
+        self._listener = Listener(self._server, settings.host, settings.port, inherited)
         self._bound = self._listener.socket.getsockname()[:2]
         if settings.token_file is None:
             generate_token(directory)
@@ -70,6 +72,12 @@ class Web:
             "/api/continue": (("POST",), partial(actions.run, controls.resume)),
             "/api/restart": (("POST",), partial(actions.run, actions.restart)),
         }
+
+    def fileno(self) -> int:
+        return self._listener.socket.fileno()
+
+    def is_answering(self) -> bool:
+        return bool(self._server.connections)
 
     def start(self) -> None:
         """After the first status has been published."""
