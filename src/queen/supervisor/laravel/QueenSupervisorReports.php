@@ -129,6 +129,7 @@ final class Shift
         // In all other cases Laravel fires Looping next.
         if (($this->down = $down && ! $this->forced) || $this->worker->paused) {
             $this->idle($this->down ? 'maintenance' : null);
+            $this->gotJob = $this->gotJob && ! $this->down;
         }
     }
 
@@ -147,9 +148,9 @@ final class Shift
         $this->report->polls += (int) ($this->looped && ! $this->gotJob && ($this->intake?->foundNothing() ?? true));
         // The cache is spared while jobs are flowing.
         $paused = ! $this->gotJob && $this->problems->guard('see queue:pause', fn () => $this->allPaused($connection, $queues));
-        [$this->looped, $this->gotJob] = [true, false];
         $this->intake?->beginRound($queues);
         $this->idle($paused ? 'paused' : null);
+        [$this->looped, $this->gotJob] = [true, false];
     }
 
     private function allPaused(string $connection, array $queues): bool
@@ -162,9 +163,12 @@ final class Shift
 
     private function idle(?string $held): void
     {
-        $this->endUnannounced();
-        $this->report->held = $held;
-        $this->report->write('idle');
+        // A job's end has written all that there is to say.
+        if (! $this->gotJob || $this->try || $this->dead || $held) {
+            $this->endUnannounced();
+            $this->report->held = $held;
+            $this->report->write('idle');
+        }
         $this->departure->leaveIfAsked();
     }
 
@@ -672,10 +676,9 @@ final class Attempt
     public function __construct(public Job $job, private int $defaultTries = 1)
     {
         $this->payload = rescue(fn () => (array) $job->payload(), [], report: false);
-        $text = fn (string $key) => is_string($this->payload[$key] ?? null) ? Text::cut($this->payload[$key], 128) : null;
         $this->message = method_exists($job, 'getQueenMessage') ? $job->getQueenMessage() : [];
-        $this->name = $text('displayName') ?? $text('job') ?? 'unknown';
-        $this->id = $text('uuid') ?? $this->message['transactionId'] ?? '';
+        $this->name = $this->text('displayName') ?? $this->text('job') ?? 'unknown';
+        $this->id = $this->text('uuid') ?? $this->message['transactionId'] ?? '';
         $this->queue = (string) $job->getQueue();
         $this->number = rescue(fn () => (int) $job->attempts(), 1, report: false);
         $this->timeout = $this->whole('timeout');
@@ -774,6 +777,11 @@ final class Attempt
     private function tries(): float
     {
         return $this->whole('retryUntil') ? INF : (($this->whole('maxTries') ?? $this->defaultTries) ?: INF);
+    }
+
+    private function text(string $key): ?string
+    {
+        return is_string($this->payload[$key] ?? null) ? Text::cut($this->payload[$key], 128) : null;
     }
 
     private function whole(string $key): ?int
@@ -1114,11 +1122,11 @@ final class Locks
             if ($caller instanceof Job) {
                 break;
             }
-            $seconds = max($seconds, match (true) {
-                $caller instanceof WithoutOverlapping => $caller->expiresAfter ?: INF,
-                str_starts_with($caller::class, 'Illuminate\\'), str_starts_with($caller::class, __NAMESPACE__) => 0,
-                default => INF, // an application's own middleware may hold any lock
-            });
+            if ($caller instanceof WithoutOverlapping) {
+                $seconds = max($seconds, $caller->expiresAfter ?: INF);
+            } elseif (! str_starts_with($caller::class, 'Illuminate\\') && ! str_starts_with($caller::class, __NAMESPACE__)) {
+                return INF; // an application's own middleware may hold any lock
+            }
         }
 
         return $seconds;
