@@ -24,11 +24,11 @@ class LeaseFileTests(ProviderCase):
         self.drain()
         self.assertEqual((parse_leases(self.leases_file.read_bytes()), mode(self.leases_file)), ([], 0o600))
         lease = self.left_by()
-        self.assertEqual((lease.transaction_id, lease.after), (self.app.started()[-1].id, None))
+        self.assertEqual((lease.transaction_id, lease.after), (self.app.started()[-1].id, 0))
         self.assertEqual(bool(lease.tally), not self.broker.counts_deliveries)
 
     def test_it_says_how_long_a_lock_may_outlive_the_worker(self):
-        self.assertIsNone(self.left_by(throttled=5, rate_limited=5).after)
+        self.assertEqual(self.left_by(throttled=5, rate_limited=5).after, 0)
         self.assertEqual(self.left_by(without_overlapping={"key": "a", "expire_after": 20}).after, 20)
         self.assertGreater(self.left_by(without_overlapping={"key": "b"}).after, 86400)
         self.assertGreater(self.left_by(own_middleware=True).after, 86400)

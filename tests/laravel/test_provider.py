@@ -176,6 +176,7 @@ class ProblemTests(ProviderCase):
             ("instanceof WorkerOptions", "instanceof Gone", "hold jobs back"),
             ("'getNextJob'", "'gone'", "hold jobs back"),
             ("function pop($queue = null", "function gone($queue = null", "without asking it"),
+            ("$on(Events\\Looping::class", "$on('gone'", "Looping event does not reach it"),
             ("posix_mkfifo(", "gone(", "wake at once"),
         ]:
             self.assertIn(words, self.problems_after(old, new))

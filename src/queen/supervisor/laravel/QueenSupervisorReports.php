@@ -106,6 +106,7 @@ final class Shift
     private ?Attempt $dead = null;
 
     private bool $looped = false;
+    private bool $awaitsLooping = false;
     private bool $gotJob = false;
     private bool $down = false;
     private bool $forced = false;
@@ -126,29 +127,32 @@ final class Shift
 
     public function maintenanceChecked(bool $down): void
     {
-        // In all other cases Laravel fires Looping next.
-        if (($this->down = $down && ! $this->forced) || $this->worker->paused) {
+        // Looping usually comes next, but not while the worker is paused or another listener answers it first.
+        if (($this->down = $down && ! $this->forced) || $this->awaitsLooping) {
+            $this->intake?->beginRound();
             $this->idle($this->down ? 'maintenance' : null);
-            $this->gotJob = $this->gotJob && ! $this->down;
+            $this->gotJob = false;
         }
+        $this->awaitsLooping = true;
     }
 
     public function looping(string $connection, array $queues): void
     {
         // Only a worker with --force gets this far in maintenance mode.
-        [$this->forced, $this->down] = [$this->forced || $this->down, false];
+        [$this->forced, $this->down, $this->awaitsLooping] = [$this->forced || $this->down, false, false];
         if (! $this->looped) {
             $this->report->queues = count($queues) > 1 ? [] : null;
             $this->problems->guard('see past job middleware', fn () => $this->watchCommands());
             $this->problems->guard('hold jobs back or wake at once', fn () => $this->intake = new Intake(
-                $this->app, $this->worker, $this->problems, $this->report, $this->turns, $this->lease, $this->departure, $connection, $this->path,
+                $this->app, $this->worker, $this->problems, $this->report, $this->turns, $this->lease, $this->departure,
+                $connection, $queues, $this->path,
             ));
         }
         // Laravel has asked for a job since it last came by, and got none.
         $this->report->polls += (int) ($this->looped && ! $this->gotJob && ($this->intake?->foundNothing() ?? true));
         // The cache is spared while jobs are flowing.
         $paused = ! $this->gotJob && $this->problems->guard('see queue:pause', fn () => $this->allPaused($connection, $queues));
-        $this->intake?->beginRound($queues);
+        $this->intake?->beginRound();
         $this->idle($paused ? 'paused' : null);
         [$this->looped, $this->gotJob] = [true, false];
     }
@@ -180,6 +184,7 @@ final class Shift
         if ($job instanceof SyncJob || $this->try) {
             return;
         }
+        $this->looped || $this->problems->note('hold jobs back or wake at once', 'the Looping event does not reach it');
         $try = $this->try = $this->intake?->admitted($job) ?? new Attempt($job);
         $try->begin();
         [$this->gotJob, $this->report->held] = [true, null];
@@ -332,6 +337,7 @@ final class Intake
         private LeaseFile $lease,
         private Departure $departure,
         string $connection,
+        private array $queues,
         string $path,
     ) {
         $this->options = self::optionsOfTheLoop();
@@ -383,9 +389,9 @@ final class Intake
         });
     }
 
-    public function beginRound(array $queues): void
+    public function beginRound(): void
     {
-        [$this->unasked, $this->sawJob, $this->asking] = [array_flip($queues), false, 0];
+        [$this->unasked, $this->sawJob, $this->asking] = [array_flip($this->queues), false, 0];
         // If a pop throws or a queue is passed over, Laravel sleeps as it always has.
         $this->options->sleep = $this->rest->seconds;
     }
