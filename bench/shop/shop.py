@@ -207,7 +207,7 @@ class Shop(contextlib.ExitStack):
         asked = time.time()
         record.history = (self.runner.ask("history") or {}).get("events", [])
         past = self.runner.ask("jobs", "--since", "1h") or {}
-        record.counts["history"] = (past.get("kinds", []), asked - lag, time.time())
+        record.counts["history"] = (past.get("jobs", []), asked - lag, time.time())
 
     def _build(self, kinds, broken=()):
         home = self.folder / "releases" / str(len(self._releases) + 1)
