@@ -104,7 +104,7 @@ class DeadLetterDesk(Part):
             await self._count(queues)
         finally:
             now = self._reactor.seconds()
-            self._rests_until = now + min(REST_PER_SECOND * (now - began), SELDOM_SECONDS)
+            self._rests_until = now + REST_PER_SECOND * (now - began)
 
     async def _count(self, queues: Collection[tuple[str, str]]) -> None:
         config, counts = self._policy.config, self._counts
