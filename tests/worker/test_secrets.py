@@ -37,7 +37,7 @@ class WorkerTests(WorkerCase):
     def test_the_secrets_of_the_environment_and_of_django_reach_neither_broker_nor_report(self):
         require_packages("django")
         (self.home / "settings.py").write_text(
-            "SECRET_KEY = 'k3y-of-django'\nEMAIL_HOST_PASSWORD = 'shop'\n"
+            "SECRET_KEY = 'k3y-of-django'\nLDAP_PASSWORD = 'shop'\n"
             "PAYMENTS = {'default': {'PASSWORD': 'n3sted-one', 'HOST': 'pay-1'}}\n"
         )
         self.push("bad", **{"raise": "k3y-of-django n3sted-one sk_live_42 for shop at pay-1"})

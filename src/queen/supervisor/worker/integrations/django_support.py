@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -42,19 +41,6 @@ def close_connections() -> None:
 
         django_connections.close()
         import_module("django.core.cache").close_caches()
-
-
-def settings() -> dict[str, object]:
-    """Empty for an application without Django."""
-    lazy = getattr(sys.modules.get("django.conf"), "settings", None)
-    if lazy is None or not lazy.configured:
-        return {}
-    # Django raises on reading some, such as an empty SECRET_KEY.
-    found = {}
-    for name in filter(str.isupper, dir(lazy)):
-        with suppress(Exception):
-            found[name] = getattr(lazy, name)
-    return found
 
 
 def _is_in_use() -> bool:

@@ -5,12 +5,12 @@ The master knows only its own configuration, and a job's error is likelier to qu
 
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import cast
 
 from queen.supervisor import access
-from queen.supervisor.worker.integrations import django_support
 
 _SECRET_NAME = re.compile(rf"(?:{access.SECRET_WORD}|_pass|_pwd|_key)$", re.IGNORECASE)
 # A short word, such as the password "postgres" or "shop", is in many errors by chance.
@@ -27,7 +27,9 @@ def without_application_secrets(text: str) -> str:
 @cache
 def _of_django() -> frozenset[str]:
     """Settings do not change once the application is imported, and there are hundreds."""
-    return frozenset(_named_as_secrets(django_support.settings()))
+    lazy = getattr(sys.modules.get("django.conf"), "settings", None)
+    # Read as attributes, some raise or warn, such as an empty SECRET_KEY.
+    return frozenset(_named_as_secrets(vars(lazy._wrapped)) if lazy is not None and lazy.configured else ())
 
 
 def _named_as_secrets(settings: Mapping[str, object], depth: int = 1) -> Iterator[str]:
