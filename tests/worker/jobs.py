@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from pathlib import Path
 
 from queen import Queen
@@ -18,6 +19,8 @@ from queen import Queen
 from queen.supervisor.worker import GiveUp, Postpone, Retry, current_job, job_name
 
 logging.basicConfig(level=logging.INFO)
+# Some jobs fork on purpose, which Python warns of beside the worker's threads.
+warnings.filterwarnings("ignore", ".* is multi-threaded", DeprecationWarning)
 ballast = []
 
 

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import httptools
+import msgspec
 
 from queen.supervisor.worker import settings
 from queen.supervisor.worker.log import Fatal
@@ -35,9 +36,10 @@ class SettingsTests(Case):
         self.assertEqual((chosen.bearer_token, chosen.bearer_token_file), ("secret", None))
         self.assertNotIn("secret", repr(chosen))
 
-    def test_only_the_list_or_the_flag_can_turn_the_growing_backoff_off(self):
+    def test_a_zero_turns_the_growing_backoff_off_unless_it_is_a_masters_default(self):
         for flags, variables, delays in [
-            ([], {"QUEEN_WORKER_BACKOFF": "0"}, None),
+            ([], {"QUEEN_WORKER_BACKOFF": "0", "QUEEN_SUPERVISOR_MASTER_FILE": "master"}, None),
+            ([], {"QUEEN_WORKER_BACKOFF": "0"}, (0,)),
             ([], {"QUEEN_WORKER_BACKOFF": "7"}, (7,)),
             ([], {"QUEEN_WORKER_BACKOFF": "0", "QUEEN_WORKER_BACKOFFS": "0"}, (0,)),
             ([], {"QUEEN_WORKER_BACKOFF": "1", "QUEEN_WORKER_BACKOFFS": "0.5,60"}, (0.5, 60)),
@@ -113,7 +115,7 @@ class CommandTests(WorkerCase):
             "an on_start hook failed: OSError: no answer from redis://:[redacted]@cache",
         )
 
-    def test_only_the_parser_is_needed_and_its_absence_names_the_extra(self):
+    def test_only_the_parsers_are_needed_and_their_absence_names_the_extra(self):
         self.push("one")
         # With -S no installed package is visible.
         command = [sys.executable, "-S", "-m", "queen.supervisor.worker"]
@@ -122,6 +124,7 @@ class CommandTests(WorkerCase):
         self.assertIn("--max-jobs", self.read("log"))
         self.assert_exits(self.spawn([*command, "builtins:print"], variables), 1)
         self.assertIn("queen-supervisor[worker]", self.read("log"))
-        (self.home / "httptools").symlink_to(Path(httptools.__file__).parent)
+        for package in (httptools, msgspec):
+            (self.home / package.__name__).symlink_to(Path(package.__file__).parent)
         self.assert_exits(self.spawn([*command, "builtins:print", "--max-jobs=1"], variables), 0)
         self.assertIn("{'name': 'one'}", self.read("log"))

@@ -271,7 +271,7 @@ class HazardTests(WorkerCase):
         payloads = [
             b'{"n":"]\\"}","m":%b}' % (b"9" * 5000),
             b"9" * 5000,
-            b"[" * 9999 + b"]" * 9999,
+            b"[" * 300_000 + b"]" * 300_000,
             b'"\xff"',
         ]
         tap.rewrite = lambda body: (
