@@ -28,7 +28,7 @@ class ProviderCase(WorkerCase):
         return next((each for each in self.details().get("kinds", []) if name in (None, each["name"])), {})
 
     def assertCounts(self, **expected):
-        details = self.details()
+        details = self.until(self.details, "a whole report")
         self.assertEqual({name: details[name] for name in COUNTS if details[name]}, expected)
 
     def assertKind(self, name, **expected):

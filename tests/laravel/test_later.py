@@ -41,6 +41,7 @@ class LaterTests(WorkerCase):
         self.assertEqual((self.broker.stats()["timers"], len(self.app.finished())), (0, 64))
 
     def test_a_release_after_the_lease_has_lapsed_makes_no_second_copy(self):
+        timers = self.broker.stats()["timers"]
         self.app.push("default", 1, release=1, until=self.gate)
         self.work(QUEEN_LARAVEL_RETRY_AFTER="1")
         self.until(self.app.started, "the job")
@@ -49,6 +50,5 @@ class LaterTests(WorkerCase):
         self.reported("idle", 2)
         self.assertIn("was not acknowledged", self.log())
         self.assertEqual([each.attempt for each in self.app.started()], [1, 2])
-        self.assertEqual(
-            (self.broker.stats()["timers"], self.broker.depth("default", "shop")["pending"]), (0, 0)
-        )
+        self.assertEqual(self.broker.stats()["timers"], timers)
+        self.assertEqual(self.broker.depth("default", "shop")["pending"], 0)

@@ -42,10 +42,10 @@ class HoldTests(TurnsCase):
         mails = self.app.push("default", 5, name="Mail", tries=1)
         self.app.push("default", 70, name="Order")
         worker = self.work("--sleep=50", "--max-jobs=75")
-        self.until_finished(70)
+        self.reported("idle", 70)
         self.until_set_aside(20)
         self.assertCounts(succeeded=70)
-        self.assertEqual((self.kind("Mail").keys(), self.report()[2]), ({"name", "queue", "set_aside"}, "70"))
+        self.assertEqual(self.kind("Mail").keys(), {"name", "queue", "set_aside"})
         self.order()
         self.assertEqual(worker.wait(30), 0)
         self.assertEqual(self.tries(), [("Order", 1)] * 70 + [("Mail", 1)] * 5)
@@ -82,6 +82,15 @@ class HoldTests(TurnsCase):
             (self.broker.stats()["timers"], self.broker.depth("default", "shop")["pending"]), (1, 2)
         )
         self.assertEqual(mode(self.turns_file.with_name("gate-timers")), 0o600)
+
+    def test_a_timer_that_is_refused_gives_way_to_a_plain_copy(self):
+        self.hold(delay=1e8, timers=0.02, requeues=None)  # beyond the broker's 90 days
+        self.app.push("default", 1, name="Mail", tries=1)
+        self.work()
+        self.until_set_aside(2)
+        self.order()
+        self.until_finished(1)
+        self.assertEqual((self.tries(), self.details().get("problems")), ([("Mail", 1)], None))
 
     def test_a_job_comes_back_from_its_timer_on_the_same_attempt(self):
         self.hold(timers=0, requeues=None)

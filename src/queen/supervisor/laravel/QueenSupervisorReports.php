@@ -341,7 +341,9 @@ final class Intake
         string $path,
     ) {
         $this->options = self::optionsOfTheLoop();
-        $this->settings = ($app['config']["queue.connections.$connection"] ?? []) + ['retry_after' => 90, 'block_for' => 0];
+        // As the connector finds them: the pool's, then the connection's, then those of config/queen.php.
+        $this->settings = ($app['config']["queue.connections.$connection"] ?? []) + ($app['config']['queen'] ?? [])
+            + ['retry_after' => 90, 'block_for' => 0, 'lease_renewal' => false, 'partition_prefix' => 'laravel'];
         foreach (['retry_after', 'block_for'] as $key) {
             $pools = getenv('QUEEN_LARAVEL_'.strtoupper($key));
             $this->settings[$key] = (float) ($pools === false ? $this->settings[$key] : $pools);
@@ -429,7 +431,9 @@ final class Intake
                 $this->problems->guard('keep to a limit', fn () => $this->returnTicket($queue));
                 break;
             }
-            $try = new Attempt($job, (int) $this->options->maxTries);
+            if (! $try = $this->problems->guard('read a job', fn () => new Attempt($job, (int) $this->options->maxTries))) {
+                return $job;
+            }
             $this->problems->guard('count the deliveries of a job', fn () => $try->addLostDeliveries());
             $until = now() + $this->patience($try);
             $delay = $this->problems->guard('hold jobs back', fn () => $this->delayFor($try, $connection, $until));
@@ -488,7 +492,7 @@ final class Intake
                 if ($passed && ($wait = $this->waitForLimit($try)) == 0) {
                     return null;
                 }
-                $movable ??= $this->canPutBack($connection) && ! $try->keepsOrder($this->settings['partition_prefix'] ?? 'laravel');
+                $movable ??= $this->canPutBack($connection) && ! $try->keepsOrder($this->settings['partition_prefix']);
                 if ($movable && ! $passed) {
                     if (($timer = $this->turns->takeShared('timers')) == 0) {
                         $most = max(1, min($hold['delay'] ?? 1, $try->secondsLeft() / 2));
@@ -538,7 +542,7 @@ final class Intake
     {
         $spare = $this->settings['retry_after'] - ($try->timeout ?? $this->options->timeout);
 
-        return ($this->settings['lease_renewal'] ?? false) ? self::PATIENCE : min(self::PATIENCE, max(1, $spare) / 2);
+        return $this->settings['lease_renewal'] ? self::PATIENCE : min(self::PATIENCE, max(1, $spare) / 2);
     }
 
     /** What Laravel checked before it asked for the job, and may have changed since. */
