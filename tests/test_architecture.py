@@ -48,6 +48,22 @@ def imports(tree):
             yield from (prefix + alias.name for alias in node.names)
 
 
+def cycle(trees, prefix="queen.supervisor.", depth=None):
+    """Modules, or their first `depth` parts, that import each other, even late or only for their types."""
+    graph = defaultdict(set)
+    for path, tree in trees.items():
+        for name in imports(tree):
+            other = tuple(name.removeprefix(prefix).split("."))
+            homes = (other, (*other, "__init__"), other[:-1], (*other[:-1], "__init__"))
+            if name.startswith(prefix) and (home := next((each for each in homes if each in trees), None)):
+                graph[path[:depth]] |= {home[:depth]} - {path[:depth]}
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return [".".join(path) for path in error.args[1]]
+    return []
+
+
 def written(tree):
     """Each `owner.field` that is assigned or deleted, or that holds a container which is changed."""
     for node in ast.walk(tree):
@@ -99,6 +115,13 @@ class ArchitectureTests(Case):
             if match and match[1] != path[0]:
                 self.assertTrue(LEVEL[match[1]] > LEVEL[path[0]], f"{path} imports {name}")
 
+    def test_no_modules_import_each_other(self):
+        self.assertEqual(cycle(modules()), [])
+
+    def test_a_cycle_would_be_caught_even_through_a_late_import(self):
+        late = ast.parse("def late():\n    from queen.supervisor.master.startup import prepare")
+        self.assertIn("master.lifecycle", cycle({**modules(), ("master", "lifecycle"): late}))
+
     def test_what_runs_without_a_reactor_imports_no_twisted(self):
         users = {path[0] for path, name in self.imports if name.startswith("twisted")}
         self.assertEqual(users & set(WITHOUT_TWISTED), set())
@@ -125,16 +148,8 @@ class PolicyTests(Case):
         for name, method in inspect.getmembers(Supervision, inspect.isfunction):
             self.assertNotIn("Callable", str(inspect.signature(method)), name)
 
-    def test_neither_its_files_nor_its_parts_import_each_other(self):
-        for depth in (1, 9):
-            graph = defaultdict(set)
-            for path, tree in self.trees.items():
-                for name in imports(tree):
-                    if name.startswith("queen.supervisor.policy."):
-                        other = tuple(name.split(".")[3:])
-                        other = other if other in self.trees else other[:-1]
-                        graph[path[:depth]] |= {other[:depth]} - {path[:depth]}
-            self.assertTrue(list(graphlib.TopologicalSorter(graph).static_order()))
+    def test_its_parts_do_not_import_each_other(self):
+        self.assertEqual(cycle(self.trees, "queen.supervisor.policy.", depth=1), [])
 
     def test_each_field_has_one_writer(self):
         self.assertEqual(shared_fields(self.trees), set())

@@ -206,6 +206,18 @@ class OutsideTests(UpgradeCase):
         self.assertEqual((master.exit_status(), master.status()["state"]), (0, "stopped"))
         self.assertTrue((self.here / f"term-{worker}").exists())
 
+    def test_so_does_one_that_comes_while_the_old_master_waits_for_a_stalled_log(self):
+        self.configure({"jobs": fixed(puppet("flood=lines"), output="tagged")})
+        master = self.launch(stdout=subprocess.PIPE, program=[self.install()]).until_started()
+        master.until(lambda: master.status()["log_lines_dropped"], "the log to fill")
+        command = [BIN / "queen-ctl", "upgrade", "--state-directory", master.state]
+        with subprocess.Popen(command, env=environment(), stderr=subprocess.DEVNULL):
+            own = psutil.Process(master.pid)
+            master.until(lambda: len(own.children()) > 2, "the check")
+            master.until(lambda: len(own.children()) == 2, "its end")
+            master.signal(signal.SIGTERM)
+            self.assertEqual(master.exit_status(), 0)
+
     def test_the_watchdog_is_on_guard_in_between_and_afterwards(self):
         for finish in (False, True):
             master = self.serve({"jobs": fixed(puppet("busy"))})

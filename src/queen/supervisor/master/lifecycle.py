@@ -67,9 +67,14 @@ class Master(Tree):
             if signal.getsignal(number) == signal.SIG_DFL:
                 signal.signal(number, lambda *_: None)
         for number in (*STOP_SIGNALS, signal.SIGHUP):
-            signal.signal(number, lambda number, _: self._reactor.callFromThread(self._on_signal, number))
+            signal.signal(number, self._catch)
+
+    def _catch(self, number: int, _: object) -> None:
+        self.unheard_signals += (number,)
+        self._reactor.callFromThread(self._on_signal, number)
 
     def _on_signal(self, number: int) -> None:
+        self.unheard_signals = self.unheard_signals[1:]
         if number == signal.SIGHUP:
             self._commands.reload_unattended()
         else:

@@ -56,6 +56,8 @@ class Part(Service):
 
 class Tree(MultiService):
     parts: tuple[Part, ...] = ()
+    # Those that have been caught, and wait for the reactor's next turn.
+    unheard_signals: tuple[int, ...] = ()
 
     def addService(self, service: Service) -> None:
         if isinstance(service, Part):

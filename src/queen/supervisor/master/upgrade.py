@@ -51,7 +51,7 @@ class Upgrade(Part):
             # In the order of a stop, since a part may still have work for one that started before it.
             for part in reversed(self.parent.parts):
                 part.hand_over(handover)
-            _become(checked.program, handover)
+            self._become(checked.program, handover)
         except (Refused, OSError) as error:
             raise Refused(f"{error}\nThe master carries on as version {__version__}.") from None
 
@@ -74,16 +74,17 @@ class Upgrade(Part):
         ending = f"did not finish within {CHECK_SECONDS} s" if code is None else f"ended with status {code}"
         raise Refused(f"the installed version's check {ending}" + (f": {words}" if words else ""))
 
-
-def _become(program: list[str], handover: Handover) -> NoReturn:
-    with as_file(handover) as file:
-        kept = [*handover.descriptors, file.fileno()]
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, HELD_SIGNALS)
-        try:
-            for fd in kept:
-                os.set_inheritable(fd, True)
-            os.execve(program[0], [*program, *ARGUMENTS], {**os.environ, HANDOVER_FD: str(file.fileno())})
-        finally:
-            for fd in kept:
-                os.set_inheritable(fd, False)
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    def _become(self, program: list[str], handover: Handover) -> NoReturn:
+        with as_file(handover) as file:
+            kept = [*handover.descriptors, file.fileno()]
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, HELD_SIGNALS)
+            try:
+                if self.parent.unheard_signals:
+                    raise Refused("the master has just had a signal, which it must heed first")
+                for fd in kept:
+                    os.set_inheritable(fd, True)
+                os.execve(program[0], [*program, *ARGUMENTS], {**os.environ, HANDOVER_FD: str(file.fileno())})
+            finally:
+                for fd in kept:
+                    os.set_inheritable(fd, False)
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
