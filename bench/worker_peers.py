@@ -136,11 +136,11 @@ def our_backlog(stack, folder, jobs):
     broker, queue = stack.enter_context(DevBroker()), uuid.uuid4().hex
     broker.push(queue, [{"id": number} for number in range(jobs)], partitions=256)
     fcntl.flock(stack.enter_context((folder / "master").open("w")), fcntl.LOCK_EX)
-    (folder / "pace").write_text("0.000 5 1.000\n")
+    (folder / "turns").write_text('{"bell": "1-0", "heard_at": 0}\n')
     files = {
         "REPORT_FILE": "report",
         "TELEMETRY_DIR": "telemetry",
-        "PACE_FILE": "pace",
+        "TURNS_FILE": "turns",
         "MASTER_FILE": "master",
     }
     return {

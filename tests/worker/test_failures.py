@@ -37,7 +37,7 @@ class FailureTests(WorkerCase):
         self.wait_for("start", "poison")
         victim.kill()
         victim.wait()
-        self.assert_exits(self.start("--tries=1", "--max-jobs=1"), 0)
+        self.assert_exits(self.start("--tries=1", "--retry-after=1", "--max-jobs=1"), 0)
         self.assertEqual(self.names("start"), ["poison"])
         error = "its worker died on the last try (tries = 1)"
         self.assertEqual(self.tap.verdicts, [("dlq", error)])
