@@ -54,6 +54,12 @@ class ConnectionTests(Case):
         connection = self.serving([sized(b"a"), timed_out], [sized(b"b")])
         self.assertEqual([self.ask(connection), self.ask(connection)], [b"a", b"b"])
 
+    def test_a_silence_ends_the_wait_and_the_answer_can_still_be_heard(self):
+        connection = self.serving([b"", sized(b"late")])
+        connection.send(REQUEST, 20)
+        self.assertRaises(http.Silence, connection.receive, 0.05)
+        self.assertEqual(self.ask(connection), b"late")
+
     def test_half_an_answer_or_no_http_is_an_error(self):
         for answer in (sized(b"abc")[:-1], b"", b"SSH-2.0\r\n", b"HTTP/1.1 100 Continue\r\n\r\n"):
             self.assertRaises(ConnectionError, self.ask, self.serving([answer]))

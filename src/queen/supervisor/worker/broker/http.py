@@ -1,10 +1,12 @@
 """Blocking HTTP/1.1: llhttp's parser on a socket. A general client costs several times the rest of a job."""
 
-import os
+import math
 import re
 import select
 import socket
 import ssl
+import struct
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import httptools
@@ -40,11 +42,9 @@ class Connection:
         self._request, self._head, self._received, self._complete = request, b"", 0, False
         self._reused = self._socket is not None
         try:
-            connection = self._open(seconds)
-            # `sendall` polls first, though an idle connection always has room.
-            sent = os.write(connection.fileno(), request) if type(connection) is socket.socket else 0
-            if sent < len(request):
-                connection.sendall(request[sent:])
+            self._open(seconds).sendall(request)
+        except BlockingIOError:
+            raise TimeoutError("the request was not read") from None
         except (ConnectionError, ssl.SSLError):
             if not self._reused:
                 raise
@@ -55,7 +55,7 @@ class Connection:
         while not self._complete:
             try:
                 data = self._buffer[: self._open(seconds).recv_into(self._buffer)]
-            except TimeoutError:
+            except (TimeoutError, BlockingIOError):
                 raise Silence(f"no answer in {seconds:.3g} s") from None
             except ConnectionError:
                 data = self._buffer[:0]
@@ -120,11 +120,11 @@ class Connection:
 
     def _open(self, seconds: float) -> socket.socket:
         if self._socket is None:
-            self._socket, self._seconds = self._connect(seconds), seconds
+            self._socket, self._seconds = self._connect(seconds), 0
             self._parser = httptools.HttpResponseParser(self)
-        elif seconds != self._seconds:
-            self._socket.settimeout(seconds)
+        if seconds != self._seconds:
             self._seconds = seconds
+            _limit_waits(self._socket, seconds)
         return self._socket
 
     def _connect(self, seconds: float) -> socket.socket:
@@ -132,3 +132,14 @@ class Connection:
         plain = socket.create_connection((host, self._url.port or (443 if secure else 80)), seconds)
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return tls_context().wrap_socket(plain, server_hostname=host) if secure else plain
+
+
+def _limit_waits(connection: socket.socket, seconds: float) -> None:
+    """Python's own timeout polls before every call, which doubles the system calls of a job."""
+    if type(connection) is socket.socket:
+        with suppress(OSError):
+            limit = struct.pack("ll", *divmod(math.ceil(seconds * 1e6), 10**6))
+            for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+                connection.setsockopt(socket.SOL_SOCKET, option, limit)
+            return connection.settimeout(None)
+    return connection.settimeout(seconds)

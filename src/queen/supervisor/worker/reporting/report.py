@@ -115,7 +115,10 @@ class Report:
                 details.waits, details.waited = details.waits + 1, details.waited + age
             self._runs[run] = _JobInHand(run.kind, job.id[:LONGEST_NAME], job.queue, job.attempt, run.started)
             self._sum_of_starts += run.started
-            self._write(whole=run.started >= self._kinds_due_at)
+            is_due = run.started >= self._kinds_due_at
+            # A job that would not be listed can wait for the write that is to come.
+            if is_due or len(self._runs) <= MOST_JOBS or not self.lags:
+                self._write(whole=is_due)
 
     def allow(self, run: Run, until: float) -> None:
         """The job's own time is over, and the worker needs at most until then to settle it."""

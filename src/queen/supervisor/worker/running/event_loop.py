@@ -1,6 +1,7 @@
 """The event loop that async jobs share, on the main thread, for the worker's whole life."""
 
 import asyncio
+import math
 import threading
 import time
 from collections.abc import Callable, Coroutine
@@ -18,7 +19,6 @@ class Loop:
     def __init__(self, concurrency: int) -> None:
         self._loop = asyncio.new_event_loop()
         self._loop.set_default_executor(ThreadPoolExecutor(concurrency + SPARE_THREADS, THREAD_NAME))
-        self._tasks: dict[asyncio.Task[Any], threading.Lock] = {}
         self._pinged_at: float | None = None
         # Whether the main thread does nothing but run the loop.
         self._serving = False
@@ -62,21 +62,25 @@ class Loop:
             try:
                 await work()
             finally:
-                # At once, since what the job has left for the loop to do next may block it.
-                tasks[0].remove_done_callback(self._tell_of_end)
-                self._tell_of_end(tasks[0])
+                done.release()
 
-        def begin() -> None:
-            tasks.append(self._loop.create_task(work_and_tell(), context=context))
-            self._tasks[tasks[0]] = done
-            tasks[0].add_done_callback(self._tell_of_end)  # It may be cancelled before its first step.
+        self._loop.call_soon_threadsafe(
+            lambda: tasks.append(self._loop.create_task(work_and_tell(), context=context))
+        )
 
-        self._loop.call_soon_threadsafe(begin)
-        if done.acquire(timeout=-1 if seconds is None else min(max(seconds, 0), 1e9)):
+        def ends_within(seconds: float) -> bool:
+            until = time.monotonic() + seconds
+            # A task that is cancelled before its first step never tells.
+            while not (done.acquire(timeout=min(max(seconds, 0), 1)) or (tasks and tasks[0].done())):
+                if (seconds := until - time.monotonic()) <= 0:
+                    return False
+            return True
+
+        if ends_within(math.inf if seconds is None else seconds):
             return True
         before_cancelling()
         self._loop.call_soon_threadsafe(lambda: tasks[0].cancel())
-        done.acquire()
+        ends_within(math.inf)
         return False
 
     def ping(self) -> None:
@@ -101,9 +105,6 @@ class Loop:
                 task.cancel()
             self._run_until(self._loop.create_task(asyncio.wait(tasks, timeout=CANCEL_SECONDS)))
         self._loop.close()
-
-    def _tell_of_end(self, task: "asyncio.Task[Any]") -> None:
-        self._tasks.pop(task).release()
 
     def _run_until(self, future: "asyncio.Future[Any]") -> None:
         while not future.done():

@@ -108,9 +108,9 @@ class Runner:
         # While a thread or a program of the job's runs, so does the job. If that lasts, the worker ends.
         while left.are_running(run.started, had_company=self._settings.concurrency > 1):
             time.sleep(0.1)
-        # It only waited for a thread, and another job that is out of time has one.
+        # It never got the event loop, or only waited for a thread that another job has had for too long.
         others = [other.leftovers for other in self._report.runs if other.leftovers]
-        if left.was_queued and any(other.held_a_thread for other in others):
+        if run.task is None or (left.was_queued and any(other.held_a_thread for other in others)):
             raise Postpone(0)
         raise JobTimeout(rules.timeout_error(timeout)) from (endings[0] if endings else None)
 

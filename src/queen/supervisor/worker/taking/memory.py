@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from psutil import Process
 
 MIB = 1024 * 1024
+CHECK_SECONDS = 0.01
 SAMPLE_SECONDS = 0.05
 # A job's size is the largest of this many samples, since one that has just begun has yet to grow.
 SAMPLES = 40
@@ -21,13 +22,18 @@ class Memory:
         self._limit = limit
         self._idle = 0.0
         self._sizes = deque[float](maxlen=SAMPLES)
-        self._sample_at = 0.0
+        self._check_at = self._sample_at = 0.0
         self._room = 1.0
 
     def excess(self) -> float | None:
         """The MiB that are resident, if that is too many."""
-        if self._has_reached(self._limit) and (resident := self._resident()) >= self._limit:
+        if (now := time.monotonic()) < self._check_at:
+            return None
+        # The peak is far cheaper to read. It is in KiB; macOS gives bytes, and so always goes on.
+        has_reached = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >= self._limit * 1024
+        if has_reached and (resident := self._resident()) >= self._limit:
             return resident
+        self._check_at = now + CHECK_SECONDS
         return None
 
     def has_room(self, running: int) -> bool:
@@ -45,10 +51,6 @@ class Memory:
             known = len(self._sizes) == SAMPLES
             self._room = min(fitting, math.inf if known else max(self._room, 2 * running))
         return running < max(1, self._room)
-
-    def _has_reached(self, mib: float) -> bool:
-        # The peak is far cheaper to read. It is in KiB; macOS gives bytes, and so always goes on.
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >= mib * 1024
 
     def _resident(self) -> float:
         try:
