@@ -1,8 +1,8 @@
 """How soon a concurrent pool is back to its rate. Run `python -m bench.worker_recovery [stall] [killer]`.
 
-A real master runs four workers of 50 slots on a backlog of jobs that sleep for about a second. The broker is
-then frozen for longer than a lease, or one job kills its worker each time that it runs. The pool has recovered
-when the jobs begun in each later two seconds are at least 90% of those before the fault.
+A real master runs four workers of 50 slots on a backlog of jobs that sleep for about a second. The broker
+is then frozen for longer than a lease, or one job kills its worker each time that it runs. The pool has
+recovered when the jobs begun in each later two seconds are at least 90% of those before the fault.
 """
 
 import argparse
@@ -74,7 +74,6 @@ def measure(fault):
     show(f"{name}: jobs that ran again", sum(n > 1 for n in Counter(job for _, job, _ in runs).values()), "")
     show(f"{name}: runs of the killer", sum(job == "killer" for _, job, _ in runs), "")
     show(f"{name}: dead letters", len(dead), "")
-    print([round(rate(began + s, 1)) for s in range(WATCH)], [round(at - began) for at, j, _ in runs if j == "killer"])
 
 
 def main():

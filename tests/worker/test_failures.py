@@ -126,3 +126,31 @@ class FailureTests(WorkerCase):
         self.assertEqual((outcomes["failed"], len(outcomes["jobs"])), (1, 1))
         self.assertEqual(outcomes["kinds"][0]["error"], "JobTimeout: timed out after 0.2 s (timeout)")
         self.assertIn("in wait_for", self.read("log"))
+
+
+class UncountedDeliveryTests(WorkerCase):
+    """A broker whose pops have no `deliveryAttempt`."""
+
+    def setUp(self):
+        super().setUp()
+        self.tap, self.operations = Tap(self, self.broker), []
+        self.tap.rewrite = lambda body: body.replace(b"deliveryAttempt", b"somethingElse")
+        self.tap.refuse_body = lambda body: self.operations.extend(
+            operation["op"] for operation in (body or {}).get("operations", ())
+        )
+
+    def variables(self):
+        return {**super().variables(), "QUEEN_URLS": self.tap.url, "QUEEN_WORKER_RETRY_AFTER": "8"}
+
+    def test_tries_pass_from_worker_to_worker_and_the_note_goes_with_the_job(self):
+        self.push("bad", exit=1)
+        for jobs in (2, 3):
+            self.assert_exits(self.start("--tries=5", "--backoff=0,0.1", f"--max-jobs={jobs}"), 0)
+        self.assertEqual((self.attempts("bad"), self.outcomes()["dead"]), ([1, 2, 3, 4, 5], 1))
+        self.assertEqual(self.operations[-1], "delete")
+
+    def test_jobs_that_succeed_at_once_write_nothing_and_share_their_reads(self):
+        self.broker.push(self.queue, [{"name": "good"}] * 50)
+        self.assert_exits(self.start("--max-jobs=50", "--retry-after=4"), 0)
+        self.assertLessEqual(set(self.operations), {"getPrefix"})
+        self.assertLess(len(self.operations), 20)

@@ -1,4 +1,5 @@
 import contextlib
+import os
 import socket
 import ssl
 import threading
@@ -71,6 +72,6 @@ class ConnectionTests(Case):
             return self.ask(self.serving([sized(LARGE)], tls=authority.server_context(name)))
 
         self.assertRaises(ssl.SSLCertVerificationError, ask, "127.0.0.1")
-        self.patch(http.os, "environ", {"SSL_CERT_FILE": str(authority.path)})
+        self.patch(os, "environ", {"SSL_CERT_FILE": str(authority.path)})
         self.assertEqual(ask("127.0.0.1"), LARGE)
         self.assertRaises(ssl.SSLCertVerificationError, ask, "other.test")

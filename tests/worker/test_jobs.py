@@ -59,6 +59,7 @@ class SayingTests(WorkerCase):
     def test_a_long_job_learns_of_a_stop_and_saves_its_place(self):
         target = self.application("""
             def plain(job):
+                signal.signal(signal.SIGTERM, lambda *details: sys.exit())
                 note("start", name="long", attempt=current_job().attempt)
                 while not current_job().stopping:
                     time.sleep(0.01)
@@ -71,6 +72,7 @@ class SayingTests(WorkerCase):
             worker.terminate()
             self.assert_exits(worker, 0)
         self.assertEqual((self.dead_letters(), self.unleased()), ({}, 1))
+        self.assertIn("check current_job().stopping", self.read("log"))
 
     def test_each_job_starts_as_on_start_left_things_and_a_failure_is_told_in_its_context(self):
         self.application("""

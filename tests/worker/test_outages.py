@@ -54,6 +54,18 @@ class OutageTests(WorkerCase):
         self.assertIn("gave up acknowledging", self.read("log"))
         self.assertEqual(self.depth()["pending"], 1)
 
+    def test_a_waiting_job_is_given_back_when_the_broker_returns(self):
+        self.push("bad", exit=1)
+        worker = self.start("--backoff=2", "--tries=2", QUEEN_URLS=self.gateway.url)
+        self.wait(lambda: self.outcomes().get("backing_off"), "the backoff")
+        self.gateway.refuse()
+        worker.terminate()
+        self.wait(lambda: not self.outcomes().get("backing_off"), "the worker to let go of it")
+        self.gateway.restore()
+        self.assert_exits(worker, 0)
+        self.assert_exits(self.start("--tries=2", "--max-jobs=1"), 0)
+        self.assertEqual((self.attempts("bad"), list(self.dead_letters())), ([1, 2], ["bad"]))
+
     def finish_a_job_in_an_outage(self, *flags):
         self.push("one", until="gate")
         worker = self.start(*flags, QUEEN_URLS=self.gateway.url)

@@ -14,7 +14,7 @@ from queen.supervisor.worker import hooks
 from queen.supervisor.worker.broker.client import Broker
 from queen.supervisor.worker.log import Fatal, log, tend_output
 from queen.supervisor.worker.reporting.files import MasterLife, leave_exit_marker
-from queen.supervisor.worker.reporting.kinds import SUCCESS
+from queen.supervisor.worker.reporting.kinds import SUCCESS, Outcome
 from queen.supervisor.worker.reporting.report import KINDS_SECONDS, Report
 from queen.supervisor.worker.rules import COMPLETED
 from queen.supervisor.worker.running import child_processes
@@ -24,7 +24,7 @@ from queen.supervisor.worker.running.overrun import BLOCKED_SECONDS, Overrun
 from queen.supervisor.worker.running.run import Run
 from queen.supervisor.worker.running.runner import Runner
 from queen.supervisor.worker.settings import Settings
-from queen.supervisor.worker.settling.failures import Failures, Judgement
+from queen.supervisor.worker.settling.failures import Failures
 from queen.supervisor.worker.settling.lease_keeper import LeaseKeeper
 from queen.supervisor.worker.settling.leases import Lease
 from queen.supervisor.worker.stop import Stop
@@ -131,7 +131,7 @@ class Consumer:
     def _handle(self, lease: Lease) -> None:
         report, run = self._report, self._runner.prepare(lease)
         if lease.state == "settling":
-            self._settle(run, self._failures.refuse(run), run.started)
+            self._refuse(run)
             return
         report.begin(run, is_first=run.job.attempt == 1 and not lease.record.due_at)
         error = self._runner.call(run)
@@ -145,19 +145,26 @@ class Consumer:
         else:
             judgement = self._failures.judge(run, error)
             self._failures.tell(run, error, judgement)
-            self._settle(run, judgement, ended)
+            self._count_failure(run, judgement.outcome, ended)
+            if judgement.outcome.dead:
+                self._keeper.conclude(lease, judgement.verdict, judgement.record)
+            else:
+                self._keeper.put_back(lease, judgement.record, ended + judgement.delay)
         report.end(run)
 
-    def _settle(self, run: Run, judgement: Judgement, ended: float) -> None:
-        misses = self._report.count(run, judgement.outcome, ended)
+    def _refuse(self, run: Run) -> None:
+        judgement = self._failures.refuse(run)
+        if self._keeper.conclude(run.lease, judgement.verdict, judgement.record):
+            self._count_failure(run, judgement.outcome, run.started)
+        elif rb"\u0000" in run.lease.delivery.body:
+            self._report.complain("a partition is blocked: the broker keeps no dead letter that holds a NUL")
+
+    def _count_failure(self, run: Run, outcome: Outcome, ended: float) -> None:
+        misses = self._report.count(run, outcome, ended)
         # The master may hold its kind, which must happen before this job or another has a further try.
-        if judgement.outcome.missed and self._turns.must_ring(run.job.queue, run.kind, misses):
+        if outcome.missed and self._turns.must_ring(run.job.queue, run.kind, misses):
             self._report.refresh()
             self._turns.ring()
-        if judgement.outcome.dead:
-            self._keeper.conclude(run.lease, judgement.verdict, judgement.record)
-        else:
-            self._keeper.put_back(run.lease, judgement.record, ended + judgement.delay)
 
     def _patrol(self) -> None:
         """The thread that does what cannot wait for a job to return."""

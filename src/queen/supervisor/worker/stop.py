@@ -6,6 +6,8 @@ import threading
 from contextlib import suppress
 from typing import Any
 
+from queen.supervisor.worker.log import log
+
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 _set_handler = signal.signal
@@ -14,6 +16,7 @@ _set_handler = signal.signal
 class Stop:
     # Of the whole process, as signals are.
     requested = False
+    _has_warned = False
 
     def __init__(self) -> None:
         self._pid = os.getpid()
@@ -55,6 +58,10 @@ class Stop:
 
     def _set_other_handler(self, signalnum: int, handler: Any) -> Any:
         if signalnum in STOP_SIGNALS and os.getpid() == self._pid:
+            module = str(getattr(handler, "__module__", ""))
+            if callable(handler) and not (self._has_warned or module.startswith(("queen.", "asyncio."))):
+                self._has_warned = True
+                log("the application's handler for a stop signal is not used: check current_job().stopping")
             return signal.getsignal(signalnum)
         return _set_handler(signalnum, handler)
 

@@ -4,11 +4,11 @@ Slots only write down what they hold. `tend` is called often enough to find each
 due, so a short job costs no thread switch.
 """
 
+import itertools
 import math
 import threading
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import partial
 
 from queen.supervisor.worker import rules
@@ -24,6 +24,7 @@ from queen.supervisor.worker.settling.leases_file import LeasesFile
 from queen.supervisor.worker.settling.notes import LIST_SECONDS, MOST_OPERATIONS, Note, Notes, note_on
 from queen.supervisor.worker.settling.record import BLANK, Record, guess_from_deliveries
 from queen.supervisor.worker.settling.verdicts import give_verdict
+from queen.supervisor.worker.stop import Stop
 from queen.supervisor.worker.taking.turns import Turns
 
 # The records of waiting jobs are saved together, at most this often, in case their leases are lost.
@@ -85,8 +86,8 @@ class LeaseKeeper:
             self.leases.wait(lease, record, due_at)
             self._list_as_waiting(lease)
 
-    def conclude(self, lease: Lease, verdict: Verdict, record: Record | None = None) -> None:
-        """If the broker does not take the verdict, `record` is noted, so that its tries stay spent."""
+    def conclude(self, lease: Lease, verdict: Verdict, record: Record | None = None) -> bool:
+        """False if the broker does not take the verdict. `record` is then noted, so its tries stay spent."""
         if lease.state == "running":
             with self._lock:
                 self.leases.conclude(lease)
@@ -101,12 +102,13 @@ class LeaseKeeper:
                     break
         if record and not taken:
             self._notes.write([note_on(delivery, record)])
+        return taken
 
-    def tend(self, now: float) -> float:
+    def tend(self, now: float, everything: bool = False) -> float:
         """Start what is due, on other threads since the broker may be slow. Returns when more will be."""
         with self._lock:
-            if neglected := self.leases.hand_on(now, everything=False):
-                self._background.add(object(), partial(self._hand_on, neglected))
+            if leaving := self.leases.hand_on(now, everything or Stop.requested):
+                self._background.add(object(), partial(self._hand_on, leaving))
             renewals, soonest = self.leases.renewals(now)
             for lease, seconds in renewals:
                 self._background.add(lease, partial(self._renew, lease, seconds))
@@ -124,14 +126,10 @@ class LeaseKeeper:
 
     def hand_on_all(self) -> None:
         """Before the process ends."""
-        give_up_at = time.monotonic() + LONGEST_STAY
-        with self._lock:
-            leases = self.leases.hand_on(time.monotonic(), everything=True)
-            self._tell_of_waiting()
+        give_up_at, self._save_at = time.monotonic() + LONGEST_STAY, 0
+        self.tend(time.monotonic(), everything=True)
         while self._background.unfinished and time.monotonic() < give_up_at:
-            time.sleep(0.01)
-        self._hand_on(leases)
-        self._notes.write()
+            time.sleep(0.005)
         with self._lock:
             self.file.close()
 
@@ -202,31 +200,35 @@ class LeaseKeeper:
         return written
 
     def _hand_on(self, leases: list[Lease]) -> None:
-        """A job whose note cannot be written keeps its lease, which leaves the master time to write it."""
-        # Where deliveries are counted, even a blank note says that this one was no try.
-        untold = {each for each in leases if each.delivery.number and each not in self._unexplained}
-        untold -= {each for each in untold if self._saved.get(each, (BLANK, -math.inf))[1] > 0}
-        if not leases or not (self._save([*{*untold, *self._unsaved(leases)}]) or self._notes.is_refused):
-            return self._end(leases, unlist=False)
-        now = time.monotonic()
-        # A lease that ends with its job's delay brings the job back on time, with no worker to hold it.
-        early = [each for each in leases if not now < each.due_at <= each.ends_at <= each.due_at + 2 * MARGIN]
-        saved_at = [
-            self._saved[each][1] for each in early if each in self._saved and not each.delivery.number
-        ]
-        time.sleep(max(0, max(saved_at, default=0) + LIST_SECONDS - now))
-        with suppress(BrokerError):
-            for start in range(0, len(early), MOST_OPERATIONS):
-                self._broker.give_back([each.delivery for each in early[start : start + MOST_OPERATIONS]])
-        return self._end(leases, unlist=True)
-
-    def _end(self, leases: list[Lease], unlist: bool) -> None:
+        for failures in itertools.count(1):
+            try:
+                self._give_back(leases)
+                break
+            except BrokerError as error:
+                if not error.is_passing or time.monotonic() >= max(each.ends_at for each in leases):
+                    break
+                time.sleep(rules.retry_pause(failures, error.retry_after, rules.chance()))
         with self._lock:
             for lease in leases:
                 self.leases.end(lease, lease.delivery)
-                if unlist:
-                    self._forget(lease)
+                self._forget(lease)
             self.file.erase()
+
+    def _give_back(self, leases: list[Lease]) -> None:
+        saved_at = {each: self._saved.get(each, (BLANK, -math.inf))[1] for each in leases}
+        # Where deliveries are counted, even a blank note says that this one was no try.
+        untold = {each for each in leases if each.delivery.number and saved_at[each] < 0} - self._unexplained
+        has_notes = self._save([*{*untold, *self._unsaved(leases)}])
+        if not (has_notes or self._notes.is_refused):
+            raise BrokerError("the notes were not written")
+        now = time.monotonic()
+        # A lease that ends with its job's delay brings the job back on time, with no worker to hold it.
+        late = [each for each in leases if each.ends_at > each.due_at + 2 * MARGIN and has_notes]
+        going = [*{*late, *(each for each in leases if not now < each.due_at <= each.ends_at)}]
+        listed = [self._saved[each][1] for each in going if each in self._saved and not each.delivery.number]
+        time.sleep(max(0, max(listed, default=0) + LIST_SECONDS - now))
+        for start in range(0, len(going), MOST_OPERATIONS):
+            self._broker.give_back([each.delivery for each in going[start : start + MOST_OPERATIONS]])
 
     def _forget(self, lease: Lease) -> None:
         self._saved.pop(lease, None)

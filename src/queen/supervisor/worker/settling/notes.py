@@ -78,7 +78,7 @@ class Notes:
         mine = {note.key: note for note in notes}
         self.unwritten.update(mine)
         with self._writing:
-            wanted = mine.keys() or self.unwritten.copy().keys()
+            wanted = mine.keys() or {key for key, note in self.unwritten.copy().items() if note is None}
             while waiting := [key for key in wanted if key in self.unwritten]:
                 keys = list(dict.fromkeys([*waiting, *self.unwritten.copy()]))[:MOST_OPERATIONS]
                 batch = {key: self.unwritten.pop(key) for key in keys}
