@@ -54,6 +54,8 @@ class Loaded(Operated, World):
         self.journal, self.waits_of = [], defaultdict(list)
         # Every try that began, and (time, jobs in hand) on each tick.
         self.tries, self.samples = [], []
+        # For each second, the jobs that Laravel set aside with a delay.
+        self.timers = Counter()
         self._unfinished, self._unscanned = 0, defaultdict(dict)
 
     def load(self, jobs):
@@ -124,12 +126,17 @@ class Loaded(Operated, World):
 
     def job_moved(self, message, how):
         self.journal.append(Entry(self.now, message.job.kind, message.number, how))
+        if how == "set_aside":
+            self.clock.after(0, self._count_timer, message)
         self._unfinished -= how in ("succeeded", "dead")
         super().job_moved(message, how)
 
     def worker_exited(self, id, exit):
         left_telemetry = not self.provider and self.processes[id].jobs > 0
         super().worker_exited(id, Exit(exit.code, exit.marker, left_telemetry))
+
+    def _count_timer(self, message):
+        self.timers[int(self.now)] += message.due > self.now
 
     def _arrive(self, job):
         self._unfinished += self.push(job) - 1

@@ -3,7 +3,7 @@
 from twisted.trial.unittest import SynchronousTestCase
 
 from queen.supervisor.config.model import Config, Connection, Pool
-from queen.supervisor.policy.actions import Note, RollEnded
+from queen.supervisor.policy.actions import Fault, Note, RollEnded
 from queen.supervisor.policy.observations import Depth, Exit, Report
 from queen.supervisor.policy.timing import TICK
 from queen.supervisor.simulation.clock import Clock
@@ -59,6 +59,8 @@ class Operated:
             self.notes.append(action)
         elif isinstance(action, RollEnded):
             self.rolls.append(action)
+        elif isinstance(action, Fault):
+            raise action.error
         else:
             super().hear(action)
 

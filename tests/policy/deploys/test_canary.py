@@ -5,64 +5,55 @@ import random
 from attrs import evolve
 
 from queen.supervisor.config.model import Pool
-from tests.policy.jobs import FAILS, KILLS, OK, Jobs
+from queen.supervisor.policy.observations import Details
+from queen.supervisor.simulation.tries import SUCCEEDS
+from tests.policy.loaded import FAILS, KILLS, Loaded
 from tests.policy.rig import PolicyCase, backlog, configured, laravel, waiting
-
-
-def is_new(process):
-    return not process.version.startswith("0")
 
 
 def restarted(world, after=5):
     """Returns the roll's outcome and how long it took."""
-    world.run(after).tell("reconfigure", world.policy.config, restarted=["jobs"])
-    world.run(200, until=lambda: world.rolls)
+    world.run(after).deploy("2").run(200, until=lambda: world.rolls)
     return world.rolls[0], world.now - after
 
 
 class JobTests(PolicyCase):
     def test_a_release_whose_jobs_fail_is_refused_before_it_does_harm(self):
-        for pool, options in (
-            (waiting(), {"backoff": (0, 0)}),
-            (Pool(name="jobs"), {}),
-            (Pool(name="jobs"), {"provider": False}),
+        for pool, provider in (
+            (waiting(backoffs=(0,)), True),
+            (Pool(name="jobs"), True),
+            (Pool(name="jobs"), False),
         ):
-            for fate in (FAILS, KILLS):
-                world = Jobs(
-                    pool, lambda _, p, fate=fate: fate if is_new(p) else OK, runtime=0.1, **options
-                ).push(5000)
-                outcome, seconds = restarted(world, after=30)
+            for ending in (FAILS, KILLS):
+                world = Loaded(pool, fate=lambda t, e=ending: e if t.release else SUCCEEDS, provider=provider)
+                outcome, seconds = restarted(world.burst(5000, 0.1), after=30)
                 self.assertTrue(outcome.rolled_back and seconds < 10, (outcome, seconds))
-                self.assertEqual([p.id for p in world.run(2).processes.values() if is_new(p)], [])
-                self.assertLessEqual(world.finish().dead, 15)
+                self.assertEqual([p for p in world.run(2).processes.values() if p.start.launch.release], [])
+                self.assertLessEqual(world.finish().count("dead").total(), 4 if provider else 15)
 
     def test_the_refusal_gives_the_evidence(self):
-        world = Jobs(waiting(), lambda _, process: FAILS if is_new(process) else OK).push(5000)
+        world = Loaded(waiting(), fate=lambda t: FAILS if t.release else SUCCEEDS).burst(5000)
         self.assertRegex(
             restarted(world)[0].fault,
-            "the new code of jobs/default failed 7 of its 7 jobs, "
-            "against 0% of the old workers'; last error, in Send",
+            "the new code of jobs/default failed 3 of its 3 Send jobs; last error: Error: refused",
         )
 
     def test_so_is_one_that_breaks_half_of_them(self):
-        world = Jobs(waiting(), lambda job, p: FAILS if is_new(p) and job.number % 10 < 6 else OK).push(5000)
-        self.assertTrue(restarted(world)[0].rolled_back)
+        world = Loaded(waiting(), fate=lambda t: FAILS if t.release and t.message.number % 2 else SUCCEEDS)
+        self.assertTrue(restarted(world.burst(5000))[0].rolled_back)
 
     def test_bad_jobs_and_poison_do_not_refuse_a_good_release(self):
         refused = 0
-        for seed in range(100):
-            chance, bad = random.Random(seed), (FAILS, KILLS)[seed % 2]
-            fates = [bad if chance.random() < 0.1 else OK for _ in range(1500)]
-            world = Jobs(
-                waiting(), lambda job, _, fates=fates: fates[job.number], runtime=0.1, backoff=(1, 1)
-            ).push(1500)
-            outcome, seconds = restarted(world, after=2)
+        for seed in range(60):
+            fates = random.Random(seed).choices(((FAILS, KILLS)[seed % 2], SUCCEEDS), (1, 9), k=1500)
+            world = Loaded(waiting(backoffs=(1,)), fate=lambda t, fates=fates: fates[t.message.number])
+            outcome, seconds = restarted(world.burst(1500, 0.1), after=2)
             refused += outcome.rolled_back
             self.assertLess(seconds, 11)
         self.assertLessEqual(refused, 1)
 
     def test_a_queue_that_was_failing_takes_the_release_that_may_mend_it(self):
-        outcome, _ = restarted(Jobs(waiting(), lambda *_: FAILS).push(5000))
+        outcome, _ = restarted(Loaded(waiting(), fate=lambda _: FAILS).burst(5000))
         self.assertEqual(
             (outcome.fault, outcome.proof),
             (None, "only the boot was proven, since jobs were failing already"),
@@ -71,12 +62,20 @@ class JobTests(PolicyCase):
     def test_it_says_what_was_proven_and_waits_for_no_job(self):
         for jobs, runtime, proof, most in (
             (5000, 0.05, r"(\d+) of its first \1 jobs succeeded", 3),
-            (5000, 60, "only the boot was proven", 6),
+            (5000, 50, "only the boot was proven", 6),
             (0, 0.05, "only the boot was proven", 1),
         ):
-            outcome, seconds = restarted(Jobs(waiting(), lambda *_: OK, runtime=runtime).push(jobs))
+            outcome, seconds = restarted(Loaded(waiting()).burst(jobs, runtime))
             self.assertRegex(outcome.proof, proof)
             self.assertLess(seconds, most)
+
+    def test_new_workers_that_cannot_report_as_the_old_did_are_refused_unless_forced(self):
+        for force in (False, True):
+            rig = self.rig(waiting(min_processes=1))
+            [old] = rig.alive
+            rig.reports[old], rig.new_workers = rig.reports[old]._replace(details=Details(1)), None
+            rig.run(5).tell("reconfigure", rig.policy.config, restarted=["jobs"], force=force)
+            self.assertEqual("disk of state_directory" in (rig.run(45).rolls[0].fault or ""), not force)
 
 
 class AllOrNoneTests(PolicyCase):

@@ -1,5 +1,6 @@
 """The only module that touches the policy. It gives it the time, ticks it, and hands out its actions."""
 
+import time
 from collections.abc import Collection, Mapping
 
 from twisted.internet.interfaces import IReactorTime
@@ -7,11 +8,12 @@ from zope.interface import implementer
 
 from queen.supervisor.config.model import Config
 from queen.supervisor.master.interfaces import IEngine
-from queen.supervisor.master.loops import Loop
+from queen.supervisor.master.loops import Loop, log_fault
 from queen.supervisor.master.tree import Part
-from queen.supervisor.policy.actions import Action, ReadReports
+from queen.supervisor.policy.actions import Action, Fault, ReadReports
 from queen.supervisor.policy.launch import ForkServerLaunch, Launch
 from queen.supervisor.policy.observations import CpuTime, Depth, Exit, Inherited, QueueId, Share, Telemetry
+from queen.supervisor.policy.recollection import Recollection, TroubleRecord
 from queen.supervisor.policy.supervision import Supervision
 from queen.supervisor.policy.timing import TICK
 from queen.supervisor.policy.words import Refused
@@ -129,6 +131,21 @@ class Engine(Part):
 
     def fleet_limits_read(self, pool: str, limits: Mapping[str, int]) -> None:
         self._policy.fleet_limits_read(pool, limits)
+
+    def recollection(self) -> Recollection:
+        return self._policy.recollection(time.time() - self._now())
+
+    def recall(self, earlier: Recollection) -> None:
+        self._policy.recall(earlier, time.time() - self._now(), self._now())
+
+    def fleet_troubles_read(self, pool: str, troubles: Collection[TroubleRecord]) -> None:
+        self._policy.fleet_troubles_read(pool, troubles, time.time() - self._now(), self._now())
+        self.settle_soon()
+
+    def rang(self, versions: Collection[str]) -> None:
+        for version in versions:
+            self._policy.rang(version, self._now())
+        self.settle()
 
     def running_workers(self) -> list[tuple[int, int, QueueId]]:
         workers = self._policy.workers.values()
@@ -254,5 +271,7 @@ class Engine(Part):
             if isinstance(action, ReadReports):
                 self._policy.reports_read({id: self._reports.read(id) for id in action.workers}, self._now())
                 self.settle()
+            elif isinstance(action, Fault):
+                log_fault(action.error)
             else:
                 self.parent.perform(action)

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import LoopingCall
 from twisted.logger import Logger
+from twisted.python.failure import Failure
 
 from queen.supervisor.notes import say
 from queen.supervisor.policy.actions import Note
@@ -18,6 +19,10 @@ T = TypeVar("T")
 FAULT = "a fault in the master; supervision goes on"
 
 log = Logger()
+
+
+def log_fault(error: Exception) -> None:
+    log.failure(FAULT, Failure(error))
 
 
 class Trouble:

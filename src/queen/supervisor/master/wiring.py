@@ -7,6 +7,7 @@ from twisted.logger import globalLogPublisher
 
 from queen.supervisor.control.server import ControlSocket
 from queen.supervisor.master.beginning import Beginning
+from queen.supervisor.master.bell import Bell
 from queen.supervisor.master.commands import Commands
 from queen.supervisor.master.cpu import Cpu
 from queen.supervisor.master.dead_letters import DeadLetterDesk
@@ -19,6 +20,7 @@ from queen.supervisor.master.fleet_sizes import FleetSizes
 from queen.supervisor.master.follower import Follower
 from queen.supervisor.master.hand_backs import HandBacks
 from queen.supervisor.master.held_starts import HeldStarts
+from queen.supervisor.master.kind_memory import KindMemory
 from queen.supervisor.master.lifecycle import Master
 from queen.supervisor.master.logs import LOGS, Notes
 from queen.supervisor.master.maintenance import Maintenance
@@ -106,6 +108,8 @@ def assemble(reactor: IReactor, options: Options, begun: Beginning) -> Master:
         Memory(engine, ContainerMemory()),
         Cpu(reactor, engine),
         Maintenance(engine),
+        KindMemory(reactor, engine, notebook),
+        Bell(reactor, engine, files),
         engine,
         groups.children,
         groups.watchdog,

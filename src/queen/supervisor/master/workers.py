@@ -18,7 +18,7 @@ from queen.supervisor.master.interfaces import IWorkers
 from queen.supervisor.master.loops import Backlog
 from queen.supervisor.master.publisher import Publisher
 from queen.supervisor.master.tree import Part
-from queen.supervisor.policy.actions import Drain, Kill, SetPace, Start
+from queen.supervisor.policy.actions import Drain, Kill, SetTurns, Start
 from queen.supervisor.policy.launch import Launch
 from queen.supervisor.policy.observations import Exit, QueueId
 from queen.supervisor.policy.words import Refused
@@ -66,7 +66,7 @@ class WorkerProcess(ProcessProtocol):
 
 
 class Workers(Part):
-    actions = (Start, SetPace, Drain, Kill)
+    actions = (Start, SetTurns, Drain, Kill)
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class Workers(Part):
         self._files, self._telemetry, self._changed = files, telemetry, publisher.workers_changed
         self._reports, self._hand_backs, self._admit = reports, hand_backs, admit
         self._priorities = Priorities(clock)
-        # A version has a pace file while it has workers.
+        # A version has a file of turns while it has workers.
         self._versions: Counter[str] = Counter()
         self._processes: dict[int, WorkerProcess] = {}
         self._all_gone: Deferred[None] | None = None
@@ -126,15 +126,13 @@ class Workers(Part):
     def on_change(self) -> None:
         self._groups.watchdog.set_grace(self._policy.config.shutdown_grace)
 
-    def on_action(self, action: Start | SetPace | Drain | Kill) -> None:
-        if isinstance(action, SetPace):
+    def on_action(self, action: Start | SetTurns | Drain | Kill) -> None:
+        if isinstance(action, SetTurns):
             if action.version in self._versions:
-                self._files.write_pace(action.version, action.pace)
+                self._files.write_turns(action.version, action.turns, action.pace)
             return
         process = self._processes.get(action.worker)
         if isinstance(action, Start):
-            if action.version not in self._versions:
-                self._files.write_pace(action.version, action.pace)
             self._versions[action.version] += 1
             process = self._processes[action.worker] = WorkerProcess(self, action)
             self._admit(PendingStart(partial(self._start, process), partial(self._withdraw, process)))
@@ -248,7 +246,7 @@ class Workers(Part):
         self._versions[process.version] -= 1
         if not self._versions[process.version]:
             del self._versions[process.version]
-            self._files.forget_pace(process.version)
+            self._files.forget_turns(process.version)
         if self._all_gone and not self._processes:
             # After the pass that is already due, so that the last exit is logged before the master stops.
             self._clock.callLater(0, self._all_gone.callback, None)

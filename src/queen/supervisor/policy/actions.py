@@ -7,7 +7,8 @@ from attrs import field, frozen
 
 from queen.supervisor.policy.events import EventName
 from queen.supervisor.policy.launch import Launch
-from queen.supervisor.policy.observations import Pace, QueueId
+from queen.supervisor.policy.observations import QueueId
+from queen.supervisor.policy.turns import Pace, Turns
 
 Level = Literal["info", "warn", "error"]
 
@@ -18,14 +19,16 @@ class Start:
     launch: Launch
     # The first that it serves, under which it is listed.
     queue: QueueId
-    # Workers with one `version` share a pace.
+    # Workers with one `version` are told the same turns.
     version: str
-    pace: Pace
 
 
 @frozen
-class SetPace:
+class SetTurns:
+    """It follows each `Start`, and each change."""
+
     version: str
+    turns: Turns
     pace: Pace
 
 
@@ -83,7 +86,15 @@ class Note:
     fields: Mapping[str, object] = field(factory=dict)
 
 
-Action = Start | SetPace | Drain | Kill | ReadDepth | ReadReports | ReadCpu | RollEnded | Note
+@frozen
+class Fault:
+    """A mistake in the policy itself. The other pools have been seen to."""
+
+    pool: str
+    error: Exception
+
+
+Action = Start | SetTurns | Drain | Kill | ReadDepth | ReadReports | ReadCpu | RollEnded | Note | Fault
 Emit = Callable[[Action], None]
 
 

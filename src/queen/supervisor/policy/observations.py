@@ -78,12 +78,38 @@ class Failure(Struct, frozen=True, gc=False):
     error: str = ""
 
 
+class KindReport(Struct, frozen=True, gc=False):
+    """One worker's totals for the jobs of one name."""
+
+    name: str = ""
+    queue: str = ""
+    succeeded: Count = 0
+    failed: Count = 0
+    put_back: Count = 0
+    dead: Count = 0
+    missed: Count = 0
+    redeemed: Count = 0
+    set_aside: Count = 0
+    seconds: Seconds = 0
+    waits: Count = 0
+    waited: Seconds = 0
+    succeeded_at: Seconds = 0
+    run: tuple[Seconds, ...] = ()
+    error: str = ""
+    id: str = ""
+    endless: bool = False
+    running: Annotated[int, Meta(ge=0, le=10_000)] = 0
+    running_since: Seconds = 0
+    waiting: Count = 0
+
+
 class Details(Struct, frozen=True, gc=False):
     """A report's second line."""
 
     v: Literal[1]
     succeeded: Count = 0
     failed: Count = 0
+    put_back: Count = 0
     dead: Count = 0
     retries: Count = 0
     retries_failed: Count = 0
@@ -96,6 +122,10 @@ class Details(Struct, frozen=True, gc=False):
     polls: Count = 0
     held: Held | None = None
     leaves: bool = False
+    wakes: bool = False
+    problems: tuple[str, ...] = ()
+    # None from a worker that gives only its totals.
+    kinds: tuple[KindReport, ...] | None = None
     # Why the worker could not go on.
     fatal: str = ""
     jobs: tuple[JobInHand, ...] = ()
@@ -115,14 +145,6 @@ class Report(NamedTuple):
     worked: float = 0
     timeout: float | None = None
     details: Details | None = None
-
-
-class Pace(NamedTuple):
-    """The least seconds between a worker's tries: `gap`, or `slow` after `streak` failed jobs in a row."""
-
-    gap: float
-    streak: int
-    slow: float
 
 
 class CpuTime(NamedTuple):

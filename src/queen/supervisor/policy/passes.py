@@ -3,9 +3,10 @@
 A stage that lacks reports asks for them and ends the call. The next call takes the pass up again.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
-from queen.supervisor.policy.actions import Emit, ReadDepth, ReadReports
+from queen.supervisor.policy.actions import Emit, Fault, ReadDepth, ReadReports, about
 from queen.supervisor.policy.deploys.deploys import Deploys
 from queen.supervisor.policy.observations import QueueId, Report
 from queen.supervisor.policy.observed.depth_schedule import DepthSchedule
@@ -17,13 +18,15 @@ from queen.supervisor.policy.sizing.size import SizedCrew
 from queen.supervisor.policy.timing import TICK
 from queen.supervisor.policy.workers import drains, health
 from queen.supervisor.policy.workers.braking import Braking
-from queen.supervisor.policy.workers.crew import Crew
+from queen.supervisor.policy.workers.crew import Crew, Worker
 from queen.supervisor.policy.workers.reconcile import Order, reconcile
 from queen.supervisor.policy.workers.report_schedule import Interest, ReportSchedule, Request
 from queen.supervisor.policy.workers.roster import Roster
 
 # Reports this fresh are not read again for a depth answer.
 FRESH_SECONDS = 0.05
+# Each thing that workers say they cannot do is logged once, up to this many.
+MOST_PROBLEMS = 1000
 
 
 class Passes:
@@ -37,6 +40,10 @@ class Passes:
         # To be read by the next call, such as those whose one sampled worker has changed.
         self._stirred: list[Crew] = []
         self._on_tick = False
+        # By pool, the last mistake that the policy ran into there, until that stage next goes well.
+        self.faults: dict[str, str] = {}
+        self._faulty_stages: set[tuple[str, str]] = set()
+        self._problems: set[tuple[QueueId, str]] = set()
         # Pools whose depth this pass has asked for.
         self._awaited: set[str] | None = None
 
@@ -68,6 +75,10 @@ class Passes:
                 if self._ask(self._report_reads.for_crews(surplus, urgent=True)):
                     return
                 short = reconcile(orders, self._roster, self._layout.config.process_limit, now)
+                for crew in orders:
+                    self._guard(
+                        crew.id.pool, "turns", partial(self._braking.tell, crew, self._replicas(crew), now)
+                    )
         if self._deploys.advance(short, paused, now):
             self.settle(running=running, paused=paused, now=now)
             return
@@ -77,27 +88,27 @@ class Passes:
     def record_reports(self, reports: Mapping[int, Report | None], now: float) -> None:
         assert self._request is not None
         (crews, samples, draining), self._request = self._request, None
-        layout = self._deploys.layout
         for worker in draining:
             worker.crew.seen.record_report(worker.seen, reports[worker.id], now)
         self._stirred = [crew for crew, worker in samples.items() if reports[worker.id] != worker.seen.report]
         for crew, workers in crews.items():
-            for worker in workers:
-                crew.seen.record_report(worker.seen, reports[worker.id], now)
-            crew.seen.count([worker.seen for worker in workers], now)
-            health.check_crew(crew, workers, self._roster, layout.config.shutdown_grace, now)
-            self.update_brake(crew, now)
-            pool, sized = layout.pools[crew.id.pool], layout.crews[crew.staff]
-            self.count_leases(crew, now)
-            self._contention.update(pool, sized, now)
-            sizer.record_observation(pool, sized, now)
+            self._guard(crew.id.pool, "reports", partial(self._record_crew, crew, workers, reports, now))
 
     def stir(self, crews: Sequence[Crew]) -> None:
-        self._stirred = list(crews)
+        self._stirred += [crew for crew in crews if crew not in self._stirred]
 
-    def update_brake(self, crew: Crew, now: float) -> None:
-        if self._braking.update(crew, now):
+    def hear(self, key: str, now: float) -> None:
+        for crew in self._deploys.layout.crews.values():
+            for version in crew.staff.all_versions():
+                if version.key == key:
+                    self._braking.hear(version, now)
+                    self.stir([crew])
+
+    def review_kinds(self, crew: Crew, now: float) -> None:
+        crew.seen.judge_kinds([worker.seen for worker in crew.staff.running.values()], now)
+        if self._braking.update(crew, self._replicas(crew), now):
             sizer.record_change(self._deploys.layout.pools[crew.id.pool])
+        self._deploys.watch(crew, now)
 
     def count_leases(self, crew: Crew, now: float) -> None:
         """Only a depth and reports of the same moment can be compared."""
@@ -108,7 +119,7 @@ class Passes:
 
     def release_brakes(self, pool: SizedPool, now: float) -> None:
         for crew in pool.crews:
-            self._braking.release(crew, now)
+            self._braking.release(crew, self._replicas(crew), now)
         sizer.record_change(pool)
 
     def wake(self, pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, now: float) -> None:
@@ -119,6 +130,42 @@ class Passes:
         if quiet and self._wants_depth(pool, crew, queue, steps.may_grow_when_woken(pool, now)):
             for each in self._depth_reads.early([queue.id], self._deploys.layout.config.poll_interval, now):
                 self._emit(ReadDepth(each))
+
+    def _guard(self, pool: str, stage: str, step: Callable[[], None]) -> None:
+        """A mistake in one pool's pass must not stop the other pools, or the replacing of workers."""
+        try:
+            step()
+        except Exception as error:
+            if (pool, stage) not in self._faulty_stages:
+                self._emit(Fault(pool, error))
+            self._faulty_stages.add((pool, stage))
+            self.faults[pool] = repr(error)
+        else:
+            if self.faults:
+                self._faulty_stages.discard((pool, stage))
+                if all(each != pool for each, _ in self._faulty_stages):
+                    self.faults.pop(pool, None)
+
+    def _replicas(self, crew: Crew) -> int:
+        return self._deploys.layout.pools[crew.id.pool].size.share.replicas
+
+    def _record_crew(
+        self, crew: Crew, workers: list[Worker], reports: Mapping[int, Report | None], now: float
+    ) -> None:
+        layout = self._deploys.layout
+        for worker in workers:
+            crew.seen.record_report(worker.seen, reports[worker.id], now)
+        crew.seen.count([worker.seen for worker in workers], now)
+        for words in crew.seen.problems:
+            if (crew.id, words) not in self._problems and len(self._problems) < MOST_PROBLEMS:
+                self._problems.add((crew.id, words))
+                self._emit(about(crew.id, "warn", "worker_problem", words))
+        health.check_crew(crew, workers, self._roster, layout.config.shutdown_grace, now)
+        self.review_kinds(crew, now)
+        pool, sized = layout.pools[crew.id.pool], layout.crews[crew.staff]
+        self.count_leases(crew, now)
+        self._contention.update(pool, sized, now)
+        sizer.record_observation(pool, sized, now)
 
     def _ask(self, request: Request | None) -> bool:
         if request is not None:
@@ -140,7 +187,7 @@ class Passes:
             watched = pool.watched
             for crew in pool.crews:
                 blind = crew.queues[0].error and crew.reporting and crew.seen.saturated_since <= now
-                if crew.staff in rolling or crew.version.brake.is_alert or blind:
+                if crew.staff in rolling or crew.brake.engaged or crew.seen.kinds.alert or blind:
                     interests.append((crew, "all"))
                 else:
                     interests.append((crew, pool.strategy.wants_reports(crew, now) if watched else "none"))
@@ -207,5 +254,5 @@ class Passes:
         if stale:
             self._contention.share_cores(self._layout.pools.values(), now)
         for pool in pools:
-            sizer.resize(pool, self._emit, now)
+            self._guard(pool.settings.name, "size", partial(sizer.resize, pool, self._emit, now))
         return True

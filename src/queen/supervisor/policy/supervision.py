@@ -8,11 +8,15 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Literal
 
 from queen.supervisor.config.model import Config
+from queen.supervisor.policy import recollection
 from queen.supervisor.policy.actions import Action, about
 from queen.supervisor.policy.deploys.deploys import Deploys
 from queen.supervisor.policy.deploys.layout import Layout
+from queen.supervisor.policy.deploys.probation import Probation
 from queen.supervisor.policy.deploys.roll import Roll
+from queen.supervisor.policy.endings import Endings
 from queen.supervisor.policy.observations import (
+    NO_DETAILS,
     CpuTime,
     Depth,
     Exit,
@@ -23,17 +27,17 @@ from queen.supervisor.policy.observations import (
     Telemetry,
 )
 from queen.supervisor.policy.observed.depth_schedule import DepthSchedule
-from queen.supervisor.policy.observed.outcomes import Tally
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.passes import Passes
+from queen.supervisor.policy.recollection import Recollection, TroubleRecord
 from queen.supervisor.policy.sizing import sizer
 from queen.supervisor.policy.sizing.contention.watch import Contention
 from queen.supervisor.policy.sizing.headroom import Headroom
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import SizedCrew
 from queen.supervisor.policy.words import Refused
-from queen.supervisor.policy.workers import exits, health
-from queen.supervisor.policy.workers.crew import DrainCause, Worker
+from queen.supervisor.policy.workers import health
+from queen.supervisor.policy.workers.crew import DrainCause, Staff, Worker
 from queen.supervisor.policy.workers.roster import Roster
 
 State = Literal["running", "paused", "terminating"]
@@ -49,6 +53,7 @@ class Supervision:
         self._depth_reads, self._headroom = DepthSchedule(), Headroom()
         self._contention = Contention(self._emit)
         self._passes = Passes(self._deploys, self._roster, self._depth_reads, self._contention, self._emit)
+        self._endings = Endings(self._deploys, self._roster)
 
     # For reading only.
 
@@ -63,6 +68,15 @@ class Supervision:
     @property
     def roll(self) -> Roll | None:
         return self._deploys.roll
+
+    @property
+    def probations(self) -> Mapping[Staff, Probation]:
+        return self._deploys.probations
+
+    @property
+    def faults(self) -> Mapping[str, str]:
+        """By pool, a mistake in the policy that its last pass ran into."""
+        return self._passes.faults
 
     @property
     def workers(self) -> Mapping[int, Worker]:
@@ -137,7 +151,34 @@ class Supervision:
         for crew in self.layout.pools[pool].crews if pool in self.layout.pools else ():
             sizer.record_fleet_limit(self.layout.pools[pool], crew, limits.get(crew.id.name))
 
+    # What other masters have seen. `offset` turns the policy's time into the wall clock's.
+
+    def recollection(self, offset: float) -> Recollection:
+        return recollection.recollection_of(self.layout, self.probations, offset)
+
+    def recall(self, earlier: Recollection, offset: float, now: float) -> None:
+        """From the master before this one."""
+        recollection.recall_usuals(self.layout, earlier.usuals, offset, now)
+        recollection.adopt_troubles(self.layout, earlier.troubles, offset, now, hearsay=False)
+        for each in earlier.probations:
+            if crew := recollection.crew_serving(self.layout, each.pool, each.queue):
+                self._deploys.recall(crew, each, offset, now)
+        for crew in self.layout.crews.values():
+            self._passes.review_kinds(crew, now)
+
+    def fleet_troubles_read(
+        self, pool: str, troubles: Collection[TroubleRecord], offset: float, now: float
+    ) -> None:
+        """All that the other masters of its fleet have now."""
+        recollection.hear_of_troubles(self.layout, pool, troubles, offset, now)
+        for crew in self.layout.pools[pool].crews if pool in self.layout.pools else ():
+            self._passes.review_kinds(crew, now)
+
     # What the host and the workers did.
+
+    def rang(self, version: str, now: float) -> None:
+        """A worker of that version has news, and waits until it has been read."""
+        self._passes.hear(version, now)
 
     def reports_read(self, reports: Mapping[int, Report | None], now: float) -> None:
         self._passes.record_reports(reports, now)
@@ -147,16 +188,14 @@ class Supervision:
             for queue in crew.queues:
                 runtime, tries = readings.get(queue.id.name, Telemetry(None))
                 queue.record_telemetry(runtime)
-                for pid, (finished, failed) in tries.items():
-                    worker = self._roster.by_pid.get(pid)
-                    if worker and not worker.seen.details and not worker.seen.program.detailed:
-                        new = Tally.of_telemetry(finished, failed, crew.settings.tries)
-                        crew.seen.record_outcomes(queue.id.name, new, now)
-                        worker.seen.record_outcomes(new, now)
-                        if runtime and not worker.seen.report:
-                            crew.seen.record_runtimes(finished, finished * runtime)
+                for pid, counts in tries.items():
+                    if worker := self._roster.by_pid.get(pid):
+                        most = crew.settings.tries
+                        crew.seen.record_telemetry(
+                            worker.seen, queue.id.name, counts, most, runtime or 0, now
+                        )
                 if tries:
-                    self._passes.update_brake(crew, now)
+                    self._passes.review_kinds(crew, now)
 
     def maintenance_read(self, pool: str, down: bool) -> None:
         for crew in self.layout.pools[pool].crews if pool in self.layout.pools else ():
@@ -192,27 +231,18 @@ class Supervision:
         worker.seen.record_start(each.started_at)
         if report:
             worker.seen.record_report(report, now)
+            worker.seen.take_news(NO_DETAILS, now)
         sizer.record_inherited(crew, now)
 
     def start_failed(self, id: int, error: str, now: float) -> None:
-        self._ended(self.workers[id], None, f"could not be started ({error})", now)
-        self._roster.release_helper(id)
+        self._endings.start_failed(self.workers[id], error, now)
 
     def withdrawn(self, id: int, now: float) -> None:
         """A start that was never attempted."""
         self._roster.withdraw(self.workers[id], now)
 
     def exited(self, id: int, exit: Exit, last_report: Report | None, now: float) -> None:
-        worker = self.workers[id]
-        worker.crew.seen.record_report(worker.seen, last_report, now)
-        if worker.drain_cause is None:
-            why = worker.seen.details and worker.seen.details.fatal
-            self._ended(worker, exit, f"exited with {exit}" + (f" ({why})" if why else ""), now)
-        else:
-            self._roster.remove(worker, now)
-            self._roster.record_drained(worker, exit)
-            if worker.seen.in_hand and exit.code:
-                self._died_in_job(worker, f"its worker was stopped by {exit}", now)
+        self._endings.exited(self.workers[id], exit, last_report, now)
 
     def group_emptied(self, id: int) -> None:
         self._roster.release_helper(id)
@@ -276,27 +306,6 @@ class Supervision:
         for pool in self.layout.pools.values() if self.state == "running" else ():
             if pool.watched and pool.settings.connection == connection:
                 yield from ((pool, crew, queue) for crew in pool.crews for queue in crew.queues)
-
-    def _ended(self, worker: Worker, exit: Exit | None, what: str, now: float) -> None:
-        """A worker that we were not draining. With no `exit`, it never started."""
-        crew, on_trial = self.layout.crew_of(worker), self.roll is not None and self.roll.is_trying(worker)
-        cause = exits.CRASH if exit is None else exits.classify(worker, exit, crew.settings.stable_after, now)
-        self._roster.remove(worker, now)
-        if cause.in_job:
-            self._died_in_job(worker, f"its worker {what}", now)
-        if on_trial and self.roll and self.roll.is_refuted_by(worker, exit, cause):
-            self._roster.count_exit(worker, cause.name)
-            self._deploys.drop(f"a new worker of {crew.id.pool}/{crew.id.name} {what}", now)
-            return
-        self._roster.record_exit(crew, worker, what, cause, now)
-        if on_trial:
-            self._deploys.vouch(crew, now)
-
-    def _died_in_job(self, worker: Worker, error: str, now: float) -> None:
-        self._roster.record_orphan(worker, now)
-        # One that says `stopping` has counted its own timeout.
-        if worker.seen.in_hand:
-            worker.crew.seen.record_death(worker.seen, error, now)
 
     def _stop(self, pool: str | None, cause: DrainCause, now: float) -> None:
         workers = [worker for worker in self.workers.values() if pool in (None, worker.crew.id.pool)]

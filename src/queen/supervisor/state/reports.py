@@ -1,6 +1,7 @@
 """Reads workers' reports, at a cost that does not depend on how many jobs they do."""
 
 import math
+import re
 from collections import deque
 from functools import lru_cache
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from queen.supervisor.config.model import Config
 from queen.supervisor.config.secrets import without_secrets
-from queen.supervisor.policy.observations import Activity, Details, Report
+from queen.supervisor.policy.observations import Activity, Details, KindReport, Report
 from queen.supervisor.state.worker_files import WorkerFiles
 
 REPORT_BYTES = 16384
@@ -17,6 +18,10 @@ FIRST_LINE_BYTES = 128
 MOST_JOBS = 4
 MOST_FAILURES = 5
 MOST_QUEUES = 64
+MOST_KINDS = 64
+MOST_PROBLEMS = 3
+# A secret that a cut has gone through no longer matches, so the cut text loses this much of its last word.
+_CUT_WORD = re.compile(r"[!-~]{1,64}\Z")
 NAME_CHARACTERS = 128
 ERROR_CHARACTERS = 300
 # A worker that outlives a reload still holds the secrets from before it.
@@ -54,7 +59,7 @@ class Reports:
         self._files = files
         self._last: dict[int, tuple[bytes, Report | None]] = {}
         self._configs = deque[Config](maxlen=REMEMBERED_CONFIGS)
-        self._safe = lru_cache(maxsize=256)(self._make_safe)
+        self._safe = lru_cache(maxsize=2048)(self._make_safe)
 
     def hide_secrets_of(self, config: Config) -> None:
         if config not in self._configs:
@@ -72,11 +77,7 @@ class Reports:
         last = self._last.get(worker)
         if last is None or last[0] != content:
             report = parse_report(content)
-            if (
-                report
-                and (details := report.details)
-                and (details.jobs or details.failures or details.queues or details.fatal)
-            ):
+            if report and (details := report.details):
                 report = report._replace(details=self._bounded(details))
             last = self._last[worker] = content, report
         return last[1]
@@ -95,9 +96,18 @@ class Reports:
                 replace(f, name=safe(f.name, most), id=f.id[:most], error=safe(f.error, ERROR_CHARACTERS))
                 for f in details.failures[:MOST_FAILURES]
             ),
+            kinds=details.kinds and tuple(map(self._safe_kind, details.kinds[:MOST_KINDS])),
+            problems=tuple(safe(each, ERROR_CHARACTERS) for each in details.problems[:MOST_PROBLEMS]),
             fatal=safe(details.fatal, ERROR_CHARACTERS),
             queues=details.queues if len(details.queues) <= MOST_QUEUES else {},
         )
+
+    def _safe_kind(self, kind: KindReport) -> KindReport:
+        name = self._safe(kind.name, NAME_CHARACTERS)
+        if name == kind.name and not kind.error:
+            return kind
+        error = self._safe(kind.error, ERROR_CHARACTERS)
+        return replace(kind, name=name, id=kind.id[:NAME_CHARACTERS], error=error, run=kind.run[-64:])
 
     def _make_safe(self, text: str, most: int) -> str:
         # The worker may have cut its text in the middle of a secret.
@@ -106,4 +116,4 @@ class Reports:
             text = without_secrets(text, config)
         # Database drivers' errors run over several lines, and each place that shows one has a single line.
         text = " ".join(text.split())
-        return text[:most].rpartition(" ")[0] + " ..." if was_cut else text[:most]
+        return _CUT_WORD.sub("", text[:most]).rstrip() + " ..." if was_cut else text[:most]

@@ -18,6 +18,7 @@ from queen.supervisor.policy.workers.circuit import Circuit
 from queen.supervisor.policy.workers.crew import Crew, Staff, Worker
 from queen.supervisor.state.documents import Document, iso
 from queen.supervisor.state.job_status import work_status, worker_status
+from queen.supervisor.state.kind_status import probation_status
 from queen.supervisor.state.verdicts import SCHEMA
 
 ENGINE = "python"
@@ -52,7 +53,7 @@ def build_status(
     policy: Supervision, identity: Identity, now: float, epoch: float, *, stopped: bool = False
 ) -> Document:
     config, state = policy.config, "stopped" if stopped else policy.state
-    lanes = _lanes(policy, state, now)
+    lanes = _lanes(policy, state, now, epoch - now)
     legacy: dict[str, Document] = {}
     for lane in lanes:
         entry = {"processes": lane["running"], **{key: lane[key] for key in LEGACY_KEYS}}
@@ -86,6 +87,7 @@ def build_status(
         "releases": Counter(
             r for w in policy.workers.values() if w.pid and (r := w.crew.version.launch.release)
         ),
+        "probation": probation_status(policy, epoch - now),
         "roll": roll
         and {"workers": roll.total, "remaining": roll.remaining, "unproven": len(roll.unproven())},
     }
@@ -95,12 +97,14 @@ def without_worker_details(status: Document) -> Document:
     """For the rare status that would pass the size that readers accept."""
     bulky = ("workers", "scaling", "failures")
     lanes = [
-        {key: value for key, value in lane.items() if key not in bulky} for lane in status["pool_status"]
+        {key: value for key, value in lane.items() if key not in bulky}
+        | {"kinds": [kind for kind in lane.get("kinds", ()) if kind["trouble"]][:1]}
+        for lane in status["pool_status"]
     ]
     return {**status, "pool_status": lanes}
 
 
-def _lanes(policy: Supervision, state: str, now: float) -> list[Document]:
+def _lanes(policy: Supervision, state: str, now: float, offset: float) -> list[Document]:
     """An entry for each queue of each pool. Workers that serve several are listed under the first."""
     listed: defaultdict[tuple[str, str], list[Worker]] = defaultdict(list)
     for worker in policy.workers.values():
@@ -114,7 +118,7 @@ def _lanes(policy: Supervision, state: str, now: float) -> list[Document]:
         lane = _lane(crew, queue, listed.pop(id[:2], []), desired, state, config, now)
         lane.update(replicas=pool.size.share.replicas if coordinated else None, pool_paused=pool.size.paused)
         lane["ready"] = lane["ready"] and not pool.settings.held_back
-        lanes.append(lane | work_status(pool, crew, queue, lane["running"], now))
+        lanes.append(lane | work_status(policy, crew, queue, lane["running"], now, offset))
     # A reload's dropped queues are listed while their workers hold slots, or the budget would not add up.
     for workers in listed.values():
         dropped = workers[0].crew

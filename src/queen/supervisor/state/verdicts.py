@@ -7,8 +7,11 @@ CLOCK_SKEW_SECONDS = 5
 NOT_CONSUMING_SECONDS = 60
 
 # Our master's own codes. A new master would not mend these, so they leave it ready.
-JOB_TROUBLES = ("jobs_failing", "dead_worker_lease", "lost_lease", "job_outlives_lease")
-TROUBLES = (*JOB_TROUBLES, "pool_held_back")
+JOB_TROUBLES = (
+    *("jobs_failing", "jobs_put_back", "jobs_hanging", "release_blamed", "long_wait"),
+    *("dead_worker_lease", "lost_lease", "job_outlives_lease"),
+)
+TROUBLES = (*JOB_TROUBLES, "pool_held_back", "master_fault")
 CAPACITY_ONLY = (
     "pool_below_desired_capacity",
     "worker_restart_circuit_unhealthy",
@@ -91,7 +94,11 @@ def troubles_of(lane: Document) -> dict[str, str]:
     """What our master knows to be wrong with a queue's jobs, in words, by issue code."""
     listed = lane.get("troubles")
     found = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
-    return {each["code"]: str(each.get("text")) for each in found if each.get("code") in TROUBLES}
+    texts: dict[str, list[str]] = {}
+    for each in found:
+        if each.get("code") in TROUBLES:
+            texts.setdefault(each["code"], []).append(str(each.get("text")))
+    return {code: ". Also, ".join(dict.fromkeys(each)) for code, each in texts.items()}
 
 
 def pids_of(lane: object) -> list[int]:

@@ -1,11 +1,15 @@
 """The files through which workers and the master speak; docs/reports.md gives their formats."""
 
 import fcntl
+import hashlib
 import itertools
 import os
+from collections import defaultdict
 from contextlib import suppress
 
-from queen.supervisor.policy.observations import Pace
+import msgspec
+
+from queen.supervisor.policy.turns import GateName, Pace, Turns
 from queen.supervisor.state.directory import StateDirectory
 from queen.supervisor.state.handover import Handover
 from queen.supervisor.state.reader import POP_FAILURES
@@ -15,10 +19,18 @@ REPORTS = "reports"
 EXITS = "exits"
 TELEMETRY = "telemetry"
 MARKER_BYTES = 64
+TURNS = ".turns"
+PACE = ".pace"
+BELL = "bell"
 LEAVE = ".leave"
 LEASES = ".leases"
 LEASES_BYTES = 4 * 2**20
 MOST_LEFTOVERS = 8192
+
+
+def _gate_file(gate: GateName) -> str:
+    """A gate's name holds a job's, which may be any text."""
+    return f"{REPORTS}/gate-{hashlib.blake2s(gate.encode(errors='replace'), digest_size=10).hexdigest()}"
 
 
 class WorkerFiles:
@@ -27,6 +39,8 @@ class WorkerFiles:
         # A dead master's workers may still be writing theirs.
         self._prefix = f"{REPORTS}/{instance_id[:12]}-"
         self._ready: set[str] = set()
+        # By version, the gates of its held kinds.
+        self._gates: defaultdict[str, set[str]] = defaultdict(set)
         # Never closed, so that its lock ends only with this process.
         self._alive: int | None = None
 
@@ -66,7 +80,9 @@ class WorkerFiles:
             "QUEEN_SUPERVISOR_TELEMETRY_DIR": f"{root}/{TELEMETRY}" if telemetry else None,
             "QUEEN_SUPERVISOR_EXITS_DIR": f"{root}/{EXITS}" if EXITS in ready else None,
             "QUEEN_SUPERVISOR_REPORT_FILE": self.report_path(worker_id) if REPORTS in ready else None,
-            "QUEEN_SUPERVISOR_PACE_FILE": f"{root}/{self._pace_name(version)}",
+            "QUEEN_SUPERVISOR_PACE_FILE": f"{root}/{self._prefix}{version}{PACE}",
+            "QUEEN_SUPERVISOR_TURNS_FILE": f"{root}/{self._prefix}{version}{TURNS}",
+            "QUEEN_SUPERVISOR_BELL_FILE": f"{root}/{self._prefix}{BELL}",
             "QUEEN_SUPERVISOR_MASTER_FILE": f"{root}/{self._prefix}master" if self._alive else None,
             "QUEEN_SUPERVISOR_TALLIES_DIR": f"{root}/{TALLIES}",
             "QUEEN_SUPERVISOR_LEASE_SOCKET": None,
@@ -119,21 +135,43 @@ class WorkerFiles:
         self._directory.remove(name)
         return content
 
-    def write_pace(self, version: str, pace: Pace) -> None:
-        """In place, which a full disk allows. A worker that cannot read it keeps the pace that it has."""
-        with suppress(OSError), open(self._open_to_write(self._pace_name(version)), "wb") as file:
-            file.write(f"{pace.gap:.6f} {pace.streak} {pace.slow:.3f}\n".ljust(48).encode())
+    def write_turns(self, version: str, turns: Turns, pace: Pace) -> None:
+        """In place, which a full disk allows. A worker that cannot read them keeps what it has."""
+        line = msgspec.json.encode(turns, enc_hook=lambda gate: f"{self._directory.path}/{_gate_file(gate)}")
+        self._overwrite(version + TURNS, line + b"\n")
+        self._overwrite(version + PACE, f"{pace.gap:.6f} {pace.streak} {pace.slow:.3f}\n".ljust(48).encode())
+        self._keep_gates(version, {held.gate for kinds in turns.held.values() for held in kinds.values()})
 
-    def forget_pace(self, version: str) -> None:
-        self._directory.remove(self._pace_name(version))
+    def forget_turns(self, version: str) -> None:
+        for suffix in (TURNS, PACE):
+            self._directory.remove(f"{self._prefix}{version}{suffix}")
+        self._keep_gates(version, set())
+        del self._gates[version]
+
+    def open_bell(self) -> int:
+        """For reading. It is open for writing too, so that it never reads as ended."""
+        name, folder = self._prefix + BELL, self._directory.fd
+        with suppress(FileExistsError):
+            os.mkfifo(name, 0o600, dir_fd=folder)
+        return os.open(name, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+
+    def has_bell(self) -> bool:
+        return self._directory.exists(self._prefix + BELL)
+
+    def _keep_gates(self, version: str, gates: set[GateName]) -> None:
+        files = set(map(_gate_file, gates))
+        for name in self._gates[version] - files:
+            self._directory.remove(name)
+        self._gates[version] = files
+
+    def _overwrite(self, name: str, content: bytes) -> None:
+        with suppress(OSError), open(self._open_to_write(self._prefix + name), "wb") as file:
+            file.write(content)
 
     def _open_to_write(self, name: str) -> int:
         return os.open(
             name, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=self._directory.fd
         )
-
-    def _pace_name(self, version: str) -> str:
-        return f"{self._prefix}{version}.pace"
 
     def _read(self, name: str, limit: int) -> bytes:
         """Empty if it cannot be read. Any mode will do, since the directory is private."""

@@ -1,83 +1,98 @@
-"""Whether a crew's new version may replace the old: it must boot, and its jobs must go about as well.
+"""Whether a crew's new version may replace the old: it must boot, and break no kind of job that it gets."""
 
-The judgement is Wald's sequential test on first tries, between two stories: the new version fails about as
-often as the old one, or it fails far more often. Each outcome adds to the odds of one story, so a release
-that breaks every job is refused within a few of them, and chance almost never refuses a good one.
-"""
-
-import math
-from typing import NamedTuple
-
-from queen.supervisor.policy.words import count
+from queen.supervisor.policy.deploys.comparison import Comparison
+from queen.supervisor.policy.observed.kinds import Kind
+from queen.supervisor.policy.words import count, listed
 from queen.supervisor.policy.workers.crew import Crew, Version
-from queen.supervisor.policy.workers.troubles import last_error
+from queen.supervisor.policy.workers.troubles import jobs_of, last_error
 
-# The share of failures assumed of old workers that have told of no outcome.
-UNKNOWN_SHARE = 0.1
-# "About as often" is this much more, and "far more often" loses this part of the remaining successes too.
-MARGIN = 0.07
-WORSE = 0.4
-# The odds at which a version is refused, and at which it is accepted without waiting for more jobs.
-REFUSING = math.log(1000)
-ACCEPTING = -math.log(100)
-# How long a booted canary gets for its jobs; and how long if those so far speak against it.
+# How long a booted canary gets for its jobs; how long if it has had none, or some have missed; and how long
+# before failures alone refuse it, however few they are.
 TRIAL_SECONDS = 3.5
 DOUBTFUL_SECONDS = 8
-# When that time is up, these lesser odds refuse it.
-REFUSING_LATE = math.log(50)
+UNPROVEN_SECONDS = 20
+# With this many successes, and every usual kind among them, it need not wait.
+ENOUGH_JOBS = 10
 # Jobs are flowing if there was one this lately.
-FLOWING_SECONDS = 1
-# Old workers that fail this often are no measure, and the new version may be the cure.
-FAILING_SHARE = 0.5
+FLOWING_SECONDS = 3
+
+SILENT = (
+    "writes no reports, though the old workers did; see that the disk of state_directory has room, "
+    "or use --force if the release is meant to report nothing"
+)
 
 
-class Verdict(NamedTuple):
-    passed: bool
-    words: str
+def objection(crew: Crew, comparison: Comparison, booted_seconds: float, force: bool) -> str | None:
+    """Why it must be refused, if it must."""
+    program, old = crew.version.program, comparison.old
+    if broken := comparison.broken(unseen_only=False):
+        return evidence(broken)
+    if _has_only_failed(crew, comparison) and booted_seconds >= UNPROVEN_SECONDS:
+        return evidence([kind for kind in program.kinds if kind.counts.missed])
+    silent = not (program.reporting or program.counts.tries or crew.held or force)
+    if silent and old and old.program.detailed and _program_of(old) == _program_of(crew.version):
+        return SILENT
+    return None
 
 
-def judge(crew: Crew, old: Version | None, booted_seconds: float, now: float) -> Verdict | None:
-    """None while it is too early to say."""
-    share = old.program.recent.failing_share if old else None
-    share = UNKNOWN_SHARE if share is None else share
-    if share >= FAILING_SHARE or (old and old.brake.engaged):
-        return Verdict(True, "only the boot was proven, since jobs were failing already")
-    tally = crew.version.program.tally
-    failed, succeeded = tally.first_failed, tally.first_succeeded
-    odds = _odds_of_worse(share + MARGIN, failed, succeeded)
-    if odds >= (REFUSING if booted_seconds < DOUBTFUL_SECONDS else REFUSING_LATE):
-        theirs = (
-            f", against {share:.0%} of the old workers'"
-            if old and old.program.recent.failing_share is not None
-            else ""
-        )
-        return Verdict(
-            False, f"failed {failed} of its {count(failed + succeeded, 'job')}{theirs}{last_error(crew)}"
-        )
-    if (
-        odds > ACCEPTING
-        and booted_seconds < (DOUBTFUL_SECONDS if odds > 0 else TRIAL_SECONDS)
-        and _more_to_come(crew, now)
-    ):
-        return None
-    if not failed + succeeded:
+def has_passed(crew: Crew, comparison: Comparison, booted_seconds: float, now: float) -> bool:
+    """Given that there is no objection."""
+    program, misses = crew.version.program, comparison.misses
+    if _has_only_failed(crew, comparison):
+        return False
+    if comparison.is_proven() and program.counts.succeeded >= ENOUGH_JOBS * (1 + misses):
+        return True
+    doubtful = misses or not (program.counts.tries or program.job_seconds)
+    time_is_up = booted_seconds >= (DOUBTFUL_SECONDS if doubtful else TRIAL_SECONDS)
+    return time_is_up or bool(comparison.cured() and not misses) or not _more_to_come(crew, now)
+
+
+def evidence(kinds: list[Kind]) -> str:
+    missed, succeeded = (
+        sum(kind.counts.missed for kind in kinds),
+        sum(kind.counts.succeeded for kind in kinds),
+    )
+    how = "failed" if any(kind.counts.failed or kind.counts.dead for kind in kinds) else "put back"
+    jobs = listed([jobs_of(kind) for kind in kinds])
+    error = last_error(max(kinds, key=lambda kind: kind.failed_at))
+    return f"{how} {missed} of its {missed + succeeded} {jobs}{error}"
+
+
+def proof(crew: Crew, comparison: Comparison) -> str:
+    """What a version that has passed was shown to do."""
+    counts, unseen = crew.version.program.counts, comparison.unseen()
+    if counts.succeeded:
+        words = f"{counts.succeeded} of its first {count(counts.succeeded + counts.missed, 'job')} succeeded"
+    elif counts.failed:
+        words = "only the boot was proven, since jobs were failing already"
+    else:
         why = (
-            "no job finished on it to judge by" if _tells_outcomes(crew) else "its workers report no outcomes"
+            "no job finished on it to judge by" if tells_outcomes(crew) else "its workers report no outcomes"
         )
-        return Verdict(True, f"only the boot was proven, since {why}")
-    return Verdict(True, f"{succeeded} of its first {count(failed + succeeded, 'job')} succeeded")
+        words = f"only the boot was proven, since {why}"
+    if cured := comparison.cured():
+        words += f"; the old workers were failing {listed([jobs_of(kind) for kind in cured])}"
+    if dead := comparison.dead_on_old:
+        words += f"; {count(dead, 'job')} failed for good on the old workers meanwhile"
+    return words + (f"; not seen yet, and still watched: {listed(unseen)}" if unseen else "")
 
 
-def _odds_of_worse(usual: float, failed: int, succeeded: int) -> float:
-    worse = usual + WORSE * (1 - usual)
-    return failed * math.log(worse / usual) + succeeded * math.log(1 - WORSE)
+def _has_only_failed(crew: Crew, comparison: Comparison) -> bool:
+    counts = crew.version.program.counts
+    return bool(comparison.misses and not counts.succeeded and (counts.failed or counts.dead))
 
 
-def _tells_outcomes(crew: Crew) -> bool:
+def _program_of(version: Version) -> tuple[str | None, list[str]]:
+    """Without the directories, which change with each release."""
+    launch = version.launch
+    return launch.artisan_command, [word.rpartition("/")[2] for word in launch.argv[:2]]
+
+
+def tells_outcomes(crew: Crew) -> bool:
     return crew.version.program.detailed or crew.version.launch.artisan_command == "queue:work"
 
 
 def _more_to_come(crew: Crew, now: float) -> bool:
     depth = crew.depth
     flowing = bool(depth and depth.pending) or now - crew.active_at < FLOWING_SECONDS
-    return flowing and _tells_outcomes(crew) and not crew.held
+    return flowing and tells_outcomes(crew) and not crew.held

@@ -5,10 +5,14 @@ from collections.abc import Collection
 
 from queen.supervisor.config.model import Config
 from queen.supervisor.policy.actions import Emit, RollEnded
+from queen.supervisor.policy.deploys import canary
+from queen.supervisor.policy.deploys.comparison import Comparison
 from queen.supervisor.policy.deploys.layout import Layout
+from queen.supervisor.policy.deploys.probation import Probation, ProbationRecord
 from queen.supervisor.policy.deploys.roll import Roll
+from queen.supervisor.policy.observed.tries import KindId
 from queen.supervisor.policy.words import Refused
-from queen.supervisor.policy.workers.crew import Crew, Worker
+from queen.supervisor.policy.workers.crew import Crew, Staff, Worker
 from queen.supervisor.policy.workers.roster import Roster
 
 NO_SLOT = (
@@ -20,6 +24,7 @@ NO_SLOT = (
 class Deploys:
     def __init__(self, config: Config, roster: Roster, emit: Emit, now: float) -> None:
         self.roll: Roll | None = None
+        self.probations: dict[Staff, Probation] = {}
         self._committed = Layout(config, now)
         self._roster, self._emit, self._numbers = roster, emit, itertools.count(1)
         # The last worker drained to free a slot.
@@ -50,14 +55,31 @@ class Deploys:
         was_on_trial = roll.on_trial
         if fault := roll.record_progress(short_of_slots=short_of_slots is not None, now=now):
             self.drop(fault, now)
+        elif superseded := roll.superseded():
+            self._roster.drain_cheapest(superseded, len(superseded), "restart", now)
+            return True
         elif paused or roll.is_done():
-            self._committed = roll.plan
+            self._commit(roll, now)
             self._end(RollEnded(proof=roll.proof()), now)
         elif short_of_slots and short_of_slots.staff in roll.crews and not roll.unproven():
             self._free_a_slot(_donors(roll), now)
             if not (self._roster.leaving or self._roster.lingering):
                 self.drop(NO_SLOT, now)
         return was_on_trial and not roll.on_trial and self.roll is not None
+
+    def watch(self, crew: Crew, now: float) -> None:
+        probation = self.probations.get(crew.staff)
+        in_force = probation and probation.comparison.version is crew.version
+        if probation and in_force and not probation.update(crew, self._emit, now):
+            del self.probations[crew.staff]
+
+    def recall(self, crew: Crew, record: ProbationRecord, offset: float, now: float) -> None:
+        if record.release == crew.version.launch.release:
+            comparison = Comparison(crew, crew, now, only={*record.unseen, *record.blamed})
+            blamed = {KindId(record.queue, name): words for name, words in record.blamed.items()}
+            self.probations[crew.staff] = Probation(
+                comparison, record.previous, record.since - offset, blamed
+            )
 
     def vouch(self, crew: Crew, now: float) -> None:
         """A new worker has left in good order. If none lives long enough to be seen proven, that must do."""
@@ -82,6 +104,15 @@ class Deploys:
         if self.roll:
             self._committed = self.roll.plan
             self._end(RollEnded("the master was told to terminate before new workers were proven"), now)
+
+    def _commit(self, roll: Roll, now: float) -> None:
+        self._committed = roll.plan
+        kept = roll.plan.crews.keys() - roll.crews.keys()
+        self.probations = {staff: each for staff, each in self.probations.items() if staff in kept}
+        for staff, comparison in roll.comparisons.items():
+            open_question = canary.tells_outcomes(roll.crews[staff]) and not comparison.is_proven()
+            if open_question and comparison.old and not roll.known_good:
+                self.probations[staff] = Probation(comparison, comparison.old.launch.release, now)
 
     def _end(self, outcome: RollEnded, now: float) -> None:
         self.roll = None

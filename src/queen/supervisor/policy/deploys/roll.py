@@ -4,7 +4,8 @@ First each crew runs one canary beside its old workers. Only when every canary h
 replaced, so that all pools move or none does.
 """
 
-from queen.supervisor.policy.deploys.canary import Verdict, judge
+from queen.supervisor.policy.deploys import canary
+from queen.supervisor.policy.deploys.comparison import Comparison
 from queen.supervisor.policy.deploys.layout import Layout
 from queen.supervisor.policy.observations import Exit
 from queen.supervisor.policy.sizing.size import SizedCrew
@@ -45,10 +46,13 @@ class Roll:
         self.total = self.remaining
         # Until every canary has passed.
         self.on_trial = True
-        self._old_versions = {queue.name: crew.version for queue, (crew, _) in before.queues.items()}
-        self._old_versions_by_staff = {staff: crew.version for staff, crew in old.items()}
+        served_by = {queue.name: crew for queue, (crew, _) in before.queues.items()}
+        self.comparisons = {
+            staff: Comparison(crew, old.get(staff) or served_by.get(crew.id.name), now)
+            for staff, crew in self.crews.items()
+        }
         self._booted_at: dict[Staff, float] = {}
-        self._passed: dict[Staff, Verdict] = {}
+        self._passed: set[Staff] = set()
         # Crews where a new worker has come and gone in good order, which is proof too.
         self._vouched: set[Staff] = set()
         # When an old worker last left, or was being waited for.
@@ -77,6 +81,11 @@ class Roll:
             return max(crew.size.allowed - crew.outdated, int(crew.size.allowed > 0))
         return int(self._needs_a_canary(crew))
 
+    def superseded(self) -> list[Worker]:
+        """Old workers that fail jobs which the new ones can do, and so should take no more."""
+        crews = (self.crews[staff] for staff in self._passed if self.comparisons[staff].cured())
+        return [worker for crew in crews if crew.outdated for worker in crew.split()[0]]
+
     def record_good_exit(self, staff: Staff) -> None:
         self._vouched.add(staff)
 
@@ -84,13 +93,12 @@ class Roll:
         """Returns why the plan must be dropped, if it must."""
         for staff, crew in self.crews.items():
             if crew.version.program.booted or staff in self._vouched:
-                old = self._old_versions_by_staff.get(staff) or self._old_versions.get(crew.id.name)
-                booted_seconds = now - self._booted_at.setdefault(staff, now)
-                verdict = Verdict(True, "") if self.known_good else judge(crew, old, booted_seconds, now)
-                if verdict and not verdict.passed:
-                    return f"the new code of {crew.id.pool}/{crew.id.name} {verdict.words}"
-                if verdict:
-                    self._passed[staff] = verdict
+                comparison, seconds = self.comparisons[staff], now - self._booted_at.setdefault(staff, now)
+                comparison.update()
+                if not self.known_good and (words := canary.objection(crew, comparison, seconds, self.force)):
+                    return f"the new code of {crew.id.pool}/{crew.id.name} {words}"
+                if self.known_good or canary.has_passed(crew, comparison, seconds, now):
+                    self._passed.add(staff)
         self.on_trial = self.on_trial and not all(
             self._is_sized(crew) and (staff in self._passed or not self._needs_a_canary(crew))
             for staff, crew in self.crews.items()
@@ -112,13 +120,13 @@ class Roll:
     def proof(self) -> str:
         """For each pool, the most that one of its crews has shown."""
         shown: dict[str, str] = {}
-        for staff, crew in sorted(
-            self.crews.items(), key=lambda item: item[1].version.program.tally.succeeded
-        ):
-            if staff in self._passed or crew.id.pool not in shown:
-                shown[crew.id.pool] = self._passed.get(
-                    staff, Verdict(True, "nothing was proven, since it may run no worker")
-                ).words
+        for crew in sorted(self.crews.values(), key=lambda each: each.version.program.counts.succeeded):
+            if crew.staff in self._passed:
+                shown[crew.id.pool] = (
+                    "" if self.known_good else canary.proof(crew, self.comparisons[crew.staff])
+                )
+            else:
+                shown.setdefault(crew.id.pool, "nothing was proven, since it may run no worker")
         if len(set(shown.values())) == 1:
             return next(iter(shown.values()))
         return "; ".join(f"{pool}: {words}" for pool, words in sorted(shown.items()))

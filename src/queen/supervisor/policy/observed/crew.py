@@ -1,6 +1,7 @@
 """What reports have shown of a crew: its workers now, and its jobs so far."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -8,20 +9,23 @@ from attrs import define, field
 
 from queen.supervisor.policy.observations import NO_DETAILS, Details, Failure, Held, Report
 from queen.supervisor.policy.observed.cpu import ObservedCpu
+from queen.supervisor.policy.observed.kinds import Kinds
 from queen.supervisor.policy.observed.leases import LostLeases
 from queen.supervisor.policy.observed.mean import RecentMean
-from queen.supervisor.policy.observed.outcomes import FailingJobs, Tally
 from queen.supervisor.policy.observed.throughput import AtLoad, Runtimes
+from queen.supervisor.policy.observed.tries import Counts, KindId, News, from_telemetry, from_totals
 from queen.supervisor.policy.observed.worker import ObservedWorker
 
-# Queues of a crew that serves several. Their names come from the workers, so their number is bounded.
-MOST_QUEUES = 256
+MOST_PROBLEMS = 5
+NO_WORK = (0, 0, 0, 0.0)
 # A worker that is idle for less than this is only fetching its next job.
 SPARE_SECONDS = 0.1
 
 
 class QueueWork(NamedTuple):
-    tally: Tally = Tally()
+    """The totals of one queue. They are exact, also where there are more kinds than a report can list."""
+
+    counts: Counts = Counts()
     runtime: RecentMean = RecentMean()
 
 
@@ -59,10 +63,11 @@ class ObservedCrew:
     cpu: ObservedCpu = field(factory=ObservedCpu)
     wait: RecentMean = field(factory=RecentMean)
     wait_at: float = -math.inf
-    # None until something has told of an outcome.
-    tally: Tally | None = None
-    failing_jobs: FailingJobs = field(factory=FailingJobs)
+    kinds: Kinds = field(factory=Kinds)
+    # Empty until something has told of outcomes.
     by_queue: dict[str, QueueWork] = field(factory=dict)
+    # What its running workers say that they cannot do.
+    problems: tuple[str, ...] = ()
 
     def record_report(self, worker: ObservedWorker, report: Report | None, now: float) -> None:
         if report is None:
@@ -74,16 +79,16 @@ class ObservedCrew:
             return
         seconds = max(0, worker.busy_seconds - busy_before)
         self.job_seconds += seconds
+        worked = max(0, report.worked - (before.worked if before else 0))
         if (finished := report.jobs - (before.jobs if before else 0)) > 0:
             self.jobs_finished += finished
             self.worked_at = self.finished_at = now
-            worked = max(0, report.worked - (before.worked if before else 0))
             self.runtime = self.runtime.plus(finished, worked)
         went_well = finished > 0
         if worker.details:
             went_well = worker.details.succeeded > (details_before or NO_DETAILS).succeeded
             if worker.details is not details_before:
-                self._record_details(worker, worker.details, details_before or NO_DETAILS, now)
+                self._record_details(worker, worker.details, details_before or NO_DETAILS, worked, now)
         if went_well and finished > 0:
             # A run of failures says nothing of how long jobs take.
             self.record_runtimes(finished, worked)
@@ -103,19 +108,57 @@ class ObservedCrew:
         """A worker that dies inside a job cannot report that the try has failed."""
         worker.program.record_death()
         if job := worker.job:
-            again = int(job.attempt > 1)
-            self.record_outcomes(job.queue, new := Tally(0, 1, 0, again, again), now)
-            worker.record_outcomes(new, now)
-            self.failing_jobs.record(Failure(job.name, 1, job.id, job.queue, error), 1, now)
+            id, first = worker.kind_id(job.queue, job.name), job.attempt <= 1
+            counts = Counts(failed=1, missed=first, seconds=now - worker.since)
+            failure = Failure(job.name, id=job.id, error=error)
+            self._record_news(worker, News(id, counts, run=[worker.since] * first, failure=failure), now)
+            self._record_queue(id.queue, Counts(failed=1), None)
+            self.finished_at = now
 
-    def record_outcomes(self, queue: str, new: Tally, now: float) -> None:
-        """Those that no worker's own totals hold."""
-        self.tally, self.finished_at = (self.tally or Tally()).plus(new), now
-        self._record_queue(queue, new, None)
+    def record_telemetry(
+        self,
+        worker: ObservedWorker,
+        queue: str,
+        tries: tuple[int, int],
+        most: int,
+        runtime: float,
+        now: float,
+    ) -> None:
+        """`tries` are those that finished and those that failed. A job has at `most` so many."""
+        if worker.details or worker.program.detailed:
+            return
+        news = from_telemetry(queue, *tries, most, now)
+        news = news._replace(counts=news.counts._replace(seconds=tries[0] * runtime))
+        self._record_news(worker, news, now)
+        self._record_queue(queue, news.counts, None)
+        self.finished_at = now
+        if runtime and not worker.report:
+            self.record_runtimes(tries[0], tries[0] * runtime)
+
+    def judge_kinds(self, running: Iterable[ObservedWorker], now: float) -> None:
+        begun: defaultdict[KindId, list[float]] = defaultdict(list)
+        waiting: Counter[KindId] = Counter()
+        for worker in running:
+            if not (worker.details and (worker.in_hand or worker.details.backing_off)):
+                continue
+            listed = False
+            for kind in worker.details.kinds or ():
+                if kind.waiting:
+                    waiting[worker.kind_id(kind.queue, kind.name)] += kind.waiting
+                if kind.running:
+                    # Only the oldest is timed. The others are taken to have begun evenly since.
+                    first, listed = min(kind.running_since or now, now), True
+                    step = (now - first) / kind.running
+                    begun[worker.kind_id(kind.queue, kind.name)] += (
+                        first + step * place for place in range(kind.running)
+                    )
+            if not listed and worker.in_hand and (job := worker.job):
+                begun[worker.kind_id(job.queue, job.name)].append(worker.since)
+        self.kinds.judge(begun, waiting, now)
 
     def count(self, running: Iterable[ObservedWorker], now: float) -> None:
         in_hand, busy, idle, backing_off, oldest = 0, 0, 0, 0, now
-        self.held, idle_since = None, now
+        self.held, idle_since, problems = None, now, set[str]()
         for worker in running:
             if worker.in_hand:
                 in_hand, busy, oldest = in_hand + worker.in_hand, busy + 1, min(oldest, worker.since)
@@ -123,6 +166,7 @@ class ObservedCrew:
                 idle, idle_since = idle + 1, min(idle_since, worker.since)
             if worker.details:
                 backing_off += worker.details.backing_off
+                problems.update(worker.details.problems)
                 self.held, self.polled_at = (
                     self.held or worker.details.held,
                     max(self.polled_at, worker.polled_at),
@@ -133,6 +177,7 @@ class ObservedCrew:
             known = self._by_load.get(load.bit_length(), AtLoad())
             self._by_load[load.bit_length()] = known.plus(load, new)
         self.jobs_in_hand, self.backing_off = in_hand, backing_off
+        self.problems = tuple(sorted(problems)[:MOST_PROBLEMS]) if busy + idle else self.problems
         self.busy_workers, self.ready_workers = busy, busy + idle
         self.oldest_job_seconds, self.counted_at = now - oldest, now
         self.idle_seconds = now - idle_since
@@ -146,27 +191,31 @@ class ObservedCrew:
     def record_maintenance(self, down: bool) -> None:
         self.maintenance = down
 
-    def _record_details(self, worker: ObservedWorker, details: Details, before: Details, now: float) -> None:
-        new = Tally.of(details).since(Tally.of(before))
-        self.tally = (self.tally or Tally()).plus(new)
-        if any(new):
-            worker.record_outcomes(new, now)
-        if details.waits > before.waits:
-            waited = max(0, details.waited - before.waited)
-            self.wait, self.wait_at = self.wait.plus(details.waits - before.waits, waited), now
-        if new.failed or new.dead:
-            known = {failure.name: failure.count for failure in before.failures}
-            for failure in reversed(details.failures):
-                # A name that has come back into the list brings its old count with it.
-                if more := min(failure.count - known.get(failure.name, 0), max(new.failed, new.dead)):
-                    self.failing_jobs.record(failure, max(1, more), now)
-        for queue, (*counts, worked) in details.queues.items():
-            *earlier, worked_before = before.queues.get(queue, (0, 0, 0, 0.0))
-            own = Tally(*map(int, counts)).since(Tally(*map(int, earlier)))
-            self._record_queue(queue, own, max(0, worked - worked_before))
+    def _record_details(
+        self, worker: ObservedWorker, details: Details, before: Details, worked: float, now: float
+    ) -> None:
+        new = Counts.of_worker(details).since(Counts.of_worker(before))
+        unnamed = from_totals(worker.queues[0], new._replace(seconds=worked), details, now)
+        for news in unnamed if details.kinds is None else worker.take_news(before, now):
+            self._record_news(worker, news, now)
+        if new.waits:
+            self.wait, self.wait_at = self.wait.plus(new.waits, new.waited), now
+        if len(worker.queues) == 1:
+            self._record_queue(worker.queues[0], new, None)
+            return
+        for queue in worker.queues:
+            succeeded, failed, dead, seconds = details.queues.get(queue, NO_WORK)
+            was = before.queues.get(queue, NO_WORK)
+            own = Counts(succeeded, failed, dead=dead).since(Counts(was[0], was[1], dead=was[2]))
+            self._record_queue(queue, own, max(0, seconds - was[3]))
 
-    def _record_queue(self, queue: str, new: Tally, seconds: float | None) -> None:
-        if queue in self.by_queue or len(self.by_queue) < MOST_QUEUES:
-            tally, runtime = self.by_queue.get(queue, QueueWork())
-            runtime = runtime if seconds is None else runtime.plus(new.succeeded + new.failed, seconds)
-            self.by_queue[queue] = QueueWork(tally.plus(new), runtime)
+    def _record_news(self, worker: ObservedWorker, news: News, now: float) -> None:
+        self.kinds.record(news, now)
+        worker.record_news(news, now)
+        if len(worker.queues) > 1 and news.counts.put_back:
+            self._record_queue(news.kind.queue, Counts(put_back=news.counts.put_back), None)
+
+    def _record_queue(self, queue: str, new: Counts, seconds: float | None) -> None:
+        counts, runtime = self.by_queue.get(queue, QueueWork())
+        runtime = runtime if seconds is None else runtime.plus(new.succeeded + new.failed, seconds)
+        self.by_queue[queue] = QueueWork(counts.plus(new), runtime)

@@ -5,7 +5,8 @@ import math
 from attrs import define, field
 
 from queen.supervisor.policy.observations import NO_DETAILS, Details, JobInHand, Report
-from queen.supervisor.policy.observed.outcomes import RecentOutcomes, Tally
+from queen.supervisor.policy.observed.kinds import Kinds
+from queen.supervisor.policy.observed.tries import Counts, KindId, News, from_kind
 
 # A worker that reports nothing has proven itself by staying up this long...
 SILENT_PROOF_SECONDS = 3
@@ -13,6 +14,8 @@ SILENT_PROOF_SECONDS = 3
 BOOT_SECONDS = 30
 # What a boot is taken to last until one has been reported.
 UNKNOWN_BOOT_SECONDS = 1
+# A worker keeps totals for 256 names. Any past this many are counted only in its queue's totals.
+MOST_NAMES = 512
 
 
 @define(eq=False)
@@ -22,38 +25,42 @@ class ObservedProgram:
     reporting: bool = False
     # Its reports give outcomes too, and it obeys a pace.
     detailed: bool = False
+    # They list its kinds of job, and it obeys the turns.
+    takes_turns: bool = False
     boot_seconds: float = UNKNOWN_BOOT_SECONDS
     # One of its workers has shown that it can boot.
     booted: bool = False
 
-    tally: Tally = field(factory=Tally)
-    recent: RecentOutcomes = field(factory=RecentOutcomes)
+    counts: Counts = field(factory=Counts)
+    # Its own part of the crew's record, by which it is compared with other versions.
+    kinds: Kinds = field(factory=Kinds)
     job_seconds: float = 0
     # Workers that have died inside a job since a job last went well.
     deaths_in_a_row: int = 0
 
     def successor(self) -> "ObservedProgram":
         """What to expect of the next version of the same command."""
-        return ObservedProgram(self.reporting, self.detailed, self.boot_seconds)
+        return ObservedProgram(self.reporting, self.detailed, self.takes_turns, self.boot_seconds)
 
     def record_report(self, report: Report) -> None:
         self.reporting = True
         if report.details or report.activity in ("idle", "busy"):
             self.detailed = report.details is not None
+            self.takes_turns = report.details is not None and report.details.kinds is not None
 
     def record_boot(self, seconds: float | None, *, silent: bool = False) -> None:
         self.booted, self.boot_seconds = True, self.boot_seconds if seconds is None else seconds
         if silent:
-            self.reporting = self.detailed = False
+            self.reporting = self.detailed = self.takes_turns = False
 
     def record_work(self, seconds: float, *, went_well: bool) -> None:
         self.job_seconds += seconds
         if went_well:
             self.deaths_in_a_row = 0
 
-    def record_outcomes(self, new: Tally, now: float) -> None:
-        self.tally = self.tally.plus(new)
-        self.recent.record(new, now)
+    def record_news(self, news: News, now: float) -> None:
+        self.counts = self.counts.plus(news.counts)
+        self.kinds.record(news, now)
 
     def record_death(self) -> None:
         self.deaths_in_a_row += 1
@@ -62,6 +69,8 @@ class ObservedProgram:
 @define(eq=False)
 class ObservedWorker:
     program: ObservedProgram
+    # Those that it serves.
+    queues: tuple[str, ...]
     # None until it has a process.
     started_at: float | None = None
     report: Report | None = None
@@ -76,8 +85,9 @@ class ObservedWorker:
     # The jobs that it is running, and its time in jobs with those included.
     in_hand: int = 0
     busy_seconds: float = 0
-    # Different jobs that it has failed since its last success.
-    failed_in_a_row: int = 0
+    # By kind, the different jobs that it has failed since its last success.
+    failed_in_a_row: dict[KindId, int] = field(factory=dict)
+    _counted: dict[KindId, Counts] = field(factory=dict)
     # It has shown that it can boot, so the worker it succeeds may go.
     proven: bool = False
     resident_bytes: int | None = None
@@ -94,6 +104,20 @@ class ObservedWorker:
     def job(self) -> JobInHand | None:
         """The oldest in hand, or the one for whose timeout it is stopping."""
         return self.details.jobs[0] if self.details and self.details.jobs else None
+
+    def kind_id(self, queue: str, name: str) -> KindId:
+        named = self.details is not None and self.details.kinds is not None
+        return KindId(queue if queue in self.queues else self.queues[0], name if named else "")
+
+    def take_news(self, before: Details, now: float) -> list[News]:
+        """Of the kinds that its report lists."""
+        news, unchanged = [], before.kinds or ()
+        for kind in (self.details and self.details.kinds) or ():
+            id = self.kind_id(kind.queue, kind.name)
+            if kind not in unchanged and (id in self._counted or len(self._counted) < MOST_NAMES):
+                news.append(from_kind(id, kind, self._counted.get(id, Counts()), now))
+                self._counted[id] = Counts.of_kind(kind)
+        return news
 
     def record_start(self, now: float) -> None:
         self.started_at = now
@@ -122,9 +146,12 @@ class ObservedWorker:
             self.proven = True
             self.program.record_boot(None if report.jobs else self.since - started_at)
 
-    def record_outcomes(self, new: Tally, now: float) -> None:
-        self.failed_in_a_row = 0 if new.succeeded else self.failed_in_a_row + new.first_failed
-        self.program.record_outcomes(new, now)
+    def record_news(self, news: News, now: float) -> None:
+        if news.counts.succeeded:
+            self.failed_in_a_row.pop(news.kind, None)
+        if news.counts.failed and (news.run or not news.counts.succeeded):
+            self.failed_in_a_row[news.kind] = self.failed_in_a_row.get(news.kind, 0) + len(news.run)
+        self.program.record_news(news, now)
         if not self.proven:
             self.proven = True
             self.program.record_boot(None, silent=self.report is None)

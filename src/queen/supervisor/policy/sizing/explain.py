@@ -31,8 +31,6 @@ def explain(pool: SizedPool, crew: SizedCrew, now: float, queue: ObservedQueue |
         several = crew.settings.concurrency > 1
         room = f"{crew.capacity} jobs at once in hand" if several else f"{count(running, 'worker')} busy"
         observed += f", {crew.in_hand} of {room}"
-    if (recent := crew.version.program.recent).is_failing(now):
-        observed += f", {recent.failing_share:.0%} of recent jobs failed"
     found = None if pool.strategy.anticipates else bottleneck_of(pool, crew)
     limit = "; ".join(filter(None, (crew.size.decision.reason.words, _lag(crew), found and found.text)))
     return Explanation(observed, _demand(pool, crew, queue), limit)

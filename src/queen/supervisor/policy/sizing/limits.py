@@ -38,9 +38,13 @@ def _queue_max(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
 
 
 def _brake(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
-    if (at_once := crew.version.brake.jobs_at_once()) is None:
+    """Held jobs are no demand, so the crew grows only as far as it keeps its workers busy."""
+    if all(held.only_paces for held in crew.brake.held.values()):
         return None
-    return Ceiling(crew.workers_for(at_once), Reason("brake", braked(crew, now), forces=True))
+    if crew.is_stopped(now):
+        return Ceiling(1, Reason("brake", braked(crew), forces=True))
+    busy = crew.workers_for(crew.in_hand)
+    return Ceiling(max(crew.size.allowed, 2 * busy + 1, pool.least_of(crew)), Reason("brake", braked(crew)))
 
 
 def _held(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
@@ -135,7 +139,8 @@ def why_target(
 ) -> Reason:
     settings, replicas = pool.settings, pool.size.share.replicas
     # These hold jobs back whatever the number of workers.
-    if standstill := _held_back(pool, crew, now) or _held(pool, crew, now) or _brake(pool, crew, now):
+    stopped = _brake(pool, crew, now) if crew.is_stopped(now) else None
+    if standstill := _held_back(pool, crew, now) or _held(pool, crew, now) or stopped:
         return standstill.reason
     if crew.in_hand < crew.capacity and (words := orphaned(crew, now)):
         return Reason("dead_lease", words)

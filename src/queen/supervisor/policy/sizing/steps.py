@@ -59,8 +59,10 @@ def step(pool: SizedPool, before: Sizes, now: float) -> Sizes:
 
 
 def _is_braking(crew: SizedCrew, now: float) -> bool:
-    brake = crew.version.brake
-    return brake.engaged or now - brake.lifted_at < RELEASED_SECONDS
+    released = now - crew.brake.lifted_at < RELEASED_SECONDS
+    return released or (
+        crew.brake.engaged and (crew.is_stopped(now) or crew.size.allowed < crew.size.decision.desired)
+    )
 
 
 def _may_shrink(crew: SizedCrew, now: float) -> bool:

@@ -25,21 +25,34 @@ def estimated_wait(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, now: 
     depth, share = queue.depth, pool.size.share
     if depth is None:
         return None
-    waiting = max(0, depth.pending - crew.busy(share)) if depth.waiting is None else depth.waiting
-    if not waiting:
+    if not (waiting := waiting_jobs(pool, crew, queue)) or crew.size.withheld.sure:
         return 0
     at_once = max(crew.ready_capacity * share.replicas, (depth.leased or 0) * (share.replicas > 1))
-    if not at_once or crew.version.brake.engaged or crew.held:
+    if not at_once or crew.is_stopped(now) or crew.held:
         return None
     runtime = crew.measured_runtime or pool.strategy.runtime(crew, share)
     # Earlier queues are served first.
     ahead = sum(each.depth.waiting or 0 for each in crew.queues[: crew.queues.index(queue)] if each.depth)
     clearing = runtime * max((ahead + waiting) / at_once, waiting / (depth.holding or at_once))
-    if not crew.reporting or share.replicas > 1:
+    return max(clearing, standstill(pool, crew, queue))
+
+
+def waiting_jobs(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue) -> int:
+    if (depth := queue.depth) is None:
+        return 0
+    taken = crew.busy(pool.size.share) + crew.seen.backing_off
+    return max(0, depth.pending - taken) if depth.waiting is None else depth.waiting
+
+
+def standstill(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue) -> float:
+    """For how long the waiting jobs are known not to have moved."""
+    depth = queue.depth
+    assert depth is not None
+    if not crew.reporting or pool.size.share.replicas > 1:
         moved_at = queue.changed_at
     elif depth.leased and depth.leased >= (depth.holding or 0) and crew.in_hand:
         # Every waiting job is behind a running one.
         moved_at = crew.seen.counted_at - crew.seen.oldest_job_seconds
     else:
         moved_at = crew.seen.finished_at
-    return max(clearing, queue.depth_at - max(queue.waiting_since, moved_at))
+    return max(0, queue.depth_at - max(queue.waiting_since, moved_at))

@@ -1,86 +1,108 @@
-"""Updates each version's brake, tells its workers their pace, and replaces those that fail everything."""
+"""Updates each crew's brake, tells its workers their turns, and replaces those that fail by themselves."""
 
+import math
 from weakref import WeakKeyDictionary
 
-from queen.supervisor.policy.actions import Emit, SetPace, about
-from queen.supervisor.policy.observations import Pace
-from queen.supervisor.policy.workers.brake import Change
+from queen.supervisor.policy.actions import Emit, Level, SetTurns, about
+from queen.supervisor.policy.events import EventName
+from queen.supervisor.policy.observed.kinds import Kind
+from queen.supervisor.policy.workers import turns
+from queen.supervisor.policy.workers.brake import KindBrake
 from queen.supervisor.policy.workers.crew import Crew, Version, Worker
 from queen.supervisor.policy.workers.roster import Roster
-from queen.supervisor.policy.workers.troubles import last_error
+from queen.supervisor.policy.workers.troubles import in_trouble, jobs_of
 
-# A worker may fail everything for a fault of its own, such as a dead connection that it holds on to. So it is
-# replaced, once it has lived this long and this many times as long as a boot takes.
+# A worker may fail for a fault of its own, such as a dead connection that it holds on to. So one that fails
+# is replaced, once it has lived this long and this many times as long as a boot takes. While a kind is held,
+# that happens again each time the trouble has grown this many times older.
 FRESH_SECONDS = 4
 FRESH_BOOTS = 4
+FRESH_GROWTH = 4
 
 
 class Braking:
     def __init__(self, roster: Roster, emit: Emit) -> None:
         self._roster, self._emit = roster, emit
-        self._told: WeakKeyDictionary[Version, Pace] = WeakKeyDictionary()
+        self._told: WeakKeyDictionary[Version, tuple[SetTurns, int]] = WeakKeyDictionary()
+        self._heard_at: WeakKeyDictionary[Version, float] = WeakKeyDictionary()
 
-    def update(self, crew: Crew, now: float) -> bool:
+    def update(self, crew: Crew, replicas: int, now: float) -> bool:
         """Returns whether a brake has a say in the crew's size."""
-        limit, changed = crew.settings.max_brake_seconds, False
-        for version in {crew.version, *crew.staff.versions}:
-            change = version.brake.update(
-                version.program,
-                crew.capacity,
-                limit,
-                streak=_longest_streak(crew, version),
-                has_backlog=crew.has_backlog,
-                now=now,
-            )
-            if change:
-                changed = True
-                self._say(crew, change)
-            self._tell(crew, version)
-        if crew.version.program.tally.failed and crew.version.brake.is_armed(limit):
+        brake, limit = crew.brake, crew.settings.max_brake_seconds
+        had_a_say = brake.engaged
+        for held in brake.engage(crew.seen.kinds, now) if limit else ():
+            if now - held.since >= limit:
+                brake.lift(held.kind.id, now)
+            else:
+                words = in_trouble(crew, held.kind, now)
+                self._say(crew, held, "info" if held.only_paces else "error", "brake_engaged", words)
+        for held in list(brake.held.values()):
+            self._follow(crew, held, replicas, now)
+        self.tell(crew, replicas, now)
+        if limit and crew.version.program.counts.failed:
             for worker in [worker for worker in crew.split()[1] if _is_spent(crew, worker, now)]:
                 self._roster.recycle(worker, "failing", "its jobs fail, and a fresh worker's may not", now)
-        return changed or crew.version.brake.engaged
+        return had_a_say or brake.engaged
 
-    def release(self, crew: Crew, now: float) -> None:
-        for version in {crew.version, *crew.staff.versions}:
-            if version.brake.engaged:
-                version.brake.release(now)
-                self._emit(about(crew.id, "info", "brake_lifted", "the brake is lifted by continue"))
-                self._tell(crew, version)
+    def release(self, crew: Crew, replicas: int, now: float) -> None:
+        for held in list(crew.brake.held.values()):
+            crew.brake.lift(held.kind.id, now)
+            words = f"the brake on {jobs_of(held.kind)} is lifted by continue"
+            self._say(crew, held, "info", "brake_lifted", words)
+        self.tell(crew, replicas, now)
 
-    def _tell(self, crew: Crew, version: Version) -> None:
-        pace = crew.pace_of(version)
-        if self._told.get(version) != pace:
-            self._told[version] = pace
-            self._emit(SetPace(version.key, pace))
+    def hear(self, version: Version, now: float) -> None:
+        """A worker has rung, and waits to be told that its report has been read."""
+        self._heard_at[version] = now
 
-    def _say(self, crew: Crew, change: Change) -> None:
-        limit = f"max_brake_seconds = {crew.settings.max_brake_seconds}"
-        if change == "engaged":
-            message = (
-                f"most jobs are failing, so they are held back until some succeed ({limit}){last_error(crew)}"
-            )
-            self._emit(about(crew.id, "error", "brake_engaged", message))
-        elif change == "mended":
-            self._emit(about(crew.id, "info", "brake_lifted", "jobs succeed again, so the brake is lifted"))
-        else:
-            message = f"the brake is lifted after {limit}, though jobs still fail: they may be bad themselves"
-            self._emit(about(crew.id, "warn", "brake_lifted", message))
+    def tell(self, crew: Crew, replicas: int, now: float) -> None:
+        staff = crew.staff
+        for version in staff.all_versions():
+            if version not in self._told and version is crew.version and crew.outdated:
+                for held in crew.brake.held.values():
+                    held.probe_afresh(now)
+            action = turns.of(crew, version, replicas, self._heard_at.get(version, 0), now)
+            # A version's files go with its last worker, so any start may need them anew.
+            if self._told.get(version) != (action, staff.starts):
+                self._told[version] = action, staff.starts
+                self._emit(action)
 
+    def _follow(self, crew: Crew, held: KindBrake, replicas: int, now: float) -> None:
+        program, limit = crew.version.program, crew.settings.max_brake_seconds
+        held.update(
+            timer_seconds=0.75 * turns.delay(crew, held, replicas, now),
+            timers_per_second=turns.timers_per_second(crew, replicas, now),
+            backlog=not program.takes_turns and crew.has_backlog,
+            now=now,
+        )
+        # A program that obeys no pace has no speed between the trickle and full.
+        if held.is_over(now) or (held.mending and not program.detailed):
+            crew.brake.lift(held.kind.id, now)
+            words = f"{jobs_of(held.kind)} succeed again, so the brake is lifted"
+            self._say(crew, held, "info", "brake_lifted", words)
+        elif now - held.since >= limit:
+            crew.brake.lift(held.kind.id, now)
+            words = f"the brake on {jobs_of(held.kind)} is lifted after max_brake_seconds = {limit}"
+            self._say(crew, held, "warn", "brake_lifted", words)
 
-def _longest_streak(crew: Crew, version: Version) -> int:
-    workers = crew.staff.running.values() if version.program.tally.failed else ()
-    return max(
-        (w.seen.details.streak for w in workers if w.seen.details and w.crew.version is version), default=0
-    )
+    def _say(self, crew: Crew, held: KindBrake, level: Level, event: EventName, words: str) -> None:
+        self._emit(about(crew.queue_id(held.kind.id.queue), level, event, words, kind=held.kind.id.name))
 
 
 def _is_spent(crew: Crew, worker: Worker, now: float) -> bool:
-    program, brake = crew.version.program, crew.version.brake
+    program = crew.version.program
     if not program.detailed:
         # It obeys no pace, so the trickle is of workers that take one job each.
-        return brake.engaged and not worker.one_job
+        return crew.brake.engaged and not worker.one_job
     if now - worker.started_at < max(FRESH_SECONDS, FRESH_BOOTS * program.boot_seconds):
         return False
-    failed = worker.seen.details.failed if worker.seen.details else 0
-    return failed > 0 if brake.is_stopped(now) else worker.seen.failed_in_a_row > brake.patience
+    kinds = crew.seen.kinds
+    runs = ((kind, run) for id, run in worker.seen.failed_in_a_row.items() if (kind := kinds.get(id)))
+    return any(_may_be_its_own_fault(crew, worker, kind, run, now) for kind, run in runs)
+
+
+def _may_be_its_own_fault(crew: Crew, worker: Worker, kind: Kind, run: int, now: float) -> bool:
+    if not kind.trouble:
+        return kind.usual.is_exceeded(run - 1)
+    age = now - kind.trouble.since if kind.id in crew.brake.held else -math.inf
+    return age >= FRESH_SECONDS and worker.started_at < kind.trouble.since + age / FRESH_GROWTH

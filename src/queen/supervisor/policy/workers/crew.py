@@ -16,7 +16,7 @@ from queen.supervisor.config.model import Pool
 from queen.supervisor.policy.actions import Level, Note, about
 from queen.supervisor.policy.events import EventName
 from queen.supervisor.policy.launch import Launch
-from queen.supervisor.policy.observations import Depth, Held, Pace, QueueId, Share
+from queen.supervisor.policy.observations import Depth, Held, QueueId, Share
 from queen.supervisor.policy.observed.crew import SPARE_SECONDS, ObservedCrew
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.observed.worker import ObservedProgram, ObservedWorker
@@ -42,7 +42,6 @@ class Version:
     cost: int
     program: ObservedProgram = field(factory=ObservedProgram)
     circuit: Circuit = field(factory=Circuit)
-    brake: Brake = field(factory=Brake)
 
 
 @define(eq=False)
@@ -98,11 +97,15 @@ class Staff:
     # Workers in a row that were killed for never becoming ready.
     hung_boots: int = 0
     orphans: dict[int, Orphan] = field(factory=dict)
+    brake: Brake = field(factory=Brake)
 
     last_incident: str | None = None
     starts: int = 0
     forced_kills: int = 0
     exits: Counter[str] = field(factory=Counter)
+
+    def all_versions(self) -> set[Version]:
+        return {*self.versions, *(worker.crew.version for worker in self.draining.values())}
 
     def slow_to_exit(self) -> list[Worker]:
         return [worker for worker in self.draining.values() if worker.drain_cause == "stopping"]
@@ -120,6 +123,28 @@ class Crew:
     def id(self) -> QueueId:
         """The queue under which it is listed."""
         return self.queues[0].id
+
+    @property
+    def queue_names(self) -> tuple[str, ...]:
+        return tuple(queue.id.name for queue in self.queues)
+
+    def queue_id(self, name: str) -> QueueId:
+        return self.id._replace(name=name)
+
+    # Its kinds of job.
+
+    @property
+    def brake(self) -> Brake:
+        return self.staff.brake
+
+    def others_flow(self, now: float) -> bool:
+        """Whether it has kinds that the brake does not hold."""
+        return any(kind.id not in self.brake.held for kind in self.seen.kinds.flowing(now))
+
+    def is_stopped(self, now: float) -> bool:
+        """Whether nothing but probes is left for it to run."""
+        held = self.brake.held.values()
+        return bool(held) and not any(each.only_paces for each in held) and not self.others_flow(now)
 
     # Its workers.
 
@@ -154,9 +179,6 @@ class Crew:
     def held(self) -> Held | None:
         """Why its workers take no jobs on purpose, if they do not."""
         return "maintenance" if self.seen.maintenance else self.seen.held
-
-    def pace_of(self, version: Version) -> Pace:
-        return version.brake.pace(self.staff.versions[version], self.settings.max_brake_seconds)
 
     def orphaned_leases(self, now: float) -> int:
         """Those of its dead workers that the broker still counts, and that nobody is about to hand back."""

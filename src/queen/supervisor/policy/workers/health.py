@@ -121,7 +121,7 @@ def _shows_recovery(crew: Crew, worker: Worker, now: float) -> bool:
 def _stalled(crew: Crew, now: float) -> tuple[Worker, ...]:
     """Those that have neither taken a free job for a minute nor been told that there is none."""
     before = now - STALL_SECONDS - (crew.settings.sleep + crew.settings.rest)
-    if crew.claimable_since > before or crew.version.brake.engaged:
+    if crew.claimable_since > before or crew.brake.engaged:
         return ()
     return tuple(
         worker

@@ -15,11 +15,10 @@ from queen.supervisor.policy.observed.worker import ObservedWorker
 from queen.supervisor.policy.words import count
 from queen.supervisor.policy.workers import exits
 from queen.supervisor.policy.workers.crew import Crew, DrainCause, Orphan, Worker
+from queen.supervisor.policy.workers.turns import blind_gap
 
 KILL_AGAIN_SECONDS = 1
 REMEMBERED_GONE = 64
-# While the brake lets only a trickle through, workers start no closer together than this.
-TRICKLE_SECONDS = 1
 # Lifetimes are spread over the last part of `max_time`. Multiples of the golden ratio spread evenly.
 AGE_SPREAD = 0.15
 GOLDEN = 0.6180339887
@@ -51,8 +50,9 @@ class Roster:
         staff.cooling = [until for until in staff.cooling if until > now]
         missing -= len(staff.cooling)
         staff.clean_vacancies = max(0, min(staff.clean_vacancies, missing))
-        if crew.version.brake.is_stopped(now):
-            missing = min(missing, now - staff.grew_at >= TRICKLE_SECONDS)
+        if not crew.version.program.takes_turns and crew.is_stopped(now):
+            # Such a worker's first try waits for nothing, so each start is a probe.
+            missing = min(missing, now - staff.grew_at >= blind_gap(crew, now))
         for _ in range(missing):
             if not (staff.clean_vacancies or circuit.admits(now)):
                 break
@@ -70,7 +70,9 @@ class Roster:
         if each.drained_at is not None:
             version = evolve(crew.version, launch=evolve(crew.version.launch, release=each.release))
             crew = evolve(crew, version=version, settings=evolve(crew.settings, timeout=each.timeout))
-        worker = Worker(each.id, crew, ObservedWorker(crew.version.program), each.started_at)
+        worker = Worker(
+            each.id, crew, ObservedWorker(crew.version.program, crew.queue_names), each.started_at
+        )
         self._ids = itertools.count(each.id + 1)
         self._list(worker)
         self.record_start(worker, each.pid, each.started_at)
@@ -242,8 +244,10 @@ class Roster:
 
     def _start(self, crew: Crew, now: float) -> Worker:
         version = crew.version
-        one_job = version.brake.engaged and not version.program.detailed
-        worker = Worker(next(self._ids), crew, ObservedWorker(version.program), now, one_job)
+        one_job = crew.brake.engaged and not version.program.detailed
+        worker = Worker(
+            next(self._ids), crew, ObservedWorker(version.program, crew.queue_names), now, one_job
+        )
         self._list(worker)
         crew.staff.starts += 1
         crew.staff.grew_at = now
@@ -255,7 +259,7 @@ class Roster:
             launch = launch.with_limit(
                 "max_time", math.ceil(lifetime(crew.settings.max_time, crew.staff.starts - 1))
             )
-        self._emit(Start(worker.id, launch, crew.id, version.key, crew.pace_of(version)))
+        self._emit(Start(worker.id, launch, crew.id, version.key))
         return worker
 
     def _set_aside(self, worker: Worker, cause: DrainCause, now: float) -> None:

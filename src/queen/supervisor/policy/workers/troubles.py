@@ -3,23 +3,28 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from queen.supervisor.policy.words import count
+from queen.supervisor.policy.observed.kinds import Kind
+from queen.supervisor.policy.observed.tries import OTHER
+from queen.supervisor.policy.words import count, duration, listed
 from queen.supervisor.policy.workers.crew import Crew, Worker
 
 
 class Trouble(NamedTuple):
     code: str
     text: str
+    kind: str | None = None
+
+
+def kind_troubles(crew: Crew, queue: str, now: float) -> Iterator[Trouble]:
+    for kind in crew.seen.kinds.troubled:
+        if kind.id.queue == queue and (trouble := kind.shown_trouble(now)):
+            yield Trouble(f"jobs_{trouble.code}", in_trouble(crew, kind, now), kind.id.name or None)
 
 
 def troubles(crew: Crew, now: float) -> Iterator[Trouble]:
-    settings, brake, recent = crew.settings, crew.version.brake, crew.version.program.recent
+    settings = crew.settings
     if settings.held_back:
         yield Trouble("pool_held_back", settings.held_back)
-    if brake.engaged:
-        yield Trouble("jobs_failing", f"{braked(crew, now)}{last_error(crew)}")
-    elif recent.is_failing(now):
-        yield Trouble("jobs_failing", f"{recent.failing_share:.0%} of recent jobs failed{last_error(crew)}")
     if words := orphaned(crew, now):
         yield Trouble("dead_worker_lease", words)
     if words := lost(crew, now):
@@ -31,24 +36,36 @@ def troubles(crew: Crew, now: float) -> Iterator[Trouble]:
                 break
 
 
-def braked(crew: Crew, now: float) -> str:
-    brake = crew.version.brake
-    _, left = brake.seconds(crew.settings.max_brake_seconds, now)
-    rate = brake.tries_per_second
-    pace = f"{rate:.0f} a second" if rate >= 1 else f"1 in {1 / rate:.0f} s"
-    if brake.is_mending:
-        return (
-            f"after many failures, jobs succeed again; the brake allows about {pace}, and lifts if that lasts"
-        )
-    ending = (
-        f"when they succeed, on queen-ctl continue {crew.id.pool}, on a deploy, or after {left:.0f} s more"
-    )
-    return f"jobs are failing, and the brake holds their tries to about {pace}; it lifts {ending}"
+def jobs_of(kind: Kind) -> str:
+    return {"": "jobs", OTHER: "jobs of other kinds"}.get(kind.id.name) or f"{kind.id.name} jobs"
 
 
-def last_error(crew: Crew) -> str:
-    failure = crew.seen.failing_jobs.last
-    return f"; last error, in {failure.name}: {failure.error}" if failure else ""
+def in_trouble(crew: Crew, kind: Kind, now: float) -> str:
+    code = kind.trouble.code if kind.trouble else "failing"
+    what = {
+        "failing": "are failing",
+        "put_back": "are only being put back",
+        "hanging": "run far longer than usual, and none has succeeded since",
+    }[code]
+    cost = f" ({kind.cost.dead} failed for good)" if kind.cost.dead else ""
+    words = f"{jobs_of(kind)} {what}{cost}"
+    if held := crew.brake.held.get(kind.id):
+        left = duration(max(0, held.since + crew.settings.max_brake_seconds - now))
+        ending = f"until one succeeds, until queen-ctl continue {crew.id.pool}, or for {left} more"
+        words += f"; the brake holds {'their last tries' if held.only_paces else 'them'} {ending}"
+    return words + (last_error(kind) if kind.trouble and kind.failed_at >= kind.trouble.since else "")
+
+
+def braked(crew: Crew) -> str:
+    held = crew.brake.held.values()
+    return f"the brake holds {listed([jobs_of(each.kind) for each in held if not each.only_paces])}"
+
+
+def last_error(kind: Kind | None) -> str:
+    if kind is None or (failure := kind.failure) is None:
+        return ""
+    where = f", in {failure.name}" if failure.name and failure.name != kind.id.name else ""
+    return f"; last error{where}: {failure.error}"
 
 
 def orphaned(crew: Crew, now: float) -> str | None:

@@ -47,7 +47,7 @@ def reading_of(pool: SizedPool, crew: SizedCrew, load: float) -> Reading:
     if replicas > 1:
         ordered = min(size.allowed * replicas, size.useful.limit or size.allowed * replicas)
         here = crew.workers_for(round(load))
-    disturbed = size.withheld.sure or crew.outdated or crew.held or crew.version.brake.engaged
+    disturbed = size.withheld.sure or crew.outdated or crew.held or crew.brake.engaged
     return Reading(
         workers=here,
         ordered=ordered,

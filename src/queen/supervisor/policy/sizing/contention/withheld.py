@@ -44,7 +44,7 @@ class Withheld:
 
 def _leaves_jobs_lying(crew: Crew) -> bool:
     version, settings = crew.version, crew.settings
-    if not version.program.detailed or version.brake.is_alert or crew.held:
+    if not version.program.detailed or crew.brake.engaged or crew.held:
         return False
     pause = settings.rest + (settings.sleep + LARAVEL_SECONDS if version.launch.laravel else 0)
     return (

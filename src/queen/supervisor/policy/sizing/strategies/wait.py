@@ -9,13 +9,14 @@ A start costs a boot, so capacity is given up late, and is not moved for a short
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from weakref import WeakKeyDictionary
 
 from attrs import define
 
 from queen.supervisor.config.model import Pool
-from queen.supervisor.policy.observations import Depth, QueueId, Share
+from queen.supervisor.policy.observations import Depth, Share
+from queen.supervisor.policy.observed.crew import ObservedCrew
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.observed.worker import UNKNOWN_BOOT_SECONDS
 from queen.supervisor.policy.sizing.size import UNBOUNDED, Demand, SizedCrew
@@ -93,12 +94,16 @@ class Wait(Strategy):
     anticipates = True
 
     def __init__(self) -> None:
-        self._forecasts: defaultdict[QueueId, Forecast] = defaultdict(Forecast)
+        # A forecast follows a crew's totals, so it ends with them.
+        self._forecasts: WeakKeyDictionary[ObservedCrew, Forecast] = WeakKeyDictionary()
+
+    def _forecast(self, crew: SizedCrew) -> Forecast:
+        return self._forecasts.get(crew.seen) or self._forecasts.setdefault(crew.seen, Forecast())
 
     def learn(self, crew: SizedCrew, share: Share, now: float) -> None:
         if (depth := crew.depth) is None:
             return
-        forecast, busy = self._forecasts[crew.id], _running(crew, depth, share)
+        forecast, busy = self._forecast(crew), _running(crew, depth, share)
         reported = share.replicas == 1 and crew.reporting
         until = crew.seen.counted_at if reported else now
         if forecast.until is not None and until > forecast.until:
@@ -112,7 +117,7 @@ class Wait(Strategy):
         forecast.active_since = min(forecast.active_since, now) if depth.pending else math.inf
 
     def demand(self, crew: SizedCrew, depth: Depth, share: Share, turn: int, now: float) -> Demand:
-        pool, alone, forecast = crew.settings, share.replicas == 1, self._forecasts[crew.id]
+        pool, alone, forecast = crew.settings, share.replicas == 1, self._forecast(crew)
         busy, runtime = _running(crew, depth, share), self.runtime(crew, share)
         waiting = max(0, depth.pending - busy) if depth.waiting is None else depth.waiting
         # A job that is leased elsewhere comes back if its worker has died.
@@ -158,7 +163,7 @@ class Wait(Strategy):
 
     def _is_over_before_a_boot(self, crew: SizedCrew, waiting: int, now: float) -> bool:
         """Whether the jobs are a burst that will be gone before a new worker could be ready."""
-        boot, forecast = crew.version.program.boot_seconds, self._forecasts[crew.id]
+        boot, forecast = crew.version.program.boot_seconds, self._forecast(crew)
         if boot <= SLOW_BOOT_SECONDS or forecast.growing or now - forecast.active_since >= boot:
             return False
         # The first job shows how long jobs take much sooner than a boot ends.
@@ -183,10 +188,10 @@ class Wait(Strategy):
         each = f"at {'up to ' if runtime == crew.counted_runtime else ''}{round(runtime, 4):.3g} s a job"
         if crew.has_backlog:
             return f"to start them within target_wait_seconds = {crew.settings.target_wait_seconds:g}, {each}"
-        return f"for an average of {self._forecasts[crew.id].load:.1f} busy plus spare, {each}"
+        return f"for an average of {self._forecast(crew).load:.1f} busy plus spare, {each}"
 
     def has_load(self, crew: SizedCrew) -> bool:
-        return self._forecasts[crew.id].load > 0
+        return self._forecast(crew).load > 0
 
     def remembers_load(self, crew: SizedCrew, now: float) -> bool:
         return self.has_load(crew) or now - crew.active_at <= LAST_WORKER_SECONDS + TICK
