@@ -78,6 +78,46 @@ class WithListenerTests(WithoutListenerTests):
         self.assertEqual((settings["strategy"], settings["scaling_strategy"]), ("time", "wait"))
 
 
+class OutageTests(LaravelCase):
+    def check_outage(self, **options):
+        master, down = self.supervise(**options), self.here / "down"
+        self.run_one()
+        down.touch()
+        mails = self.app.push("default", 40, name="Mail", throw_while=down)
+        orders = self.app.push("default", 40, name="Order")
+
+        def ended():
+            return {each.id for each in self.app.finished()} | set(self.app.failed())
+
+        master.until(lambda: ended() >= set(orders), "the orders")
+        master.until(lambda: any(kind["held"] for kind in master.lane()["kinds"]), "the hold")
+        down.unlink()
+        master.until(lambda: ended() >= set(mails), "the mails", timeout=60)
+        self.assertLessEqual(len(self.app.failed()), 4)
+        self.assertEqual(master.lane()["problems"], [])
+
+    def test_one_kinds_outage_costs_few_of_its_jobs_and_stops_no_others(self):
+        self.check_outage()
+
+    def test_so_it_is_with_prefetch(self):
+        self.check_outage(connections=PREFETCH)
+
+
+class LeavingTests(LaravelCase):
+    def test_a_job_that_watches_for_the_signal_is_told_and_a_plain_ones_sleep_stays_whole(self):
+        master = self.supervise({"min_processes": 3})
+        master.until_ready(3)
+        [early] = self.app.push("default", 1, watch=True)
+        [late] = self.app.push("default", 1, until=self.here / "go", watch=True)
+        [plain] = self.app.push("default", 1, sleep=4)
+        master.until(lambda: len(self.app.started()) == 3, "all three")
+        master.do("pause")
+        master.until(lambda: early in [each.id for each in self.app.finished()], "the one that watched")
+        self.end_long_job()
+        self.assertRanOnce([early, late, plain])
+        self.assertGreaterEqual(next(each.slept for each in self.app.finished() if each.id == plain), 4)
+
+
 class HandlerTests(LaravelCase):
     def forked(self, prefork, **server):
         """For each queue, whether the worker that served it came from a fork server."""

@@ -39,7 +39,11 @@ class ReportingTests:
         self.until_braked(100, f"Refused {TOKEN} today.")
         self.assertEqual(self.checks(), [True, True, False])
         told = [self.master.do(*words) for words in (["status"], ["status", "--json"], ["explain"])]
-        told += [line for line in self.master.log().splitlines() if "jobs are failing" in line and "brake holds" in line]
+        told += [
+            line
+            for line in self.master.log().splitlines()
+            if "jobs are failing" in line and "brake holds" in line
+        ]
         self.assertEqual([("Refused" in text, TOKEN in text) for text in told], [(True, False)] * 4)
 
         self.shop.mend_service()

@@ -32,6 +32,8 @@ from queen.supervisor.state.reports import Reports
 from queen.supervisor.state.telemetry import TelemetryFiles
 from queen.supervisor.state.worker_files import WorkerFiles
 
+SPARED_SECONDS = 0.5
+
 log = Logger()
 
 
@@ -203,8 +205,19 @@ class Workers(Part):
         if process.gently and process.child.poll() is None and self._files.ask_to_leave(process.id):
             report = self._reports.read(process.id)
             if report and report.activity == "busy" and report.details and report.details.leaves:
+                self._clock.callLater(SPARED_SECONDS, self._signal_if_wanted, process.id, process.child)
                 return
         process.child.signalProcess(signal.SIGTERM)
+
+    def _signal_if_wanted(self, worker: int, child: Child) -> None:
+        """A job may begin to watch for the signal after its worker was spared it."""
+        if worker not in self._processes or child.poll() is not None:
+            return
+        report = self._reports.read(worker)
+        if report and report.details and not report.details.leaves:
+            child.signalProcess(signal.SIGTERM)
+        else:
+            self._clock.callLater(SPARED_SECONDS, self._signal_if_wanted, worker, child)
 
     def _environment(self, process: WorkerProcess) -> dict[str, str | None]:
         return {
