@@ -24,3 +24,8 @@ class ManualTests(Case):
         with Master(home, env=variables) as master:
             output_of([sys.executable, "manage.py", "shell", "-c", script], home, **variables)
             master.until_logged("shipping 7", times=2)
+
+            def succeeded():
+                return {kind["name"]: kind["succeeded"] for lane in master.lanes() for kind in lane["kinds"]}
+
+            master.until(lambda: succeeded() == {"shop.tasks.ship": 2}, "the task's path in the status")
