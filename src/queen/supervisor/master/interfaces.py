@@ -7,6 +7,7 @@ from zope.interface import Attribute, Interface
 from queen.supervisor.config.model import Config
 from queen.supervisor.policy.launch import ForkServerLaunch, Launch
 from queen.supervisor.policy.observations import CpuTime, Depth, Exit, QueueId, Share, Telemetry
+from queen.supervisor.policy.recollection import Recollection, TroubleRecord
 from queen.supervisor.state.documents import Document
 
 
@@ -40,6 +41,11 @@ class IUsefulSizes(IView):
         """Those that have a backlog or a limit, in a fleet whose first master is another."""
 
     def fleet_limits_read(pool: str, limits: Mapping[str, int]) -> None: ...
+
+
+class ITroubles(IView):
+    def recollection() -> Recollection: ...
+    def fleet_troubles_read(pool: str, troubles: Collection[TroubleRecord]) -> None: ...
 
 
 class ITelemetry(IView):
@@ -107,6 +113,7 @@ class IEngine(
     IMemory,
     IRolls,
     ITelemetry,
+    ITroubles,
     IHandBacks,
     IMaintenance,
     ICpu,

@@ -17,6 +17,7 @@ from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.exporter import SourceReader
 from queen.supervisor.master.fleet import Membership, RemoteStatus
 from queen.supervisor.master.fleet_sizes import FleetSizes
+from queen.supervisor.master.fleet_troubles import FleetTroubles
 from queen.supervisor.master.follower import Follower
 from queen.supervisor.master.hand_backs import HandBacks
 from queen.supervisor.master.held_starts import HeldStarts
@@ -120,6 +121,7 @@ def assemble(reactor: IReactor, options: Options, begun: Beginning) -> Master:
         deploys,
         membership,
         FleetSizes(reactor, engine, membership),
+        FleetTroubles(reactor, engine, membership, ownership.instance_id),
         reader,
         upgrade,
         Serving(reactor, options, begun, commands, lambda: engine.config),
