@@ -12,7 +12,18 @@ from bench.live import LaravelSite, PythonSite, running
 from bench.support import launch, main_of, median_of, moment_when, resident_mib, run, scratch, show
 from bench.traces import stream
 from queen.supervisor.history import database, reader, store
-from queen.supervisor.history.values import ALL, KEPT_SECONDS, STEPS, Event, Sums
+from queen.supervisor.history.values import (
+    ALL,
+    KEPT_SECONDS,
+    NAMED_COSTS,
+    STEPS,
+    Cost,
+    Event,
+    KindRecord,
+    Step,
+    Sums,
+    Work,
+)
 from queen.supervisor.simulation.trace import Job
 from queen.supervisor.state.directory import StateDirectory
 from tests.support.broker import DevBroker
@@ -107,23 +118,30 @@ def footprint(rounds=5):
 
 
 def reading():
-    """A file in which 256 busy queues have filled every step, with as many events as are kept."""
+    """A file that 256 busy queues and 600 kinds of job have filled, with as many events as are kept."""
     lanes, now = [ALL, *(("jobs", f"queue-{n}") for n in range(256))], int(time.time()) // 1200 * 1200
     per_second = Sums(1, 1, 5000, 10, 8, 1, 10, 50, 10, 10**5, 50, 1, 1, 50, 8, 50, 100, 8, 9)
     with scratch() as folder:
         directory = StateDirectory(str(folder))
-        incident = Event("incident", "jobs_failing", now, now, "x" * 500, tuple(lanes[1:9]))
+        kinds = {(*lanes[1 + n % 256], f"Job{n}"): KindRecord(Work(1), "x" * 300, now) for n in range(600)}
+        costs = tuple(Cost(*key, 9, 9, 9, "x" * 300) for key in list(kinds)[:NAMED_COSTS])
+        incident = Event("incident", "jobs_failing", now, now, "x" * 500, tuple(lanes[1:9]), costs=costs)
         events = [incident._replace(began=now - 300 * n) for n in range(store.MOST_EVENTS)]
-        store.write(directory, [(now, dict.fromkeys(lanes, per_second))], events, now)
+        store.write(directory, [Step(now, dict.fromkeys(lanes, per_second), kinds)], events, now)
         with database.opened(directory, create=True) as file:
             for step, most in zip(STEPS, store.MOST_POINTS, strict=True):
                 row = database.packed(
-                    Sums(*(step * each for each in per_second[:19]), 9000, 100, 1.2, 2, 3, 64)
+                    Sums(*(step * each for each in per_second[:19]), 9000, 100, 1.2, 2, 3, 64, 100, 10 * step)
                 )
                 # Pruning comes once in the longest step, so as much again may be there.
                 ages = range(most // len(lanes) + STEPS[-1] // step, 0, -1)
                 rows = ((step, now - age * step, id + 1, *row) for age in ages for id in range(len(lanes)))
                 file.executemany(store.ADD_POINT, rows)
+            for step, most in zip(STEPS, store.MOST_WORK, strict=True):
+                row = database.packed(Work(*(step * each for each in (20, 1, 1, 1, 3, 20, 40))))
+                ages = range(most // len(kinds) + STEPS[-1] // step, 0, -1)
+                rows = ((step, now - age * step, id + 1, *row) for age in ages for id in range(len(kinds)))
+                file.executemany(f"INSERT INTO work VALUES ({', '.join('?' * 10)})", rows)
         show("a full history of 256 queues", (folder / database.NAME).stat().st_size / 2**20, "MiB")
 
         def week(lane):
@@ -133,8 +151,9 @@ def reading():
 
         show("reading a week of the total", median_of(lambda: week(ALL), 5), "ms")
         show("reading a week of one queue", median_of(lambda: week(lanes[9]), 5), "ms")
-        words = ("history", "--since", "7d", "--state-directory", folder)
-        show("queen-ctl history --since 7d", median_of(lambda: run("queen-ctl", *words), 3), "s")
+        for command in ("history", "jobs"):
+            words = ("queen-ctl", command, "--since", "7d", "--state-directory", folder)
+            show(f"queen-ctl {command} --since 7d", median_of(lambda words=words: run(*words), 3), "s")
 
 
 def record_a_day(folder, strategy, jobs=1_000_000):
@@ -147,7 +166,7 @@ def record_a_day(folder, strategy, jobs=1_000_000):
         count = round((jobs - 24 * 200) / 8640 * (1 - 0.8 * math.cos(step * math.tau / 8640))) + burst
         work = {"jobs": count, "timed": count, "worked": count, "running": 1.3 * count, "boot": 0.3}
         sums = Sums(seconds=10, arrivals=count, burst=burst, burst_squares=burst**2, **work)
-        points.append((now - 86400 + 10 * step, {ALL: sums, ("jobs", "default"): sums}))
+        points.append(Step(now - 86400 + 10 * step, {ALL: sums, ("jobs", "default"): sums}))
     store.write(StateDirectory(str(folder / "state"), create=True), points, [], now)
 
 

@@ -14,7 +14,8 @@ SOURCE = ROOT / "src" / "queen" / "supervisor"
 # A package imports only from the layers below its own.
 LAYERS = (
     ("django",),
-    ("master", "cli", "dev", "release", "worker"),
+    ("dev",),
+    ("master", "cli", "release", "worker"),
     ("web", "simulation"),
     ("control", "broker", "processes", "history"),
     ("state", "notes"),

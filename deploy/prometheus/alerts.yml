@@ -47,33 +47,37 @@ groups:
           description: The restart circuit is open. Their own output, in the master's log, says why.
 
       - alert: QueenJobsFailing
-        expr: >
-          max without (instance_id, code) (
-            queen_queue_trouble{code="jobs_failing"} unless ignoring (code) queen_queue_braked == 1
-          )
-        for: 5m
+        expr: max without (instance_id, code) (queen_kind_trouble unless ignoring (code) queen_kind_braked)
+        for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "Many jobs of {{ $labels.supervisor }}/{{ $labels.queue }} fail"
-          description: queen-ctl status lists the jobs that fail most, with their last error.
+          summary: "{{ or $labels.name \"The\" }} jobs of {{ $labels.supervisor }}/{{ $labels.queue }} do not succeed"
+          description: queen-ctl jobs says whether they fail, hang or are only put back, and gives the last error.
 
       - alert: QueenQueueBraked
-        expr: max without (instance_id) (queen_queue_braked) == 1
+        expr: max without (instance_id) (queen_kind_braked)
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "Most jobs of {{ $labels.supervisor }}/{{ $labels.queue }} fail, so it is held back"
-          description: The backlog is kept until max_brake_seconds has passed. queen-ctl status gives the last error.
+          summary: "{{ or $labels.name \"The\" }} jobs of {{ $labels.supervisor }}/{{ $labels.queue }} are held back"
+          description: They are kept until max_brake_seconds has passed. queen-ctl jobs gives the last error.
+
+      - alert: QueenReleaseBlamed
+        expr: max without (instance_id) (queen_supervisor_release_blamed) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Jobs that worked before the last deploy now fail on {{ $labels.hostname }}"
+          description: queen-ctl status names them, and queen-ctl rollback goes back.
 
       - alert: QueenJobsDead
         expr: sum without (instance_id) (increase(queen_jobs_dead_total[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "Jobs of {{ $labels.supervisor }}/{{ $labels.queue }} have failed for good"
-          description: queen-ctl failed lists them, or php artisan queue:failed for a Laravel pool.
+          description: queen-ctl jobs says which kinds, and queen-ctl retry runs them again.
 
       - alert: QueenQueueInTrouble
-        expr: max without (instance_id) (queen_queue_trouble{code!="jobs_failing"})
+        expr: max without (instance_id) (queen_queue_trouble{code!~"jobs_.*|release_blamed|long_wait"})
         for: 2m
         labels: {severity: warning}
         annotations:
@@ -113,10 +117,9 @@ groups:
       - alert: QueenJobsWaitTooLong
         expr: >
           max without (instance_id) (
-            (queen_queue_measured_wait_seconds > 300 or queen_queue_estimated_wait_seconds > 300)
-            unless queen_queue_held == 1
+            queen_queue_wait_seconds and ignoring (code) queen_queue_trouble{code="long_wait"}
           )
-        for: 10m
+        for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Jobs of {{ $labels.supervisor }}/{{ $labels.queue }} wait {{ $value | humanizeDuration }}"

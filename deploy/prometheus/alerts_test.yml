@@ -149,12 +149,17 @@ tests:
   - name: a long wait that lasts
     interval: 1m
     input_series:
-      - {series: 'queen_queue_estimated_wait_seconds{instance_id="1", supervisor="shop", queue="a"}', values: 600x10}
-      - {series: 'queen_queue_estimated_wait_seconds{instance_id="1", supervisor="shop", queue="b"}', values: 600x4 10x5}
+      - {series: 'queen_queue_wait_seconds{instance_id="1", supervisor="shop", queue="a"}', values: 600x10}
+      - {series: 'queen_queue_trouble{instance_id="1", supervisor="shop", queue="a", code="long_wait"}', values: 1x10}
+      - {series: 'queen_queue_wait_seconds{instance_id="1", supervisor="shop", queue="b"}', values: 600x3 10x6}
+      - {series: 'queen_queue_trouble{instance_id="1", supervisor="shop", queue="b", code="long_wait"}', values: 1x3 stale}
+      # It waits on purpose, as under a pause.
+      - {series: 'queen_queue_wait_seconds{instance_id="1", supervisor="shop", queue="c"}', values: 600x10}
     alert_rule_test:
-      - {alertname: QueenJobsWaitTooLong, eval_time: 9m, exp_alerts: []}
+      - {alertname: QueenQueueInTrouble, eval_time: 3m, exp_alerts: []}
+      - {alertname: QueenJobsWaitTooLong, eval_time: 4m, exp_alerts: []}
       - alertname: QueenJobsWaitTooLong
-        eval_time: 10m
+        eval_time: 5m
         exp_alerts:
           - exp_labels: {severity: warning, supervisor: shop, queue: a}
             exp_annotations:
@@ -199,27 +204,39 @@ tests:
     interval: 1m
     input_series:
       - {series: 'queen_queue_trouble{instance_id="1", supervisor="shop", queue="a", code="jobs_failing"}', values: 1x5}
-      - {series: 'queen_queue_braked{instance_id="1", supervisor="shop", queue="a"}', values: 0x5}
-      - {series: 'queen_queue_trouble{instance_id="1", supervisor="shop", queue="b", code="jobs_failing"}', values: 1x5}
-      - {series: 'queen_queue_braked{instance_id="1", supervisor="shop", queue="b"}', values: 1x5}
+      - {series: 'queen_kind_trouble{instance_id="1", supervisor="shop", queue="a", name="Sync", code="put_back"}', values: 1x5}
+      - {series: 'queen_kind_trouble{instance_id="1", supervisor="shop", queue="a", name="Mail", code="failing"}', values: 1x5}
+      - {series: 'queen_kind_braked{instance_id="1", supervisor="shop", queue="a", name="Mail"}', values: 1x5}
+      - {series: 'queen_kind_trouble{instance_id="1", supervisor="shop", queue="b", code="failing"}', values: 1x5}
       - {series: 'queen_queue_trouble{instance_id="1", supervisor="shop", queue="c", code="job_outlives_lease"}', values: 1x5}
+      - {series: 'queen_supervisor_release_blamed{instance_id="1", hostname="web"}', values: 0 1x4}
     alert_rule_test:
-      - {alertname: QueenJobsFailing, eval_time: 4m, exp_alerts: []}
+      - {alertname: QueenJobsFailing, eval_time: 1m, exp_alerts: []}
       - alertname: QueenJobsFailing
-        eval_time: 5m
+        eval_time: 2m
         exp_alerts:
-          - exp_labels: {severity: warning, supervisor: shop, queue: a}
+          - exp_labels: {severity: warning, supervisor: shop, queue: a, name: Sync}
             exp_annotations:
-              summary: Many jobs of shop/a fail
-              description: queen-ctl status lists the jobs that fail most, with their last error.
+              summary: Sync jobs of shop/a do not succeed
+              description: &which queen-ctl jobs says whether they fail, hang or are only put back, and gives the last error.
+          - exp_labels: {severity: warning, supervisor: shop, queue: b}
+            exp_annotations: {summary: The jobs of shop/b do not succeed, description: *which}
       - {alertname: QueenQueueBraked, eval_time: 1m, exp_alerts: []}
       - alertname: QueenQueueBraked
         eval_time: 2m
         exp_alerts:
-          - exp_labels: {severity: critical, supervisor: shop, queue: b}
+          - exp_labels: {severity: critical, supervisor: shop, queue: a, name: Mail}
             exp_annotations:
-              summary: Most jobs of shop/b fail, so it is held back
-              description: The backlog is kept until max_brake_seconds has passed. queen-ctl status gives the last error.
+              summary: Mail jobs of shop/a are held back
+              description: They are kept until max_brake_seconds has passed. queen-ctl jobs gives the last error.
+      - {alertname: QueenReleaseBlamed, eval_time: 0m, exp_alerts: []}
+      - alertname: QueenReleaseBlamed
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, hostname: web}
+            exp_annotations:
+              summary: Jobs that worked before the last deploy now fail on web
+              description: queen-ctl status names them, and queen-ctl rollback goes back.
       - {alertname: QueenQueueInTrouble, eval_time: 1m, exp_alerts: []}
       - alertname: QueenQueueInTrouble
         eval_time: 2m
@@ -242,25 +259,14 @@ tests:
           - exp_labels: {severity: warning, supervisor: shop, queue: a}
             exp_annotations:
               summary: Jobs of shop/a have failed for good
-              description: queen-ctl failed lists them, or php artisan queue:failed for a Laravel pool.
+              description: queen-ctl jobs says which kinds, and queen-ctl retry runs them again.
 
-  - name: a measured wait, and a queue that waits because it is held
+  - name: a queue that is held
     interval: 1m
     input_series:
-      - {series: 'queen_queue_measured_wait_seconds{instance_id="1", supervisor="shop", queue="a"}', values: 600x30}
-      - {series: 'queen_queue_estimated_wait_seconds{instance_id="1", supervisor="shop", queue="a"}', values: 1x30}
       - {series: 'queen_queue_held{instance_id="1", supervisor="shop", queue="a"}', values: 0x30}
-      - {series: 'queen_queue_estimated_wait_seconds{instance_id="1", supervisor="shop", queue="b"}', values: 600x30}
       - {series: 'queen_queue_held{instance_id="1", supervisor="shop", queue="b"}', values: 1x30}
     alert_rule_test:
-      - {alertname: QueenJobsWaitTooLong, eval_time: 9m, exp_alerts: []}
-      - alertname: QueenJobsWaitTooLong
-        eval_time: 10m
-        exp_alerts:
-          - exp_labels: {severity: warning, supervisor: shop, queue: a}
-            exp_annotations:
-              summary: Jobs of shop/a wait 10m 0s
-              description: queen-ctl explain names the limit that holds the queue back.
       - {alertname: QueenQueueHeld, eval_time: 29m, exp_alerts: []}
       - alertname: QueenQueueHeld
         eval_time: 30m

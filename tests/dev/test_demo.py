@@ -14,7 +14,9 @@ class DemoTests(MasterCase):
         demo = self.launch(program=DEMO, env={"TMPDIR": str(self.here)})
         self.assertEqual((demo.exit_status(120), demo.descendants()), (0, []), demo.log())
         self.assertIn("300 of 300 done, each exactly once", demo.log())
-        self.assertRegex(demo.log(), r"(?s)outage .* braked\n.* tries failed, and 0 jobs failed for good")
+        self.assertRegex(
+            demo.log(), r"(?s)outage .* SendMail braked\n.* tries failed, and 0 jobs failed for good"
+        )
         first, most, last = map(
             int, re.search(r"(\d+) at first, (\d+) at most, (\d+) at the end", demo.log()).groups()
         )

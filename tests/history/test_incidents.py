@@ -3,19 +3,17 @@
 from twisted.trial.unittest import SynchronousTestCase
 
 from queen.supervisor.history.causes import SINGLE
-from queen.supervisor.history.incidents import Change, Incidents
-from queen.supervisor.history.message import body
+from queen.supervisor.history.incidents import Incidents
 from queen.supervisor.history.values import Event
-from tests.history.statuses import CRASHING, FAILING, NO_DEPTH, assessed
+from tests.history.statuses import CRASHING, NO_DEPTH, STUCK, Watch, assessed, kind
 
 
 def changes(status_at, seconds):
-    incidents = Incidents()
-    return [change for t in range(0, seconds, 2) for change in incidents.observe(status_at(t), t, t)]
+    return [change for _, change in Watch().follow(status_at, seconds, step=2).news]
 
 
 def story(status_at, seconds):
-    return [(c.event.code, c.event.began, c.event.ended) for c in changes(status_at, seconds) if c.news]
+    return Watch().follow(status_at, seconds, step=2).story()
 
 
 class IncidentTests(SynchronousTestCase):
@@ -42,27 +40,27 @@ class IncidentTests(SynchronousTestCase):
             lambda t: assessed("paused", mail=unread),
             lambda t: assessed(mail=NO_DEPTH if t % 60 == 0 else {}),
         ):
-            self.assertEqual(changes(status_at, 200), [])
+            self.assertEqual(Watch().follow(status_at, 200, step=2).stored(), [])
 
     def test_flapping_at_any_pace_makes_few_messages(self):
         for period in (8, 30, 90, 400, 1200):
-            found = story(lambda t, p=period: assessed(mail=FAILING if t % p < p / 4 else {}), 6 * 3600)
+            found = story(lambda t, p=period: assessed(mail=STUCK if t % p < p / 4 else {}), 6 * 3600)
             self.assertTrue(1 <= len(found) <= 7, (period, found))
 
     def test_an_old_incident_does_not_hide_a_new_one_in_another_queue(self):
-        found = changes(lambda t: assessed(mail=FAILING, sms=FAILING if t >= 600 else {}), 700)
+        found = changes(lambda t: assessed(mail=STUCK, sms=STUCK if t >= 600 else {}), 700)
         self.assertEqual([change.event.where for change in found], ["app/mail", "app/sms"])
 
     def test_a_greater_cause_does_not_end_a_lesser_that_came_first(self):
-        found = story(lambda t: assessed(mail=FAILING | (NO_DEPTH if t >= 50 else {})), 300)
-        self.assertEqual(found, [("jobs_failing", 0, None), ("depth_unknown", 50, None)])
+        found = story(lambda t: assessed(mail=STUCK | (NO_DEPTH if t >= 50 else {})), 300)
+        self.assertEqual(found, [("job_outlives_lease", 0, None), ("depth_unknown", 50, None)])
 
     def test_a_pause_does_not_end_an_incident(self):
         for paused in (assessed("paused", mail={}), assessed(mail={"pool_paused": True})):
             found = story(
-                lambda t, p=paused: p if 20 < t <= 500 else assessed(mail=FAILING if t <= 20 else {}), 600
+                lambda t, p=paused: p if 20 < t <= 500 else assessed(mail=STUCK if t <= 20 else {}), 600
             )
-            self.assertEqual(found, [("jobs_failing", 0, None), ("jobs_failing", 0, 500)])
+            self.assertEqual(found, [("job_outlives_lease", 0, None), ("job_outlives_lease", 0, 500)])
 
     def test_a_pause_does_not_prolong_an_incident_whose_cause_had_gone(self):
         found = story(
@@ -70,44 +68,63 @@ class IncidentTests(SynchronousTestCase):
         )
         self.assertEqual(found, [("depth_unknown", 0, None), ("depth_unknown", 0, 20)])
 
-    def test_the_end_says_how_many_jobs_failed_for_good_with_those_just_before_it_began(self):
+    def test_the_end_says_which_jobs_failed_for_good_meanwhile(self):
         def status_at(t):
-            dead = 100 + 5 * (t >= 56) + 18 * (t >= 80)
-            return assessed(mail={"dead": dead} | (FAILING if 60 <= t <= 100 else {}), sms={"dead": t})
+            kinds = [kind("Mail", dead=5 * (t >= 20) + 18 * (t >= 80))]
+            return assessed(mail={"kinds": kinds} | (CRASHING if 60 <= t <= 100 else {}))
 
-        begun, ended = (body(change, "host")["text"] for change in changes(status_at, 200))
-        self.assertNotIn("for good", begun)
-        self.assertIn("23 jobs failed for good", ended)
+        watch = Watch().follow(status_at, 200)
+        [stored] = watch.stored("workers_crashing")
+        self.assertEqual([(cost.name, cost.dead) for cost in stored.costs], [("Mail", 18)])
+        self.assertRegex(watch.texts()[-1], "(?s)Ended: Workers are crashing.*Mail: 18 jobs failed for good")
+
+    def test_a_long_wait_keeps_the_words_of_its_worst_moment_and_names_who_waited(self):
+        def status_at(t):
+            wait = max(0, 228 - abs(300 - t))
+            long = [{"code": "long_wait", "text": f"the oldest for {wait} s"}] * (wait >= 120)
+            kinds = [kind("Image", wait_seconds=3), kind("Order", wait_seconds=wait)]
+            return assessed(shop={"troubles": long, "oldest_wait_seconds": wait, "kinds": kinds})
+
+        watch = Watch().follow(status_at, 500)
+        self.assertEqual(watch.story(), [("long_wait", 192, None), ("long_wait", 192, 408)])
+        self.assertEqual(
+            watch.stored()[0].text, "the oldest for 228 s; recent jobs waited: Order 3 min, Image 3 s"
+        )
+        self.assertIn("queen-ctl explain app", watch.texts()[0])
+
+    def test_a_step_of_the_wall_clock_does_not_change_a_length(self):
+        watch = Watch()
+        for t in range(100):
+            watch.see(assessed(mail=STUCK if t <= 30 else {}), t, t + 864_000 * (t > 10))
+        self.assertEqual([event[2:4] for event in watch.stored()], [(0, 30)])
 
     def test_a_bottleneck_is_recorded_and_wakes_nobody(self):
         lane = {"bottleneck": {"kind": "cpu", "workers": 2, "text": "both cores are busy"}}
-        [change] = changes(lambda t: assessed(mail=lane), 10)
-        self.assertEqual(
-            (change.event.kind, change.event.text, change.news), ("notice", "both cores are busy", False)
+        watch = Watch().follow(lambda t: assessed(mail=lane), 10)
+        [event] = watch.stored()
+        self.assertEqual((event.kind, event.text, watch.news), ("notice", "both cores are busy", []))
+
+
+class NoteTests(SynchronousTestCase):
+    def setUp(self):
+        self.incidents = Incidents()
+
+    def note(self, code, at, text="", job=None):
+        cause = SINGLE[code]
+        [change] = self.incidents.noted(
+            cause, Event(cause.kind, code, at, at, text, (("app", "mail"),), job=job), at
         )
+        return change
 
     def test_many_kills_are_one_message_and_have_no_second_for_their_end(self):
-        incidents = Incidents()
-        found = [
-            c
-            for t in range(40)
-            for c in incidents.noted(SINGLE["forced_kill"], "frozen", ("app", "mail"), t, t)
-        ]
-        found += incidents.observe(assessed(mail={}), 400, 400)
+        found = [self.note("forced_kill", t) for t in range(40)]
+        found += self.incidents.observe(assessed(mail={}), {}, 400, 400)
         self.assertEqual(
             (sum(c.news for c in found), found[-1].event.times, found[-1].event.ended), (1, 40, 39)
         )
-        self.assertTrue(incidents.noted(SINGLE["forced_kill"], "frozen", None, 500, 500)[0].news)
+        self.assertTrue(self.note("forced_kill", 500).news)
 
-
-class MessageTests(SynchronousTestCase):
-    def test_words_of_others_can_mention_link_and_format_nothing(self):
-        words = "<!channel> @everyone <@U1>\n```\n[pay](https://evil.test) \ud800" + "@" * 5000
-        event = Event("incident", "jobs_failing", 0, None, words, ((words, words),) * 9)
-        sent = body(Change(event), words)
-        for text in (sent["text"], sent["content"], sent["blocks"][0]["text"]["text"]):
-            self.assertNotRegex(text, "[<>\ud800]|@\\w|://")
-            self.assertIn("channel", text)
-            self.assertLessEqual(len(text), 2000)
-        self.assertRegex(sent["text"], r"\AIncident: Jobs are failing\n```\n[^`]*\n```\Z")
-        self.assertEqual(sent["allowed_mentions"], {"parse": []})
+    def test_two_refusals_both_stand_and_so_do_two_kinds_that_kill_workers(self):
+        found = [self.note("deploy_refused", 1, "v2"), self.note("deploy_refused", 9, "v3")]
+        found += [self.note("died_in_job", 10, job="Mail"), self.note("died_in_job", 10, job="Image")]
+        self.assertEqual((len({c.event.key for c in found}), sum(c.news for c in found)), (4, 4))

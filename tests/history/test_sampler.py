@@ -3,8 +3,8 @@
 from twisted.trial.unittest import SynchronousTestCase
 
 from queen.supervisor.history.sampler import Sampler
-from queen.supervisor.history.values import ALL, combined
-from tests.history.statuses import NO_DEPTH, status
+from queen.supervisor.history.values import ALL, KindRecord, Work, combined
+from tests.history.statuses import NO_DEPTH, kind, status
 
 MAIL = ("app", "mail")
 
@@ -55,3 +55,23 @@ class SamplerTests(SynchronousTestCase):
     def test_a_bottleneck_is_kept_in_jobs_at_once(self):
         [sums] = steps(lambda t: {"concurrency": 4, "bottleneck": {"kind": "shared", "workers": 2}}, 10)
         self.assertEqual((sums.shared_limit, sums.cores), (8, None))
+
+    def test_jobs_that_are_held_have_their_real_wait_or_an_unknown_one(self):
+        def braked(t):
+            return {"depth": 732, "estimated_wait_seconds": None if t else 0, "oldest_wait_seconds": t}
+
+        figures = combined(steps(braked, 90))
+        self.assertEqual((figures.known_longest_wait, figures.wait_peak), (90, 90))
+        paused = combined(steps(lambda t: NO_DEPTH | {"oldest_wait_seconds": None} if t > 5 else {}, 90))
+        self.assertIsNone(paused.known_longest_wait)
+
+    def test_a_step_has_each_kind_that_ran_with_its_error_and_its_wait(self):
+        sampler, lane = Sampler(), {"kinds": [kind("Mail", error="boom", error_at=3), kind("Idle")]}
+        sampler.observe(status(mail=lane), 0, 1000)
+        for work in (Work(succeeded=2, waits=2, waited=600), Work(failed=1)):
+            sampler.add_work({(*MAIL, "Mail"): work})
+        step = sampler.observe(status(mail=lane), 1, 1001, is_last=True)
+        self.assertEqual(
+            step.kinds, {(*MAIL, "Mail"): KindRecord(Work(2, 1, waits=2, waited=600), "boom", 3)}
+        )
+        self.assertEqual(step.lanes[MAIL].longest_wait, 300)

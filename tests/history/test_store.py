@@ -5,8 +5,19 @@ import sqlite3
 from contextlib import closing
 
 from queen.supervisor.history import database, store
-from queen.supervisor.history.reader import read, totals
-from queen.supervisor.history.values import ALL, KEPT_SECONDS, Event, HistoryError, Sums
+from queen.supervisor.history.reader import kinds, read, totals, unsettled
+from queen.supervisor.history.values import (
+    ALL,
+    KEPT_SECONDS,
+    Cost,
+    Event,
+    HistoryError,
+    KindRecord,
+    Step,
+    Sums,
+    Work,
+    added,
+)
 from queen.supervisor.state.directory import StateDirectory
 from tests.support.case import Case
 from tests.support.programs import ROOT
@@ -14,6 +25,7 @@ from tests.support.programs import ROOT
 T = 1_800_000_000
 MAIL, SMS = ("app", "mail"), ("app", "sms")
 STEP = Sums(seconds=10, depth_seconds=10, depth=55, depth_peak=9, running=20, jobs=30, timed=30, worked=4.5)
+RAN = KindRecord(Work(3, 2, 4, 1, 1.5, 2, 0.25))
 
 
 class StoreTests(Case):
@@ -22,8 +34,8 @@ class StoreTests(Case):
         self.directory = StateDirectory(str(self.path), create=True)
         self.file = self.path / database.NAME
 
-    def fill(self, times, sums=STEP, events=()):
-        points = [(time, {ALL: sums, MAIL: sums}) for time in times]
+    def fill(self, times, sums=STEP, events=(), work=None):
+        points = [Step(time, {ALL: sums, MAIL: sums}, work or {}) for time in times]
         store.write(self.directory, points, events, times[-1] + 10)
 
     def test_with_nothing_recorded_a_reader_gets_nothing_and_makes_no_file(self):
@@ -64,7 +76,12 @@ class StoreTests(Case):
         self.assertEqual(totals(self.directory, T, T + 12_000)[MAIL].jobs, 30 * 1193)
 
     def test_after_a_week_points_events_and_names_are_gone(self):
-        store.write(self.directory, [(T, {SMS: STEP})], [Event("deploy", "reload", T, T, "done")], T)
+        store.write(
+            self.directory,
+            [Step(T, {SMS: STEP}, {(*SMS, "Old"): RAN})],
+            [Event("deploy", "reload", T, T, "done")],
+            T,
+        )
         self.fill(range(T + 10, T + KEPT_SECONDS, 1200))
         self.assertIn(SMS, totals(self.directory, 0, T + KEPT_SECONDS))
         self.fill([T + KEPT_SECONDS, later := T + KEPT_SECONDS + 1200])
@@ -72,6 +89,7 @@ class StoreTests(Case):
         self.assertEqual(read(self.directory, 0, later).events, [])
         with closing(sqlite3.connect(self.file)) as raw:
             self.assertEqual(raw.execute("SELECT count(*) FROM lanes").fetchone(), (2,))
+            self.assertEqual(raw.execute("SELECT * FROM kinds, work").fetchall(), [])
 
     def test_a_clock_that_steps_far_ahead_or_behind_and_returns_costs_nothing(self):
         deploy = Event("deploy", "reload", T, T, "done")
@@ -94,7 +112,7 @@ class StoreTests(Case):
     def test_a_newer_releases_file_is_named_and_left_alone(self):
         self.fill([T])
         with closing(sqlite3.connect(self.file)) as raw:
-            raw.execute("PRAGMA user_version = 2")
+            raw.execute("PRAGMA user_version = 3")
         before = self.file.read_bytes()
         for use in (lambda: self.fill([T + 10]), lambda: read(self.directory, T, T + 20)):
             error = self.assertRaises(HistoryError, use)
@@ -109,11 +127,63 @@ class StoreTests(Case):
             self.file.write_bytes(content)
             self.assertRaises(database.Damaged, read, self.directory, T, T + 2400)
 
-    def test_a_file_of_the_first_format_opens_and_takes_more(self):
-        self.file.write_bytes(gzip.decompress((ROOT / "tests/examples/history-1.sqlite.gz").read_bytes()))
-        self.fill([T + 10])
-        points, [event] = read(self.directory, T, T + 20, lane=MAIL)
+    def test_each_kind_has_its_figures_at_every_resolution_and_its_last_error(self):
+        self.patch(store, "MOST_WORK", (300, 100, 1000))
+        welcome, odd = (*MAIL, "Welcome"), (*SMS, "\ud800")
+        self.fill([T], work={welcome: RAN._replace(error="boom", error_at=T + 3), odd: RAN})
+        self.fill(range(T + 10, T + 12_000, 10), work={welcome: RAN})
+        found = kinds(self.directory, T, T + 12_000)
+        self.assertEqual(found[welcome], KindRecord(added([RAN.work] * 1200), "boom", T + 3))
+        self.assertEqual(found[*SMS, "\\ud800"], RAN)
+        self.assertEqual(
+            kinds(self.directory, T + 11_900, T + 11_919), {welcome: KindRecord(added([RAN.work] * 2))}
+        )
+
+    def test_endless_names_are_folded_and_no_job_is_lost(self):
+        self.patch(store, "MOST_KINDS", 40)
+        for n in range(30):
+            work = {(*MAIL, f"Job{n}-{each}"): RAN for each in range(10)} | {(*MAIL, "Steady"): RAN}
+            self.fill([T + 10 * n], work=work)
+        found = kinds(self.directory, T, T + 300)
+        self.assertLessEqual(len(found), 40)
+        self.assertEqual(found[*MAIL, "Steady"].work.dead, 30)
+        self.assertEqual(added(each.work for each in found.values()), added([RAN.work] * 330))
+
+    def test_what_is_unsettled_goes_on_with_no_master_and_waits_for_the_next(self):
+        costs = (Cost(*MAIL, "Welcome", 9, 0, 3, "boom", True),)
+        failing = Event("incident", "jobs_failing", T, None, "", (MAIL,), 1, "Welcome", costs, True)
+        self.fill([T], events=[failing])
+        self.fill([T + 600])
+        self.assertEqual(read(self.directory, T + 500, T + 900).events, [failing])
+        self.assertEqual(unsettled(self.directory), [failing])
+
+    def test_a_cause_that_flaps_does_not_evict_the_rest(self):
+        self.patch(store, "MOST_EVENTS", 10)
+        flaps = [Event("incident", "jobs_failing", T + n, T + n, "") for n in range(1, 50)]
+        self.fill([T], events=[deploy := Event("deploy", "restart", T, T, "done"), *flaps])
+        self.fill([T + 1200])
+        self.assertEqual(read(self.directory, T, T + 1200).events, [deploy, *flaps[-9:]])
+
+    def test_a_file_of_the_first_format_is_read_as_it_is_and_is_whole_after_the_first_write(self):
+        self.file.write_bytes(
+            first := gzip.decompress((ROOT / "tests/examples/history-1.sqlite.gz").read_bytes())
+        )
         # Every field has a value of its own, so a change of their order or their scale shows.
-        self.assertEqual(points[0].sums, Sums(*range(1, 26)))
+        old = Sums(*range(1, 26)), [Event("incident", "jobs_failing", T, T + 5, "boom", (MAIL,), 2)]
+        [point], events = read(self.directory, T, T + 200, lane=MAIL)
+        self.assertEqual(((point.sums, events), kinds(self.directory, T, T + 20)), (old, {}))
+        self.assertEqual(self.file.read_bytes(), first)
+
+        self.fill([T + 10], work={(*MAIL, "Welcome"): RAN})
+        points, events = read(self.directory, T, T + 20, lane=MAIL)
+        self.assertEqual((points[0].sums, events), old)
         self.assertEqual((points[0].sums.worked, points[0].sums.partitions, points[1].sums), (15, 25, STEP))
-        self.assertEqual(event, Event("incident", "jobs_failing", T, T + 5, "boom", (MAIL,), 2))
+        self.assertEqual(kinds(self.directory, T, T + 20), {(*MAIL, "Welcome"): RAN})
+
+    def test_a_migration_that_fails_leaves_the_first_format(self):
+        self.file.write_bytes(
+            first := gzip.decompress((ROOT / "tests/examples/history-1.sqlite.gz").read_bytes())
+        )
+        self.patch(database, "FORMAT_2", database.FORMAT_2 + "INSERT INTO kinds (id) VALUES (1);")
+        self.assertRaises(HistoryError, self.fill, [T + 10])
+        self.assertEqual(self.file.read_bytes(), first)

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from queen.supervisor.history import database, store
 from queen.supervisor.history.reader import read
-from queen.supervisor.history.values import ALL, Event, Sums
+from queen.supervisor.history.values import ALL, Event, Step, Sums
 from queen.supervisor.history.writer import Writer
 from queen.supervisor.state.directory import StateDirectory
 from tests.support.case import Case
@@ -21,7 +21,7 @@ class WriterTests(Case):
     def write(self, text="done"):
         self.time += 10
         event = Event("deploy", "reload", self.time, self.time, text)
-        self.writer.write((self.time, {ALL: Sums(seconds=10, jobs=1)}), [event])
+        self.writer.write(Step(self.time, {ALL: Sums(seconds=10, jobs=1)}), [event])
         self.writer.flush(30)
         return self.writer.fault
 

@@ -1,6 +1,8 @@
 """A real master remembers what happened, and tells a webhook."""
 
 import json
+import re
+import shlex
 import signal
 from types import SimpleNamespace
 
@@ -9,33 +11,73 @@ from twisted.internet.defer import inlineCallbacks
 from twisted.trial.unittest import TestCase
 
 from queen.supervisor.config.model import Notify
-from queen.supervisor.history.incidents import Change
-from queen.supervisor.history.values import Event
+from queen.supervisor.history.values import Change, Event
 from queen.supervisor.master import notifier
 from tests.support.endpoint import Endpoint, Stall, answer
 from tests.support.master import MasterCase, fixed, pool
 from tests.support.programs import BIN
 
 SECRET = "/hooks/T000/a-secret-part/"
-APPLICATION = "def handle(job):\n    if job['bad']:\n        raise ValueError('<!channel> no such order')\n"
+APPLICATION = """
+from queen.supervisor.worker import job_name
+
+job_name(lambda job: job["kind"])
+
+def handle(job):
+    if job["bad"]:
+        raise ValueError("<!channel> no such order")
+"""
+ORDER, REFUND = {"kind": "Order", "bad": False}, {"kind": "Refund@run", "bad": True}
 
 
 class HistoryTests(MasterCase):
     def history(self, master, *words):
         return json.loads(master.do("history", "--json", *words))
 
-    def test_jobs_failures_and_deploys_are_there_after_the_master_has_gone(self):
-        hook = Endpoint.start(self, lambda request: answer(200, b"ok"))
+    def shop(self):
+        self.hook = Endpoint.start(self, lambda request: answer(200, b"ok"))
         (self.here / "application.py").write_text(APPLICATION)
-        jobs = pool(
-            [str(BIN / "queen-worker"), "application:handle"], tries=1, min_processes=1, max_processes=1
-        )
-        master = self.start(
-            {"jobs": jobs, "other": fixed(queues=["idle"])}, notify={"url": hook.url + SECRET}
-        )
+        command = [str(BIN / "queen-worker"), "application:handle"]
+        jobs = pool(command, tries=1, min_processes=1, max_processes=1, max_brake_seconds=0)
+        pools = {"jobs": jobs, "other": fixed(queues=["idle"])}
+        master = self.start(pools, notify={"url": self.hook.url + SECRET})
         master.until_ready(1, "jobs")
+        return master
+
+    def counts(self, master):
+        rows = json.loads(master.do("jobs", "--json"))["jobs"]
+        return [(row["name"], row["succeeded"], row["failed"], row["dead"]) for row in rows]
+
+    def test_a_failing_kind_outlasts_its_master_and_the_command_in_its_message_works(self):
+        master = self.shop()
+        self.broker.push("default", [ORDER] * 12 + [REFUND] * 8, partitions=1)
+        master.until(lambda: self.hook.requests and master.lane("jobs")["dead"] == 8, "a message")
+        self.assertEqual(self.counts(master), [("Refund@run", 0, 8, 8), ("Order", 12, 0, 0)])
+        self.assertRegex(master.do("jobs"), r"Refund@run .* failing since")
+        master.do("terminate", "--wait")
+
+        (self.here / "application.py").write_text(APPLICATION.replace('job["bad"]', "False"))
+        master = self.launch().until_started()
+        self.broker.push("default", [ORDER], partitions=1)
+        master.until(lambda: master.lane("jobs")["succeeded"], "another kind's success")
+
+        def incidents():
+            return [each for each in self.history(master)["events"] if each["code"] == "jobs_failing"]
+
+        self.assertEqual([each["ended"] for each in incidents()], [None])
+        [command] = re.findall(r"queen-ctl (retry .*)", json.loads(self.hook.requests[0].body)["text"])
+        master.do(*shlex.split(command.replace("$'Refund\\x40run'", "Refund@run")))
+        master.until(lambda: incidents()[0]["ended"], "the end")
+        master.until(lambda: master.lane("jobs")["succeeded"] == 9, "the dead letters to run")
+        master.do("terminate", "--wait")
+        self.assertEqual(self.counts(master), [("Refund@run", 8, 8, 8), ("Order", 13, 0, 0)])
+        self.assertEqual([[cost["dead"] for cost in each["costs"]] for each in incidents()], [[8]])
+
+    def test_jobs_failures_and_deploys_are_there_after_the_master_has_gone(self):
+        master = self.shop()
+        hook = self.hook
         master.do("reload")
-        self.broker.push("default", [{"bad": n >= 12} for n in range(20)], partitions=1)
+        self.broker.push("default", [ORDER] * 12 + [REFUND] * 8, partitions=1)
         master.until(lambda: hook.requests and master.lane("jobs")["jobs"] == 20, "the jobs and a message")
         master.until(lambda: master.lane("jobs")["depth"] == 0, "an empty queue")
         master.signal(signal.SIGTERM)
@@ -43,11 +85,15 @@ class HistoryTests(MasterCase):
 
         found = self.history(master, "jobs")
         self.assertEqual(
-            [each["code"] for each in found["events"]], ["started", "reload", "jobs_failing", "terminate"]
+            sorted(each["code"] for each in found["events"]),
+            ["jobs_dead", "jobs_failing", "reload", "started", "terminate"],
         )
         [queue] = found["queues"]
         self.assertEqual((queue["jobs"], queue["failed"], queue["dead"]), (20, 8, 8))
         self.assertEqual(sum(point["jobs"] or 0 for point in found["points"]), 20)
+        self.assertRegex(master.do("jobs", "jobs"), r"(?s)Refund@run +0 +8 +0 +8 .*last error.*no such order")
+        self.assertIn("No worker has reported a job", master.do("jobs", "other"))
+        self.assertIn("the pools are jobs, other", master.ctl("jobs", "jbos").stderr)
         other = self.history(master, "other")
         self.assertEqual((other["queues"][0]["jobs"], len(other["events"])), (None, 3))
         self.assertRegex(master.do("history"), r"Jobs are failing; jobs/default.*\n.*no such order")

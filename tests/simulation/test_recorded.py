@@ -5,7 +5,7 @@ import time
 import tomllib
 
 from queen.supervisor.history import store
-from queen.supervisor.history.values import ALL, Sums
+from queen.supervisor.history.values import ALL, Step, Sums
 from queen.supervisor.state.directory import StateDirectory
 from tests.support.case import Case
 from tests.support.master import ctl, fixed, pool, write_config
@@ -27,7 +27,7 @@ class RecordedCase(Case):
     def record(self, steps, ago=0, queue="default", total=True):
         start = self.now - 10 * len(steps) - ago
         points = [
-            (start + 10 * n, dict.fromkeys([("jobs", queue), *[ALL] * total], sums))
+            Step(start + 10 * n, dict.fromkeys([("jobs", queue), *[ALL] * total], sums))
             for n, sums in enumerate(steps)
         ]
         store.write(StateDirectory(str(self.here / "state"), create=True), points, [], time.time())

@@ -20,7 +20,8 @@ class ApiTests(WebCase):
             with contextlib.suppress(ConnectionResetError):
                 self.assertEqual(idle[0].recv(1), b"")
         self.assertEqual(client.ask("/api/detail?pool=jobs&queue=nope").code, 404)
-        self.assertEqual(client.ask("/api/detail?seconds=7")[::2], (400, b"seconds must be 300 or 3600\n"))
+        for query in ("seconds=0", "seconds=1e3", "seconds=99999999", "until=-1", "until=" + "9" * 5000):
+            self.assertEqual(client.ask(f"/api/past?{query}").code, 400, query)
         self.assertEqual(client.ask("/api/fleet").code, 404)
 
     def test_commands_act_or_say_why_not(self):

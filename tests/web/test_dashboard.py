@@ -15,7 +15,7 @@ class DashboardTests(PageCase):
     def test_an_operator_looks_and_acts(self):
         browser = self.browser
         self.broker.push(MARKUP, range(1234))
-        pools = {"shop": fixed(puppet("busy"), 2, queues=[MARKUP]), "silent": fixed()}
+        pools = {"shop": fixed(puppet("busy"), 2, queues=[MARKUP], long_wait_seconds=1), "silent": fixed()}
         master, client = self.serve(pools, remote_status={"key": "shop"})
         pids = master.until_ready(2, "shop")
         browser.driver.get(client.link)
@@ -123,7 +123,35 @@ class DashboardTests(PageCase):
             browser.until_shown("#master-actions", "Pause all")
         paste("reader")
         browser.until_shown("#master", "read-only")
-        self.assertEqual(browser.texts("[data-action]"), [])
+        self.assertEqual(browser.texts("[data-action], #share"), [])
+
+    def test_a_read_only_link_the_back_button_and_signing_out(self):
+        browser = self.browser
+        master, client = self.serve({"jobs": fixed(queues=["a", "b"], count=2)})
+        browser.driver.get(client.link)
+        browser.until_shown("#queue-count", "2")
+        browser.find("#queues tr:nth-child(2)").click()
+        browser.until_shown("#detail-title", "jobs / b")
+        browser.driver.back()
+        browser.until_shown("#detail-title", "All queues")
+        browser.driver.forward()
+        browser.until_shown("#pool-actions", "Pause pool Restart pool")
+        master.do("pause")
+        browser.until_shown("#verdict", "Paused")
+        self.assertEqual(browser.texts("[data-action]"), ["Continue all"])
+
+        browser.find("#share").click()
+        browser.until_shown("#outcome", client.url)
+        link = browser.text("#outcome p").rpartition(" ")[2]
+        browser.find("#sign-out").click()
+        browser.until_shown("#sign-in", "Token Sign in")
+        self.assertNotIn(client.token, link + str(browser.run("return {...sessionStorage}")))
+        browser.driver.get(link)
+        browser.until_shown("#master", "read-only")
+        browser.until_shown("#detail-title", "jobs / b")
+        onlooker = {"Authorization": f"Bearer {link.rpartition('=')[2]}"}
+        for action in ("continue", "rollback", "share"):
+            self.assertEqual(client.anonymous(f"/api/{action}", "POST", **onlooker).code, 403)
 
     def test_a_pause_during_a_restart_and_an_action_on_a_replaced_master(self):
         browser = self.browser

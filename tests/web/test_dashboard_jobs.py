@@ -8,6 +8,9 @@ from tests.web.case import MARKUP, Client, PageCase
 
 JOBS = f"""
 import os, time
+from queen.supervisor.worker import job_name
+
+job_name(lambda job: "charge")
 
 def charge(job):
     while os.path.exists("hold"):
@@ -30,8 +33,8 @@ class JobTests(PageCase):
         browser.until_shown("#workers", "charge for")
 
         hold.unlink()
-        browser.until_shown("#summary", "Jobs failing shop/default: jobs are failing, and the brake")
-        browser.until_shown("#failures", f"ConnectionError: {MARKUP}")
+        browser.until_shown("#summary", "Jobs failing shop/default: charge jobs are failing")
+        browser.until_shown("#kinds", f"ConnectionError: {MARKUP}")
         browser.until_shown("#facts", "Brake on for")
         browser.until_shown("#facts", "failed for good")
         wait_until(lambda: browser.texts("#queues .failed.fault"), "a rate of failures")
@@ -48,6 +51,9 @@ class JobTests(PageCase):
         self.assertEqual(client.metric("queen_jobs_failed_total"), [len(self.broker.dead_letters("default"))])
         self.assertGreater(client.metric("queen_queue_measured_wait_seconds")[0], 0)
         browser.until_shown("#verdict", "Healthy")
+        letters = len(self.broker.dead_letters("default"))
+        browser.until_shown("#totals", f"Dead letters {letters} wait for a retry")
+        browser.until_shown("#notices", "queen-ctl retry shop --all")
 
     def test_laravel_workers_without_the_provider_and_with_it(self):
         browser = self.browser
@@ -64,9 +70,9 @@ class JobTests(PageCase):
         browser.act("restart")
         browser.until_shown("body", "1 worker replaced")
         app.push("default", 1, name="App\\Jobs\\Refund", throw=b"no such order")
-        browser.until_shown("#failures", "App\\Jobs\\Refund jobs / default · 1 failure")
-        browser.until_shown("#failures", "no such order")
+        browser.until_shown("#kinds", "App\\Jobs\\Refund jobs / default 0 1 0 1")
+        browser.until_shown("#kinds", "no such order")
         [job] = app.push("default", 1, name="App\\Jobs\\Export", until=self.here / "go")
         browser.until_shown("#workers", "App\\Jobs\\Export for")
         self.assertIn(job, browser.text("#workers"))
-        self.assertEqual(browser.text("#notices"), "")
+        self.assertNotIn("provider", browser.text("#notices"))

@@ -27,10 +27,14 @@ class QueueTests(PageCase):
         browser, slow = self.browser, QUEUES[33]
         self.broker.push(slow, range(900), partition="only")
         master, client = self.serve(
-            {"mail": pool(puppet("busy"), queues=QUEUES, min_processes=0, max_processes=40)}
+            {
+                "mail": pool(
+                    puppet("busy"), queues=QUEUES, min_processes=0, max_processes=40, long_wait_seconds=1
+                )
+            }
         )
         browser.driver.get(client.link)
-        browser.until_shown("#summary", f"Long wait mail/{slow}: jobs wait")
+        browser.until_shown("#summary", f"Long wait mail/{slow}: 900 jobs waiting")
         master.until_running(1)
         browser.until_shown("#queues tr:first-child", "spread the jobs over more partitions")
         for size in (DESKTOP, PHONE):
@@ -53,7 +57,7 @@ class QueueTests(PageCase):
         browser.until_shown("figure", "Pending jobs 5")
 
         self.broker.stop()
-        browser.until_shown("#reasons", "All 40 queues: the broker gives no depth (")
+        browser.until_shown("#reasons", "All 40 queues: depth is unknown (")
         self.assertEqual(len(browser.texts("#reasons li")), 1)
         self.assertNotIn("unknown", browser.text("#queues"))
         self.assertLess(browser.text("#events").count("depth is unknown"), 5)
@@ -79,7 +83,7 @@ class QueueTests(PageCase):
         master.do("pause")
         self.broker.stop()
         browser.until_shown("#totals", f"Pending jobs {DASH} not read while paused")
-        self.assertRegex(browser.text("#queues"), r"paused; 5 jobs pending when last read, \d+ s ago")
+        self.assertRegex(browser.text("#queues"), r"paused; 5 jobs pending when last read, [\d.]+ s ago")
         self.assertEqual(
             browser.text("#endpoints"), f"queen #1 not being asked, since the master is paused {DASH}"
         )

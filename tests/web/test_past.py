@@ -5,13 +5,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from selenium.webdriver import ActionChains
 from twisted.trial.unittest import SynchronousTestCase
 
 from queen.supervisor.history import database, store
 from queen.supervisor.history.reader import Span
-from queen.supervisor.history.values import ALL, Event, Point, Sums
+from queen.supervisor.history.values import ALL, Cost, Event, KindRecord, Point, Step, Sums, Work
 from queen.supervisor.state.directory import StateDirectory
 from queen.supervisor.web.past import MOST_LISTED, chart
+from tests.support.browser import PHONE
 from tests.support.master import fixed
 from tests.support.waiting import wait_until
 from tests.web.case import MARKUP, PageCase, WebCase
@@ -21,14 +23,22 @@ SUMS = Sums(seconds=100, running=300, busy=100, jobs=500, failed=200, depth_peak
 
 
 def record_a_week(state):
-    """With a deploy two hours ago, and an incident three days ago."""
-    now = int(time.time())
-    points = [(at, {ALL: SUMS, LANE: SUMS}) for at in range(now - 6 * DAY, now - 3600, 1200)]
+    """With a deploy two hours ago, and an incident of four hours three days ago."""
+    now = int(time.time()) // 1200 * 1200
+    began = now - 3 * DAY
+
+    def kinds(at):
+        failing = KindRecord(Work(failed=30, dead=10), MARKUP, at)
+        mail = failing if began <= at < began + 14400 else KindRecord(Work(succeeded=50))
+        return {(*LANE, "Order"): KindRecord(Work(succeeded=100, seconds=5)), (*LANE, "Mail"): mail}
+
+    steps = [Step(at, {ALL: SUMS, LANE: SUMS}, kinds(at)) for at in range(now - 6 * DAY, now - 3600, 1200)]
+    costs = (Cost(*LANE, "Mail", 360, 0, 120, MARKUP),)
     events = [
-        Event("incident", "jobs_failing", now - 3 * DAY, now - 3 * DAY + 14400, f"failed: {MARKUP}", (LANE,)),
+        Event("incident", "jobs_failing", began, began + 14400, "", (LANE,), 1, "Mail", costs),
         Event("deploy", "restart", now - 7200, now - 7200, "restarted jobs"),
     ]
-    store.write(StateDirectory(str(state), create=True), points, events, now)
+    store.write(StateDirectory(str(state), create=True), steps, events, now)
 
 
 class ChartTests(SynchronousTestCase):
@@ -36,7 +46,7 @@ class ChartTests(SynchronousTestCase):
         vague = Sums(seconds=100, running=300, jobs=500)
         series = chart(Span([Point(0, 100, SUMS), Point(100, 100, vague)], []), 150)["history"]
         self.assertEqual(series["age"], [150, 50, 0])
-        names = "depth", "measured", "busy", "idle", "running", "succeeded", "failed", "finished"
+        names = "depth", "waited", "busy", "idle", "running", "succeeded", "failed", "finished"
         self.assertEqual([series[name][0] for name in names], [9, 0.5, 1, 2, None, 3, 2, None])
         self.assertEqual([series[name][1] for name in names], [None, None, None, None, 3, None, None, 5])
 
@@ -45,18 +55,18 @@ class ChartTests(SynchronousTestCase):
         self.assertEqual(series["age"], [1000, 900, 899.9, 500, 400, 399.9])
         self.assertEqual(series["depth"], [9, 9, None, 9, 9, None])
 
-    def test_every_incident_is_marked_and_the_newest_events_are_listed(self):
+    def test_every_incident_is_marked_and_routine_events_give_way_in_the_list(self):
         events = [Event("incident", "crash", at, at, str(at)) for at in range(MOST_LISTED + 5)]
         shown = chart(Span([], [*events, Event("notice", "pause", 900, None, "paused")]), 1000)
         self.assertEqual((len(shown["marks"]), len(shown["events"])), (MOST_LISTED + 5, MOST_LISTED))
-        self.assertEqual(shown["events"][0]["message"], "paused")
+        self.assertEqual(shown["events"][0]["message"], str(MOST_LISTED + 4))
 
 
 class ReadingTests(WebCase):
     def test_a_locked_history_holds_up_nothing_else_and_says_why(self):
         record_a_week(self.here / "state")
         master, client = self.serve({"jobs": fixed()})
-        self.assertEqual(client.ask("/api/past?seconds=60").code, 400)
+        self.assertEqual(client.ask("/api/past?seconds=a").code, 400)
         self.assertEqual(client.ask("/api/past?pool=jobs&queue=nope").code, 404)
         with closing(sqlite3.connect(master.state / database.NAME)) as lock, ThreadPoolExecutor() as threads:
             lock.execute("BEGIN EXCLUSIVE")
@@ -83,10 +93,31 @@ class PageTests(PageCase):
         self.assertFalse(self.has_drawn(0, "bad"))
 
         browser.find("[data-seconds='604800']").click()
-        browser.until_shown("#past", f"jobs / default failed: {MARKUP} (4 h)")
+        browser.until_shown("#past", "Jobs are failing · jobs / default · for 4 h")
+        browser.until_shown(
+            "#past", f"Mail: 120 jobs failed for good, 360 tries failed; last error: {MARKUP}"
+        )
+        browser.until_shown("#past", "queen-ctl retry jobs --job Mail --since 20")
+        browser.until_shown("#kind-totals", "360 failed, 0 put back, 120 dead")
         wait_until(lambda: self.has_drawn(0, "bad"), "the incident's band")
+
+        browser.find("#past-events li:last-child button").click()
+        # An hour either side of it.
+        zoomed = f"Mail jobs / default 350 360 0 120 0 s \N{EN DASH} {MARKUP}"
+        browser.until_shown("#kinds", zoomed)
+        self.assertNotIn("restarted", browser.text("#past"))
         browser.driver.refresh()
-        browser.until_shown("#past", "(4 h)")
+        browser.until_shown("#kinds", zoomed)
+        before, chart = browser.text("#window"), browser.find(".u-over")
+        drag = ActionChains(browser.driver, duration=0).click_and_hold(chart)
+        drag.move_by_offset(20, 0).move_by_offset(40, 0).release().perform()
+        browser.until_shown("#kinds", "Mail jobs / default 0 ")
+        browser.driver.back()
+        browser.until_shown("#window", before)
+        browser.resize(*PHONE)
+        wait_until(lambda: browser.run("return document.documentElement.scrollWidth") <= PHONE[0], "a fit")
 
         browser.find("[data-seconds='300']").click()
-        wait_until(lambda: not browser.texts("#past") and not self.has_drawn(0, "bad"), "the present")
+        wait_until(
+            lambda: "Mail" not in browser.text("#detail") and not self.has_drawn(0, "bad"), "the present"
+        )

@@ -8,7 +8,7 @@ A, B = ("shop", "a"), ("shop", "b")
 
 def lane(queue="a", supervisor="shop", **keys):
     counts = {"depth": 0, "running": 0, "busy": 0, "draining": 0, "desired": 0, "jobs": None}
-    rest = {"removed": False, "reporting": True, "estimated_wait_seconds": 0}
+    rest = {"removed": False, "reporting": True, "oldest_wait_seconds": 0}
     return {"supervisor": supervisor, "queue": queue, **counts, **rest, **keys}
 
 
@@ -22,7 +22,7 @@ class RecentTests(SynchronousTestCase):
         self.recent = Recent()
 
     def series(self, key, *names):
-        series = self.recent.series(key, 300, 103)
+        series = self.recent.series(key, 103)
         return [series[name] for name in names]
 
     def test_a_queue_and_the_sum_of_all(self):
@@ -43,9 +43,9 @@ class RecentTests(SynchronousTestCase):
 
     def test_one_unknown_depth_leaves_a_gap_in_the_total(self):
         self.recent.record(status(lane(depth=500), lane("b")), 100)
-        unread = lane(depth=None, estimated_wait_seconds=None, running=2, reporting=False)
+        unread = lane(depth=None, oldest_wait_seconds=None, running=2, reporting=False)
         self.recent.record(status(unread, lane("b")), 101)
-        self.assertEqual(self.series(ALL, "depth", "estimated"), [[500, None], [0, None]])
+        self.assertEqual(self.series(ALL, "depth", "wait"), [[500, None], [0, None]])
         self.assertEqual(self.series(A, "busy", "idle", "running"), [[0, None], [0, None], [None, 2]])
 
     def test_the_rate_is_of_the_last_ten_seconds_and_survives_a_new_count(self):
@@ -57,26 +57,23 @@ class RecentTests(SynchronousTestCase):
         self.recent.record(status(lane(jobs=4)), 32)
         self.assertEqual(self.recent.rates[A], {"jobs": 4})
 
-    def test_an_hour_is_kept_with_its_bursts_and_its_newest_point(self):
-        for second in range(4005):
-            self.recent.record(status(lane(depth=900 if second == 1003 else 1, desired=second)), second)
-        hour, minutes = self.recent.series(A, 3600, 4004), self.recent.series(A, 300, 4004)
-        self.assertEqual(hour["desired"], [*range(410, 4001, 10), 4004])
-        self.assertEqual(hour["depth"].count(900), 1)
-        self.assertEqual(minutes["desired"], list(range(3704, 4005)))
+    def test_five_minutes_are_kept(self):
+        for second in range(405):
+            self.recent.record(status(lane(desired=second)), second)
+        self.assertEqual(self.recent.series(A, 404)["desired"], list(range(104, 405)))
         # Asked about the past, it has no more to give: the rest is gone, not hidden.
-        self.assertEqual(len(self.recent.series(A, 300, 0)["age"]), 301)
+        self.assertEqual(len(self.recent.series(A, 0)["age"]), 301)
 
-    def test_a_young_master_shows_every_second_and_no_more(self):
+    def test_there_is_a_point_for_every_second_and_no_more(self):
         for quarter in range(13):
             self.recent.record(status(lane(desired=quarter)), quarter / 4)
-        self.assertEqual(self.recent.series(A, 3600, 3)["desired"], [0, 4, 8, 12])
+        self.assertEqual(self.recent.series(A, 3)["desired"], [0, 4, 8, 12])
 
     def test_queues_come_and_go(self):
         self.recent.record(status(lane(depth=1)), 0)
         self.recent.record(status(lane(depth=2), lane("b", depth=5)), 1)
         self.recent.record(status(lane("b", depth=6)), 2)
-        late = self.recent.series(B, 300, 2)
+        late = self.recent.series(B, 2)
         self.assertEqual((late["age"], late["depth"]), ([1, 0], [5, 6]))
-        self.assertEqual(self.recent.series(A, 300, 2)["age"], [])
+        self.assertEqual(self.recent.series(A, 2)["age"], [])
         self.assertEqual(self.recent.depths(B, 1), [6])

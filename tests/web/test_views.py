@@ -1,10 +1,12 @@
 """What the page and the metrics make of a status, which the policy builds on a fake clock."""
 
+from queen.supervisor.cli.status_table import render
 from queen.supervisor.state.verdicts import assess
 from queen.supervisor.web import metrics, views
 from queen.supervisor.web.figures import ALL
 from queen.supervisor.web.recent import Recent
 from queen.supervisor.web.snapshot import Snapshot
+from tests.history.statuses import kind, trouble
 from tests.policy.rig import EPOCH, PolicyCase, waiting
 
 FAILING = {"code": "jobs_failing", "text": "90% of recent jobs failed"}
@@ -54,10 +56,43 @@ class JobTests(ViewCase):
         self.assertEqual(verdict(status), ("Jobs failing", "jobs/a and jobs/b: jobs are failing"))
         self.assertEqual(rows(status)[0], ("a", "bad", texts["a"]))
 
-    def test_queues_that_share_workers_share_their_troubles(self):
-        status = self.status("off", a={"troubles": [FAILING]})
-        self.assertEqual([level for _, level, _ in rows(status)], ["bad"] * 3)
-        self.assertEqual(verdict(status), ("Jobs failing", "All 3 queues: 90% of recent jobs failed"))
+    def test_queues_that_share_workers_share_their_troubles_but_not_those_of_their_jobs(self):
+        lease = {"code": "dead_worker_lease", "text": "waiting for a lease"}
+        status = self.status("off", a={"troubles": [FAILING, lease]})
+        self.assertEqual([level for _, level, _ in rows(status)], ["bad", "warn", "warn"])
+        self.assertEqual(verdict(status)[2], "All 3 queues: waiting for a lease")
+
+    def test_each_kind_in_trouble_is_named_and_none_hides_a_pause_or_a_refusal(self):
+        codes = ["jobs_failing", "jobs_hanging", "jobs_put_back"] * 2
+        troubles = [{"code": code, "text": f"Kind{n} jobs are unwell"} for n, code in enumerate(codes)]
+        status = self.status(a={"troubles": troubles}, c={"pool_paused": True}) | {"refused": REFUSED}
+        found = overview(status)["verdict"]
+        self.assertEqual(found["title"], "Jobs failing")
+        self.assertEqual(
+            found["reasons"][:4] + found["more"], [f"jobs/a: {each['text']}" for each in troubles]
+        )
+        self.assertRegex("\n".join(found["reasons"][4:]), "Release v2 was refused.*\npool jobs is paused")
+
+    def test_dead_letters_that_wait_are_counted_with_what_to_do(self):
+        shown = overview(status := self.status(a={"dead_letters": 7}, b={"dead_letters": 0}))
+        self.assertEqual(shown["totals"]["dead_letters"], 7)
+        self.assertRegex(
+            shown["verdict"]["notices"][0], "jobs has 7 dead letters.*queen-ctl retry jobs --all"
+        )
+        self.assertEqual(samples(status, "queen_queue_dead_letters"), {"a": 7, "b": 0})
+        self.assertIsNone(overview(self.status(b={"dead_letters": 0}))["totals"]["dead_letters"])
+
+    def test_each_kind_has_its_metrics(self):
+        mail = kind("Mail", failed=6, dead=2, trouble=trouble(0), held={"since": 0})
+        status = self.status(a={"kinds": [kind("Order", succeeded=9, runtime_seconds=0.05), mail]})
+        for name, values in {
+            "queen_kind_succeeded": {"Order": 9, "Mail": 0},
+            "queen_kind_dead": {"Order": 0, "Mail": 2},
+            "queen_kind_runtime_seconds": {"Order": 0.05},
+            "queen_kind_trouble": {"Mail": 1},
+            "queen_kind_braked": {"Mail": 1},
+        }.items():
+            self.assertEqual(samples(status, name, "name"), values)
 
     def test_a_trouble_is_as_grave_as_the_probes_take_it(self):
         lease = {"troubles": [{"code": "dead_worker_lease", "text": "waiting for a lease"}]}
@@ -83,13 +118,9 @@ class JobTests(ViewCase):
         self.assertEqual(samples(status, "queen_jobs_failed"), {"a": 200})
         self.assertEqual(samples(status, "queen_jobs_dead"), {})
 
-    def test_the_jobs_that_fail_most_are_listed_across_queues(self):
-        status = self.status(
-            a={"failures": [{"name": "Rare", "count": 1}]}, b={"failures": [{"name": "Often", "count": 9}]}
-        )
-        failures = views.detail(status, ALL, [])["failures"]
-        self.assertEqual([(job["queue"], job["name"]) for job in failures], [("b", "Often"), ("a", "Rare")])
-        self.assertEqual(samples(status, "queen_job_recent_failures", "name"), {"Rare": 1, "Often": 9})
+    def test_the_jobs_that_fail_most_keep_their_metric(self):
+        status = self.status(a={"failures": [{"name": "Often", "count": 9}]})
+        self.assertEqual(samples(status, "queen_job_recent_failures", "name"), {"Often": 9})
 
 
 class StateTests(ViewCase):
@@ -119,6 +150,22 @@ class StateTests(ViewCase):
         status["refused"] = REFUSED | {"release": None, "old_code_gone": True}
         self.assertIn("The new code was refused, and the previous code may be gone", verdict(status)[1])
 
+    def test_a_release_on_probation_or_blamed_is_named_on_the_page_and_in_the_status(self):
+        probation = {"release": "v2", "previous": "v1", "since": 0, "unseen": ["Report"], "blamed": []}
+        for blamed, words in (
+            ([], "release v2 is on probation until it has run Report"),
+            (
+                ["Image"],
+                "release v2 is blamed for the failures of Image; queen-ctl rollback goes back to release v1",
+            ),
+        ):
+            status = self.status() | {"probation": probation | {"blamed": blamed}}
+            self.assertEqual(overview(status)["verdict"]["notices"], [words])
+            self.assertIn(words, render(assess(status, status, EPOCH), EPOCH))
+            self.assertEqual(
+                samples(status, "queen_supervisor_release_blamed", "hostname"), {"host": bool(blamed)}
+            )
+
     def test_several_releases_and_an_old_provider_are_noticed(self):
         self.assertEqual(overview(self.status() | {"releases": {"v1": 3}})["verdict"]["notices"], [])
         status = self.status(a={"provider": "old"}, b={"provider": "old"}) | {"releases": {"v1": 1, "v2": 2}}
@@ -130,21 +177,26 @@ class StateTests(ViewCase):
 
 class WaitTests(ViewCase):
     def test_the_longest_wait_comes_first_with_its_advice(self):
-        status = self.status(
-            b={"depth": 5, "estimated_wait_seconds": 2, "measured_wait_seconds": 70},
-            c={"depth": 5, "estimated_wait_seconds": 840},
-        )
-        self.assertEqual(verdict(status), ("Long wait", "jobs/c: jobs wait 14 min", "jobs/b: jobs wait 70 s"))
+        def waited(seconds):
+            return {
+                "oldest_wait_seconds": seconds,
+                "troubles": [{"code": "long_wait", "text": f"{seconds} s"}],
+            }
+
+        status = self.status(b=waited(170), c=waited(840))
+        self.assertEqual(verdict(status), ("Long wait", "jobs/c: 840 s", "jobs/b: 170 s"))
         self.assertEqual([row[:2] for row in rows(status)], [("c", "warn"), ("b", "warn"), ("a", "good")])
-        self.assertIn('jobs wait 14 min; fixed: balance = "simple"', rows(status)[0][2])
+        self.assertIn('840 s; fixed: balance = "simple"', rows(status)[0][2])
 
-    def test_a_wait_that_is_over_is_no_fault(self):
-        self.assertEqual(verdict(self.status(a={"measured_wait_seconds": 840}))[0], "Healthy")
+    def test_a_wait_that_is_over_is_none_on_the_page_and_in_the_status(self):
+        status = self.status(a={"measured_wait_seconds": 840})
+        self.assertEqual((verdict(status)[0], overview(status)["totals"]["wait"]), ("Healthy", 0))
+        self.assertNotIn("14 min", render(assess(status, status, EPOCH), EPOCH))
 
-    def test_a_short_wait_is_not_the_longest_while_another_is_unknown(self):
-        unknown = {"estimated_wait_seconds": None}
+    def test_that_no_job_waits_is_not_known_while_one_wait_is_unknown(self):
+        unknown = {"oldest_wait_seconds": None}
         self.assertIsNone(overview(self.status(a=unknown))["totals"]["wait"])
-        totals = overview(self.status(a=unknown, b={"estimated_wait_seconds": 840}))["totals"]
+        totals = overview(self.status(a=unknown, b={"oldest_wait_seconds": 840}))["totals"]
         self.assertEqual((totals["wait"], totals["wait_of"]), (840, "jobs/b"))
 
 
@@ -155,7 +207,7 @@ class BrokerTests(ViewCase):
         status = rig.run(3).status() | {"endpoints": []}
         [lane] = status["pool_status"]
         lane["stalled"] = [{"pid": pid, "seconds": 90} for pid in lane["pids"]]
-        words = "jobs/default: the broker gives no depth (connection refused)"
+        words = "jobs/default: depth is unknown (connection refused)"
         self.assertEqual(verdict(status), ("Not ready", words))
 
     def test_an_event_that_repeats_is_listed_once(self):

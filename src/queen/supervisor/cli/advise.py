@@ -4,13 +4,14 @@ import gc
 import json
 
 from queen.supervisor.cli.arguments import Arguments
-from queen.supervisor.cli.output import Failure, duration, plain, say, table
+from queen.supervisor.cli.output import Failure, plain, say, table
 from queen.supervisor.cli.progress import progress
 from queen.supervisor.cli.recorded import left_out, outage, recorded
 from queen.supervisor.cli.target import configuration
 from queen.supervisor.config.faults import dotted
 from queen.supervisor.config.model import Config
 from queen.supervisor.config.rules import reserved_slots
+from queen.supervisor.policy.words import duration
 from queen.supervisor.simulation.advice import PACE, Advice, Search, Trial
 from queen.supervisor.simulation.recorded import Recording
 from queen.supervisor.simulation.stretches import Stretch, choose

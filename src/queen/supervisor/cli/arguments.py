@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from contextlib import suppress
 
 from queen.supervisor import __version__
 
@@ -11,6 +12,7 @@ COMMANDS = {
     "status": "show the master and its queues",
     "explain": "say why each queue has its size",
     "workers": "list the workers and their jobs",
+    "jobs": "show how each kind of job has done, also with no master",
     "history": "show the incidents, deploys and load of the last days, also with no master",
     "pause": "drain the workers, and start none until continue",
     "continue": "undo a pause, or lift a pool's brake",
@@ -46,6 +48,7 @@ SWITCHES = {
     },
     "explain": {"--json": "print JSON"},
     "workers": {"--json": "print JSON"},
+    "jobs": {"--json": "print JSON"},
     "history": {"--json": "print JSON"},
     "terminate": {"--wait": "return once the master has stopped"},
     "reload": FORCE,
@@ -129,6 +132,7 @@ def _add_own(parser: argparse.ArgumentParser, name: str) -> None:
     if name in (
         "explain",
         "workers",
+        "jobs",
         "history",
         "pause",
         "continue",
@@ -150,7 +154,7 @@ def _add_own(parser: argparse.ArgumentParser, name: str) -> None:
     if name == "scale":
         parser.add_argument("--min", type=int, metavar="N", help="min_processes")
         parser.add_argument("--max", type=int, metavar="N", help="max_processes")
-    if name == "history":
+    if name in ("jobs", "history"):
         parser.add_argument(
             "--since", type=_span, default="24h", metavar="SPAN", help="how far back (default: 24h)"
         )
@@ -189,10 +193,18 @@ def _add_numbers(parser: argparse._ActionsContainer, *flags: str) -> None:
 
 
 def _span(text: str) -> int:
+    if text.endswith("Z"):
+        # A command in a message must mean the same whenever it is pasted.
+        from datetime import UTC, datetime
+
+        with suppress(ValueError):
+            text = f"{int((datetime.now(UTC) - datetime.fromisoformat(text)).total_seconds()) + 1}s"
     number, unit = text[:-1].strip(), UNITS.get(text[-1:].lower(), 0)
     seconds = float(number) * unit if number.replace(".", "", 1).isdecimal() else 0
     if not 1 <= seconds <= 366 * UNITS["d"]:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a span of time such as 90s, 30m, 24h or 7d")
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a span of time such as 90s, 30m, 24h or 7d, nor a past time in UTC"
+        )
     return int(seconds)
 
 

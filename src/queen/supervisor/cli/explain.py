@@ -4,9 +4,10 @@ import json
 
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.control import ANSWER_SECONDS, without_socket
-from queen.supervisor.cli.output import Failure, duration, failing_job, plain, say
+from queen.supervisor.cli.output import Failure, failing_job, plain, say
 from queen.supervisor.cli.target import state_directory
 from queen.supervisor.control.client import NoSocket, call
+from queen.supervisor.policy.words import duration
 from queen.supervisor.state.documents import Document
 
 JOB_KEYS = ("succeeded", "failed", "dead", "measured_wait_seconds", "failures", "troubles", "brake")

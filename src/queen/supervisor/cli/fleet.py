@@ -4,9 +4,10 @@ import json
 from typing import TYPE_CHECKING
 
 from queen.supervisor.cli.arguments import Arguments
-from queen.supervisor.cli.output import Failure, duration, say, table
+from queen.supervisor.cli.output import Failure, say, table
 from queen.supervisor.cli.remote import from_here, from_master
 from queen.supervisor.cli.target import configuration
+from queen.supervisor.policy.words import duration
 from queen.supervisor.state.documents import Document
 
 if TYPE_CHECKING:

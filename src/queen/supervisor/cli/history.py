@@ -2,19 +2,21 @@
 
 import json
 import time
+from collections.abc import Collection
 
 from queen.supervisor.cli.arguments import Arguments
-from queen.supervisor.cli.output import Failure, duration, plain, say, table
+from queen.supervisor.cli.output import Failure, plain, say, table
 from queen.supervisor.cli.target import state_directory
-from queen.supervisor.history.causes import TITLES
 from queen.supervisor.history.reader import read, totals
 from queen.supervisor.history.values import ALL, Event, HistoryError, Lane, Point, Sums, combined, ratio
+from queen.supervisor.history.words import as_document, commands, cost_words, title
+from queen.supervisor.policy.words import duration
 from queen.supervisor.state.directory import StateDirectory
 
 # The timeline has the shortest of these steps that gives it no more than ROWS rows.
 ROW_SECONDS = (10, 30, 60, 120, 600, 1200, 3600, 7200, 21600, 43200)
 ROWS = 30
-FIGURES = ["JOBS", "FAILED", "DEAD", "RUNTIME", "WAIT", "PEAK EST. WAIT", "PEAK DEPTH", "WORKERS"]
+FIGURES = ["JOBS", "FAILED", "PUT BACK", "DEAD", "RUNTIME", "WAITED", "PEAK WAIT", "PEAK DEPTH", "WORKERS"]
 
 
 def run(arguments: Arguments) -> int:
@@ -24,7 +26,7 @@ def run(arguments: Arguments) -> int:
         queues = totals(directory, since, until)
         whole = queues.pop(ALL, Sums())
         if arguments.pool is not None:
-            queues = _of_pool(queues, arguments.pool)
+            queues = {lane: queues[lane] for lane in of_pool(queues, arguments.pool)}
         # A short record is shown in detail, however long the span that was asked for.
         step = next((each for each in ROW_SECONDS if whole.seconds / each <= ROWS), ROW_SECONDS[-1])
         points, events = read(directory, since, until, step)
@@ -39,7 +41,7 @@ def run(arguments: Arguments) -> int:
             "since": int(since),
             "until": int(until),
             "recorded_seconds": round(whole.seconds),
-            "events": [event._asdict() for event in events],
+            "events": [as_document(event) for event in events],
             "queues": [
                 {"supervisor": pool, "queue": queue, **Point(*span, sums).figures()}
                 for (pool, queue), sums in queues.items()
@@ -54,7 +56,7 @@ def run(arguments: Arguments) -> int:
         used = {lane: sums for lane, sums in queues.items() if sums.jobs or sums.depth_peak != 0}
         by_queue = [["/".join(lane), *_figures(sums)] for lane, sums in used.items()]
         idle = f"\nQueues with no jobs seen: {len(queues) - len(used)}." if used != queues else ""
-        by_time = [[_clock(point.time), *_figures(point.sums)] for point in points]
+        by_time = [[clock(point.time), *_figures(point.sums)] for point in points]
         sections = (
             f"{heading} Times are in {time.strftime('%Z')}.",
             "\n".join(map(_line, events)) or "There was no incident and no deploy.",
@@ -65,11 +67,11 @@ def run(arguments: Arguments) -> int:
     return 0
 
 
-def _of_pool(queues: dict[Lane, Sums], pool: str) -> dict[Lane, Sums]:
-    pools = dict.fromkeys(name for name, _ in queues)
+def of_pool(queues: Collection[Lane], pool: str) -> list[Lane]:
+    pools = sorted({name for name, _ in queues})
     if pools and pool not in pools:
         raise Failure(f"no pool {pool!r} was recorded in that time; the pools are {', '.join(pools)}")
-    return {lane: sums for lane, sums in queues.items() if lane[0] == pool}
+    return [lane for lane in queues if lane[0] == pool]
 
 
 def _side_by_side(
@@ -90,9 +92,6 @@ def _side_by_side(
 
 
 def _line(event: Event) -> str:
-    title = TITLES.get(event.code)
-    if title is None:
-        return plain(f"{_clock(event.began)}  {event.kind:8}  {event.text}")
     notes = [event.where] if event.lanes else []
     if event.ended is None:
         notes.append("it goes on")
@@ -100,15 +99,28 @@ def _line(event: Event) -> str:
         notes.append(f"for {duration(event.ended - event.began)}")
     if event.times > 1:
         notes.append(f"{event.times} times")
-    head = f"{_clock(event.began)}  {event.kind:8}  "
-    return plain(head + "; ".join([title, *notes])) + "\n" + " " * len(head) + plain(event.text)
+    head = f"{clock(event.began)}  {event.kind:8}  "
+    advice = (f"{why}: {command}" for why, command in commands(event))
+    lines = ["; ".join([title(event), *notes]), event.text, *map(cost_words, event.costs), *advice]
+    return head + f"\n{' ' * len(head)}".join(plain(line) for line in lines if line)
 
 
 def _figures(sums: Sums) -> list[object]:
-    times = (None if each is None else duration(each) for each in (sums.runtime, sums.wait, sums.wait_peak))
+    times = (
+        None if each is None else duration(each)
+        for each in (sums.runtime, sums.wait, sums.known_longest_wait)
+    )
     workers = ratio(sums.running, sums.seconds)
-    return [sums.jobs, sums.failed, sums.dead, *times, sums.depth_peak, workers and round(workers, 1)]
+    return [
+        sums.jobs,
+        sums.failed,
+        sums.put_back,
+        sums.dead,
+        *times,
+        sums.depth_peak,
+        workers and round(workers, 1),
+    ]
 
 
-def _clock(epoch: float) -> str:
+def clock(epoch: float) -> str:
     return time.strftime("%b %d %H:%M:%S", time.localtime(epoch))

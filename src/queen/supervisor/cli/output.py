@@ -3,6 +3,8 @@
 import sys
 from typing import Any
 
+from queen.supervisor.policy.words import duration
+
 
 class Failure(Exception):
     """Ends a command with this message and exit status 1."""
@@ -29,13 +31,6 @@ def table(rows: list[list[object]]) -> str:
     cells = [["-" if value is None else plain(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-
-
-def duration(seconds: float) -> str:
-    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{int(seconds // length)} {unit}"
-    return f"{round(seconds, 4):.2g} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
 def failing_job(failure: dict[str, Any]) -> str:

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from queen.supervisor.cli.arguments import Arguments
-from queen.supervisor.cli.output import Failure, complain, duration, plain, say
+from queen.supervisor.cli.output import Failure, complain, plain, say
 from queen.supervisor.cli.progress import progress
 from queen.supervisor.cli.recorded import given_setting, left_out, outage, recorded
 from queen.supervisor.cli.target import configuration
 from queen.supervisor.config.model import Config
+from queen.supervisor.policy.words import duration
 from queen.supervisor.simulation.load import drawn, multiplied, steady
 from queen.supervisor.simulation.setting import Setting
 from queen.supervisor.simulation.summary import figures, render, together

@@ -1,9 +1,10 @@
 """The status as a person reads it. It may be another engine's, so no key is taken for granted."""
 
-from queen.supervisor.cli.output import duration, failing_job, plain, table
+from queen.supervisor.cli.output import failing_job, plain, table
 from queen.supervisor.cli.releases import release_remarks
+from queen.supervisor.policy.words import duration
 from queen.supervisor.state.documents import Document, is_int
-from queen.supervisor.state.issues import describe
+from queen.supervisor.state.issues import dead_letter_remarks, describe, probation_remark
 
 MOST_ISSUES = 10
 MOST_FAILURES = 3
@@ -33,7 +34,7 @@ def render(status: Document, now: float) -> str:
     parts = [_master(status, now)]
     if lanes:
         heading: list[object] = ["POOL", "QUEUE", "DEPTH", "RUNNING", "BUSY", "DESIRED", "DRAINING"]
-        heading += ["WAIT", "SUCCEEDED", "FAILED", "DEAD", "NOTE"]
+        heading += ["WAIT", "SUCCEEDED", "FAILED", "PUT BACK", "DEAD", "NOTE"]
         keys = ("supervisor", "queue", "depth", "running", "busy", "desired", "draining")
         parts.append(table([heading, *([*map(lane.get, keys), *_jobs(lane), _note(lane)] for lane in lanes)]))
     if remarks := _remarks(status, lanes):
@@ -63,10 +64,9 @@ def _master(status: Document, now: float) -> str:
 
 
 def _jobs(lane: Document) -> list[object]:
-    """The wait is the longer of what recent jobs waited and what the next would."""
-    waits = [lane.get("estimated_wait_seconds"), lane.get("measured_wait_seconds")]
-    known = [wait for wait in waits if isinstance(wait, int | float)] if waits[0] is not None else []
-    return [duration(max(known)) if known else None, *map(lane.get, ("succeeded", "failed", "dead"))]
+    wait = lane.get("oldest_wait_seconds")
+    counts = map(lane.get, ("succeeded", "failed", "put_back", "dead"))
+    return [duration(wait) if isinstance(wait, int | float) else None, *counts]
 
 
 def _note(lane: Document) -> str:
@@ -91,6 +91,11 @@ def _remarks(status: Document, lanes: list[Document]) -> list[str]:
     if len(issues) > MOST_ISSUES:
         remarks.append(f"! and {len(issues) - MOST_ISSUES} more; --json lists them all")
     remarks += release_remarks(status, lanes)
+    if probation := probation_remark(status):
+        remarks.append(probation)
+    remarks += [f"! {words}" for words in dead_letter_remarks(lanes)][:MOST_ISSUES]
+    for lane in [lane for lane in lanes if isinstance(lane.get("problems"), list)]:
+        remarks += [f"! {lane.get('supervisor')}/{lane.get('queue')}: {each}" for each in lane["problems"]]
     scaled, roll = status.get("scaled"), status.get("roll")
     for name, bounds in scaled.items() if isinstance(scaled, dict) else ():
         given = bounds.items() if isinstance(bounds, dict) else ()

@@ -5,8 +5,9 @@ from collections import Counter
 
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.explain import current_lanes
-from queen.supervisor.cli.output import duration, plain, say, table
+from queen.supervisor.cli.output import plain, say, table
 from queen.supervisor.cli.releases import mixed_releases
+from queen.supervisor.policy.words import duration
 from queen.supervisor.state.documents import Document
 
 RELEASE_COLUMN = 3

@@ -17,6 +17,11 @@ class Cause(NamedTuple):
     # Whether those that come close together are one.
     merges: bool = True
 
+    @property
+    def is_news(self) -> bool:
+        # Whoever was told that a release is blamed should hear that it has been undone.
+        return self.kind == "incident" or self.code == "rollback"
+
 
 def _lasting(code: str, title: str, onset: float = 0, *signs: str) -> Cause:
     return Cause(code, title, "incident", signs or (code,), onset)
@@ -25,15 +30,25 @@ def _lasting(code: str, title: str, onset: float = 0, *signs: str) -> Cause:
 # Each may bring on those after it, so a queue's first is its cause.
 LASTING = (
     _lasting("pool_held_back", "A pool may not start"),
+    _lasting("pool_fault", "The master cannot manage a pool", 0, "master_fault"),
     _lasting("depth_unknown", "The broker gives no depth", 5, "queue_depth_unavailable"),
-    _lasting("jobs_failing", "Jobs are failing"),
     _lasting("workers_crashing", "Workers are crashing", 5, "worker_restart_circuit_unhealthy"),
     _lasting("not_consuming", "Workers take no jobs", 0, "pool_not_consuming", "pool_worker_not_consuming"),
     _lasting("no_workers", "No worker is running", 30, "pool_zero_capacity"),
     _lasting("dead_worker_lease", "Jobs wait for a dead worker", 5),
     _lasting("lost_lease", "Jobs wait for a lost lease", 5),
     _lasting("job_outlives_lease", "A job may run twice"),
+    _lasting("long_wait", "Jobs wait long"),
 )
+# A kind of job has these, and not a queue.
+OF_KINDS = {
+    cause.code: cause
+    for cause in (
+        _lasting("jobs_failing", "Jobs are failing"),
+        _lasting("jobs_hanging", "Jobs are hanging"),
+        _lasting("jobs_put_back", "Jobs are only being put back"),
+    )
+}
 # States that are no fault, by their key in a queue's status.
 STATES = (
     Cause("bottleneck", "More workers would not help", "notice", onset=0),
@@ -43,10 +58,12 @@ STATES = (
 SINGLE = {
     cause.code: cause
     for cause in (
+        Cause("jobs_dead", "Jobs failed for good"),
+        Cause("jobs_dying", "More jobs than usual fail for good"),
         Cause("forced_kill", "A worker was killed"),
         Cause("died_in_job", "A worker died in a job"),
         Cause("job_timed_out", "A job passed its timeout", "notice"),
-        Cause("worker_problem", "A worker cannot do its part"),
+        Cause("worker_problem", "A worker cannot do its part", merges=False),
         Cause("master_died", "The last master died"),
         Cause("master_fault", "The master is in trouble"),
         # Workers are spawned instead, so no job is held up.
@@ -57,6 +74,7 @@ SINGLE = {
         Cause("release_proven", "A release has proved itself", "notice", merges=False),
         Cause("brake_engaged", "The brake holds jobs", "notice", merges=False),
         Cause("brake_lifted", "The brake was lifted", "notice", merges=False),
+        Cause("brake_expired", "The brake has run out", merges=False),
         Cause("reload", "Reloaded", "deploy", merges=False),
         Cause("restart", "Restarted", "deploy", merges=False),
         Cause("scale", "Scaled", "deploy", merges=False),
@@ -69,18 +87,20 @@ SINGLE = {
         Cause("terminate", "The master was stopped", "notice", merges=False),
     )
 }
-TITLES = {cause.code: cause.title for cause in (*LASTING, *STATES, *SINGLE.values())}
+TITLES = {cause.code: cause.title for cause in (*LASTING, *OF_KINDS.values(), *STATES, *SINGLE.values())}
 
 
 def cause_of(note: Note) -> Cause | None:
     """None for what is routine."""
-    return SINGLE.get(_code(note.event, note.fields.get("cause"))) if is_kept(note.event) else None
+    return SINGLE.get(_code(note.event, note)) if is_kept(note.event) else None
 
 
-def _code(event: Kept, cause: object) -> str:
+def _code(event: Kept, note: Note) -> str:
     match event:
         case "exit":
-            return {"job": "died_in_job", "timeout": "job_timed_out"}.get(str(cause), "")
+            return {"job": "died_in_job", "timeout": "job_timed_out"}.get(str(note.fields.get("cause")), "")
+        case "brake_lifted" if note.level != "info":
+            return "brake_expired"
         case "reload_failed" | "restart_failed" | "scale_failed" | "deploy_failed":
             return "deploy_refused"
         case "rollback_failed" | "upgrade_failed":

@@ -10,31 +10,50 @@ import sqlite3
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from typing import TypeVar
 from urllib.parse import quote
 
-from queen.supervisor.history.values import HistoryError, Sums
+from queen.supervisor.history.values import NAME, HistoryError, Sums, Work
 from queen.supervisor.state.directory import StateDirectory, StateError
 
-NAME = "history.sqlite"
 # In SQLite's `user_version`, which is 0 in a file that is yet to be set up.
-VERSION = 1
+VERSION = 2
 LOCK_SECONDS = 2
 
 # Fractions are stored in thousandths, since SQLite packs small integers and not floats.
-SCALES = tuple(1000 if kind in (float, float | None) else 1 for kind in Sums.__annotations__.values())
+SCALES = {
+    row: tuple(1000 if kind in (float, float | None) else 1 for kind in row.__annotations__.values())
+    for row in (Sums, Work)
+}
 LARGEST = 2**50
+Row = TypeVar("Row", Sums, Work)
 
-# Points are in order of time, so that a write touches few pages however many queues there are.
-SCHEMA = f"""
-BEGIN IMMEDIATE;
+# Rows are in order of time, so that a write touches few pages however many queues and kinds there are.
+FORMAT_1 = f"""
 CREATE TABLE lanes (id INTEGER PRIMARY KEY, pool TEXT NOT NULL, queue TEXT NOT NULL, seen INTEGER NOT NULL,
     UNIQUE (pool, queue));
-CREATE TABLE points (step INTEGER, time INTEGER, lane INTEGER, {" INTEGER, ".join(Sums._fields)} INTEGER,
+CREATE TABLE points (step INTEGER, time INTEGER, lane INTEGER, {" INTEGER, ".join(Sums._fields[:25])} INTEGER,
     PRIMARY KEY (step, time, lane)) WITHOUT ROWID;
 CREATE TABLE events (began REAL, code TEXT, subject TEXT, kind TEXT, ended REAL, open INTEGER, text TEXT,
     lanes TEXT, times INTEGER, PRIMARY KEY (began, code, subject));
-PRAGMA user_version = {VERSION};
-COMMIT;
+"""
+KINDS = f"""
+CREATE {{temp}} TABLE kinds (id INTEGER PRIMARY KEY, lane INTEGER NOT NULL, name TEXT NOT NULL,
+    seen INTEGER NOT NULL, weight INTEGER NOT NULL, error TEXT, error_at REAL, UNIQUE (lane, name));
+CREATE {{temp}} TABLE work (step INTEGER, time INTEGER, kind INTEGER,
+    {" INTEGER, ".join(Work._fields)} INTEGER, PRIMARY KEY (step, time, kind)) WITHOUT ROWID;
+"""
+FORMAT_2 = f"""{KINDS.format(temp="")}
+ALTER TABLE points ADD longest_wait INTEGER;
+ALTER TABLE points ADD put_back INTEGER;
+ALTER TABLE events ADD job TEXT;
+ALTER TABLE events ADD costs TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE events ADD unsettled INTEGER NOT NULL DEFAULT 0;
+"""
+# A reader leaves a file of format 1 as it is, because a master of the older release may still be writing it.
+AS_FORMAT_2 = f"""PRAGMA temp_store = MEMORY; {KINDS.format(temp="TEMP")}
+CREATE TEMP VIEW points AS SELECT *, NULL AS longest_wait, NULL AS put_back FROM main.points;
+CREATE TEMP VIEW events AS SELECT *, NULL AS job, '[]' AS costs, 0 AS unsettled FROM main.events;
 """
 
 
@@ -67,15 +86,20 @@ def opened(directory: StateDirectory, *, create: bool = False) -> Iterator[sqlit
         raise HistoryError(f"{path}: {error}") from None
 
 
-def packed(sums: Sums) -> list[float | None]:
-    return [value and min(round(value * scale), LARGEST) for value, scale in zip(sums, SCALES, strict=True)]
+def packed(row: Row) -> list[float | None]:
+    values = zip(row, SCALES[type(row)], strict=True)
+    return [value and min(round(value * scale), LARGEST) for value, scale in values]
 
 
-def unpacked(row: Sequence[float | None]) -> Sums:
-    return Sums._make(
-        value and (value / scale if scale > 1 else int(value))
-        for value, scale in zip(row, SCALES, strict=True)
-    )
+def unpacked(shape: type[Row], row: Sequence[float | None]) -> Row:
+    values = zip(row, SCALES[shape], strict=True)
+    return shape._make(value and (value / scale if scale > 1 else int(value)) for value, scale in values)
+
+
+def _upgrade(database: sqlite3.Connection, version: int) -> None:
+    """All or nothing."""
+    steps = "".join((FORMAT_1, FORMAT_2)[version:])
+    database.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {VERSION}; COMMIT;")
 
 
 def _connect(directory: StateDirectory, path: str, create: bool) -> sqlite3.Connection:
@@ -97,8 +121,10 @@ def _connect(directory: StateDirectory, path: str, create: bool) -> sqlite3.Conn
                     "upgrade, or move the file away to begin a new history"
                 )
             database.executescript("PRAGMA cache_size = -256; PRAGMA synchronous = NORMAL")
-            if create and not version:
-                database.executescript(SCHEMA)
+            if create and version < VERSION:
+                _upgrade(database, version)
+            elif version == 1:
+                database.executescript(AS_FORMAT_2)
         except BaseException:
             database.close()
             raise
@@ -106,5 +132,5 @@ def _connect(directory: StateDirectory, path: str, create: bool) -> sqlite3.Conn
             return database
         database.close()
     database = sqlite3.connect(":memory:", isolation_level=None)
-    database.executescript(SCHEMA)
+    _upgrade(database, 0)
     return database

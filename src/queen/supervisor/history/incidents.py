@@ -1,22 +1,25 @@
-"""What counts as an incident, when it begins and when it ends. There is no I/O.
+"""When an incident begins and ends, what it costs, and what of that is news. There is no I/O.
 
-The verdicts list symptoms, queue by queue and moment by moment. Here each queue's symptoms are put down to
-one cause, queues that share a cause share an incident, and a cause that comes and goes is one long incident.
+Each queue's signs are put down to one cause, and queues that share a cause share an incident. Each kind of
+job in trouble has one of its own. A cause that comes and goes is one incident to whoever gets the messages,
+while the history has each *spell* of it with its true length.
 """
 
 import math
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal
 
-from attrs import define
+from attrs import Factory, define
 
-from queen.supervisor.history.causes import LASTING, STATES, Cause
-from queen.supervisor.history.losses import Losses
-from queen.supervisor.history.values import Event, Lane
+from queen.supervisor.history.causes import LASTING, OF_KINDS, SINGLE, Cause
+from queen.supervisor.history.deaths import Sum, Surges
+from queen.supervisor.history.signs import KindSigns, Sign, queue_signs
+from queen.supervisor.history.values import Change, Cost, Event, KindKey, Lane, Work, summed
 from queen.supervisor.state.documents import Document
-from queen.supervisor.state.issues import describe
 
-# An incident ends when its cause has been gone for this long. Each relapse multiplies that.
+# A cause that is gone for no longer than this is still in the same spell.
+BLIP_SECONDS = 5
+# An incident is called over when its cause has been gone for this long. Each relapse multiplies that.
 CALM_SECONDS = 20
 RELAPSE_FACTOR = 5
 LONGEST_CALM_SECONDS = 1800
@@ -27,35 +30,40 @@ SPREAD_SECONDS = 60
 # What a cause brought on may outlast it by this long, as a restart circuit does.
 AFTERMATH_SECONDS = 90
 
-_BY_SIGN = {sign: cause for cause in LASTING for sign in cause.signs}
-
-
-class Change(NamedTuple):
-    event: Event
-    # Whether to tell someone that it has begun or, with `over`, that it has ended.
-    news: bool = False
-    over: bool = False
-    # With `over`: the jobs of its queues that failed for good around that time.
-    dead: int = 0
-
 
 @define(eq=False)
 class _Incident:
     cause: Cause
-    # Its `ended` is when the cause was last seen.
-    event: Event
-    # With how many of each one's jobs had failed for good before.
-    lanes: dict[Lane, int]
+    # Its latest spell, whose `ended` is when the cause was last seen.
+    spell: Event
     calm: float
     # When a queue last joined it, and when its cause was last seen.
     grew_at: float
     seen_at: float
+    # From the monotonic clock to Unix time, so that a step of the wall clock does not change a length.
+    offset: float
+    lanes: dict[Lane, None] = Factory(dict)
+    # Its earlier spells as one.
+    earlier: Event | None = None
+    present: bool = False
+    gravity: float = 0
     seen_for: float = 0
     state: Literal["doubtful", "open", "over"] = "doubtful"
 
-    def as_event(self) -> Event:
-        lasts = self.state == "open" and self.cause.onset is not None
-        return self.event._replace(lanes=tuple(self.lanes), ended=None if lasts else self.event.ended)
+    def latest(self) -> Event:
+        unsettled = self.state == "open" and self.cause.code in OF_KINDS
+        ended = None if self.present else self.spell.ended
+        return self.spell._replace(lanes=tuple(self.lanes), ended=ended, unsettled=unsettled)
+
+    def whole(self) -> Event:
+        latest, earlier = self.latest(), self.earlier
+        if earlier is None:
+            return latest
+        costs = summed([*earlier.costs, *latest.costs])
+        return latest._replace(began=earlier.began, times=earlier.times + latest.times, costs=costs)
+
+    def charge(self, costs: Iterable[Cost]) -> None:
+        self.spell = self.spell._replace(costs=summed([*self.spell.costs, *costs]))
 
 
 class Incidents:
@@ -65,76 +73,160 @@ class Incidents:
         # Oldest first, with those that ended lately.
         self._known: list[_Incident] = []
         self._observed_at = -math.inf
-        self._losses = Losses()
+        self._kinds, self._surges, self._sum = KindSigns(), Surges(), Sum()
 
     def ongoing(self) -> list[Event]:
-        return [each.as_event() for each in self._known if each.state == "open"]
+        summing = [self._sum.event] if self._sum.event else []
+        return [each.latest() for each in self._known if each.state == "open"] + summing
 
-    def observe(self, assessed: Document, now: float, epoch: float) -> list[Change]:
+    def recall(self, events: Iterable[Event], now: float, epoch: float) -> None:
+        """What an earlier master left unsettled."""
+        for event in events:
+            if event.code not in OF_KINDS:
+                self._sum.recall(event, now, epoch)
+                continue
+            incident = self._begin(OF_KINDS[event.code], None, event.job, now, epoch)
+            incident.spell, incident.lanes = (
+                event._replace(ended=event.ended or epoch),
+                dict.fromkeys(event.lanes),
+            )
+            incident.state, incident.present = "open", event.ended is None
+            if incident.present:
+                self._kinds.recall(event, now)
+
+    def observe(
+        self, assessed: Document, work: Mapping[KindKey, Work], now: float, epoch: float
+    ) -> list[Change]:
+        """`work` is what each kind has done since the last call."""
         before, self._observed_at = self._observed_at, now
         lanes = {(lane["supervisor"], lane["queue"]): lane for lane in assessed["pool_status"]}
-        self._losses.observe(lanes, now)
-        causes = _causes(assessed, lanes) if assessed["state"] == "running" else ()
+        kinds = {(*key, kind["name"]): kind for key, lane in lanes.items() for kind in lane.get("kinds", ())}
+        costs = {
+            key: Cost(*key, *new[1:4], kinds[key]["error"]) for key, new in work.items() if any(new[1:4])
+        }
+        troubles = self._kinds.observe(assessed, lanes, kinds, work, now)
+        signs = queue_signs(assessed, lanes) if assessed["state"] == "running" else ()
         seen: set[_Incident] = set()
-        for cause, lane, sign in causes:
-            incident = self._find(cause, lane, now)
-            if not (incident and incident.state == "open" and lane in incident.lanes):
-                if self._is_aftermath(cause, lane, seen, now):
-                    continue
-                incident = incident or self._begin(cause, lane, now, epoch)
-            if incident.state == "doubtful" and incident not in seen:
-                incident.event = incident.event._replace(text=_words(sign, lane, lanes[lane]))
-            if lane not in incident.lanes:
-                incident.lanes[lane], incident.grew_at = self._losses.lately(lane), now
-            seen.add(incident)
-        changes = []
+        changes: list[Change] = []
+        for sign in (*troubles, *signs):
+            changes += self._see(sign, costs, seen, now, epoch)
         for each in self._known:
             if each in seen:
-                unbroken = each.seen_at in (before, now)
-                each.seen_for += now - each.seen_at if unbroken else 0
-                each.event = each.event._replace(ended=epoch, times=each.event.times + (not unbroken))
-                each.seen_at = now
-                if each.state == "doubtful" and each.seen_for >= (each.cause.onset or 0):
-                    each.state = "open"
-                    changes.append(Change(each.as_event(), news=each.cause.kind == "incident"))
-            elif each.state == "open" and each.seen_at == before and _is_paused(each, assessed, lanes):
+                changes += self._goes_on(each, before, now)
+            elif each.present and _is_paused(each, assessed, lanes):
                 # A pause hides a cause, and does not mend it.
-                each.event, each.seen_at = each.event._replace(ended=epoch), now
-            elif each.state == "open" and now - each.seen_at >= each.calm:
-                each.state = "over"
-                lasted = each.cause in LASTING
-                dead = self._losses.since(each.lanes) if lasted else 0
-                changes.append(Change(each.as_event(), news=lasted, over=True, dead=dead))
+                each.spell, each.seen_at = each.spell._replace(ended=now + each.offset), now
+            else:
+                changes += self._is_gone(each, now)
         self._known = [each for each in self._known if _is_remembered(each, now)]
-        return changes
+        # Jobs that are put back are not expected to die, so their deaths are news of their own.
+        failing = {sign.cost.key for sign in troubles if sign.cost and sign.cause.code != "jobs_put_back"}
+        return [*changes, *self._count_deaths(work, costs, kinds, failing, now, epoch)]
 
-    def noted(self, cause: Cause, text: str, lane: Lane | None, now: float, epoch: float) -> list[Change]:
+    def noted(self, cause: Cause, event: Event, now: float) -> list[Change]:
+        """For what is over at once. `event` has at most one queue."""
         if not cause.merges:
-            event = Event(cause.kind, cause.code, epoch, epoch, text, (lane,) if lane else ())
-            return [Change(event, news=cause.kind == "incident")]
-        repeated = self._find(cause, lane, now)
-        incident = repeated or self._begin(cause, lane, now, epoch)
+            return [Change(event, news=cause.is_news)]
+        lane = event.lanes[0] if event.lanes else None
+        repeated = self._find(cause, lane, event.job, now)
+        incident = repeated or self._begin(cause, lane, event.job, now, event.began)
         incident.state, incident.seen_at = "open", now
-        incident.event = incident.event._replace(
-            ended=epoch, text=text, times=incident.event.times + bool(repeated)
-        )
-        if lane:
-            incident.lanes[lane] = 0
-        return [Change(incident.as_event(), news=not repeated and cause.kind == "incident")]
+        times = incident.spell.times + bool(repeated and not event.costs)
+        incident.spell = incident.spell._replace(ended=event.ended, text=event.text, times=times)
+        incident.lanes |= dict.fromkeys(event.lanes)
+        incident.charge(event.costs)
+        return [Change(incident.latest(), news=not repeated and cause.is_news)]
 
-    def _find(self, cause: Cause, lane: Lane | None, now: float) -> _Incident | None:
-        current = [each for each in self._known if each.cause is cause and each.state != "over"]
+    def _see(
+        self, sign: Sign, costs: Mapping[KindKey, Cost], seen: set[_Incident], now: float, epoch: float
+    ) -> Iterator[Change]:
+        cause, lane, job = sign.cause, sign.lane, sign.cost.name if sign.cost else None
+        incident = self._find(cause, lane, job, now)
+        if not (incident and incident.state == "open" and lane in incident.lanes):
+            if self._is_aftermath(cause, lane, seen, now):
+                return
+            incident = incident or self._begin(cause, lane, job, now, epoch)
+        if incident not in seen:
+            if incident.state == "open" and not incident.present and now - incident.seen_at > BLIP_SECONDS:
+                yield Change(incident.latest()._replace(unsettled=False))
+                incident.earlier, incident.offset, incident.gravity = incident.whole(), epoch - now, 0
+                incident.spell = Event(cause.kind, cause.code, epoch, epoch, "", times=0, job=job)
+            if sign.since is not None and not incident.spell.costs:
+                earliest = incident.earlier.ended or 0 if incident.earlier else -math.inf
+                incident.spell = incident.spell._replace(began=max(earliest, min(sign.since, epoch)))
+            if sign.gravity >= incident.gravity:
+                incident.spell, incident.gravity = incident.spell._replace(text=sign.text), sign.gravity
+        if sign.cost:
+            # The status knows what the trouble had cost by the time that it showed.
+            counted = incident.present and lane in incident.lanes
+            new = costs.get(sign.cost.key, Cost(*sign.cost.key)) if counted else sign.cost
+            incident.charge([new._replace(held=sign.cost.held)])
+        elif cause in LASTING:
+            incident.charge(cost for key, cost in costs.items() if key[:2] == lane and cost.dead)
+        if lane not in incident.lanes:
+            incident.lanes[lane], incident.grew_at = None, now
+        seen.add(incident)
+
+    def _goes_on(self, incident: _Incident, before: float, now: float) -> Iterator[Change]:
+        unbroken = incident.present or (incident.seen_at == now and incident.state == "doubtful")
+        incident.seen_for += now - incident.seen_at if incident.seen_at == before else 0
+        times = incident.spell.times + (not unbroken)
+        incident.spell = incident.spell._replace(ended=now + incident.offset, times=times)
+        incident.present, incident.seen_at = True, now
+        if incident.state == "doubtful" and incident.seen_for >= (incident.cause.onset or 0):
+            incident.state = "open"
+            yield Change(incident.latest(), news=incident.cause.is_news)
+
+    def _is_gone(self, incident: _Incident, now: float) -> Iterator[Change]:
+        was_present, incident.present = incident.present, False
+        if incident.state != "open":
+            return
+        given_up = any((*lane, incident.spell.job) in self._kinds.forgotten for lane in incident.lanes)
+        if given_up or now - incident.seen_at >= incident.calm:
+            incident.state = "over"
+            yield Change(incident.latest())
+            if incident.cause.is_news and incident.cause.onset is not None and not given_up:
+                yield Change(incident.whole(), news=True, over=True)
+        elif was_present:
+            yield Change(incident.latest())
+
+    def _count_deaths(
+        self,
+        work: Mapping[KindKey, Work],
+        costs: Mapping[KindKey, Cost],
+        kinds: Mapping[KindKey, Document],
+        failing: set[KindKey],
+        now: float,
+        epoch: float,
+    ) -> Iterator[Change]:
+        cause, explained = SINGLE["jobs_dying"], set(failing)
+        for key, dead, ago in self._surges.observe(work, kinds, failing, now):
+            cost = Cost(*key, dead=dead, error=kinds[key]["error"])
+            event = Event(cause.kind, cause.code, epoch - ago, epoch, "", (key[:2],), 1, key[2], (cost,))
+            [change] = self.noted(cause, event, now)
+            if change.news:
+                self._sum.make_way(now)
+            yield change
+            explained.add(key)
+        yield from self._sum.observe(costs.values(), explained, now, epoch)
+
+    def _find(self, cause: Cause, lane: Lane | None, job: str | None, now: float) -> _Incident | None:
+        current = [each for each in self._alike(cause, job) if each.state != "over"]
         own = (each for each in current if lane in each.lanes)
         near = (each for each in current if cause.onset is None or now - each.grew_at <= SPREAD_SECONDS)
         return next(own, None) or next(near, None)
 
-    def _begin(self, cause: Cause, lane: Lane | None, now: float, epoch: float) -> _Incident:
-        earlier = [each for each in self._known if each.cause is cause and lane in each.lanes]
+    def _alike(self, cause: Cause, job: str | None) -> list[_Incident]:
+        """A kind that fails and then hangs has one trouble."""
+        causes = OF_KINDS.values() if cause.code in OF_KINDS else [cause]
+        return [each for each in self._known if each.spell.job == job and each.cause in causes]
+
+    def _begin(self, cause: Cause, lane: Lane | None, job: str | None, now: float, epoch: float) -> _Incident:
+        earlier = [each for each in self._alike(cause, job) if lane in each.lanes]
         usual = REPEAT_SECONDS if cause.onset is None else CALM_SECONDS
         calm = min(earlier[-1].calm * RELAPSE_FACTOR, LONGEST_CALM_SECONDS) if earlier else usual
-        self._known.append(
-            _Incident(cause, Event(cause.kind, cause.code, epoch, epoch, ""), {}, calm, now, now)
-        )
+        spell = Event(cause.kind, cause.code, epoch, epoch, "", job=job)
+        self._known.append(_Incident(cause, spell, calm, now, now, epoch - now))
         return self._known[-1]
 
     def _is_aftermath(self, cause: Cause, lane: Lane, seen: set[_Incident], now: float) -> bool:
@@ -144,30 +236,6 @@ class Incidents:
             for each in self._known
             if lane in each.lanes and each.cause in earlier
         )
-
-
-def _causes(assessed: Document, lanes: dict[Lane, Document]) -> Iterator[tuple[Cause, Lane, str]]:
-    """In order of rank, with the sign that showed each."""
-    found = []
-    for issue in assessed["processing_health_issues"]:
-        if cause := _BY_SIGN.get(sign := issue["code"]):
-            lane = lanes[key := (issue["supervisor"], issue["queue"])]
-            # A depth is also unavailable before its first reading.
-            if not lane["removed"] and (sign != "queue_depth_unavailable" or lane["depth_error"]):
-                found.append((cause, key, sign))
-    yield from sorted(found, key=lambda each: LASTING.index(each[0]))
-    for cause in STATES:
-        yield from ((cause, key, cause.code) for key, lane in lanes.items() if lane.get(cause.code))
-
-
-def _words(sign: str, key: Lane, lane: Document) -> str:
-    if sign not in _BY_SIGN:
-        state = lane[sign]
-        return str(state.get("text", "") if isinstance(state, dict) else state)
-    issue = {"code": sign, "supervisor": key[0], "queue": key[1]}
-    words = describe(issue, {"pool_status": [lane]}).removeprefix(f"{key[0]}/{key[1]}: ")
-    crashed = _BY_SIGN[sign].code == "workers_crashing" and lane["last_incident"]
-    return f"{words}; {lane['last_incident']}" if crashed and lane["last_incident"] not in words else words
 
 
 def _is_paused(incident: _Incident, assessed: Document, lanes: dict[Lane, Document]) -> bool:

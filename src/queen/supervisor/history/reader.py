@@ -10,7 +10,21 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from queen.supervisor.history.database import opened, unpacked
-from queen.supervisor.history.values import ALL, PEAKS, STEPS, Event, Lane, Point, Sums, combined
+from queen.supervisor.history.values import (
+    ALL,
+    PEAKS,
+    STEPS,
+    Cost,
+    Event,
+    KindKey,
+    KindRecord,
+    Lane,
+    Point,
+    Sums,
+    Work,
+    added,
+    combined,
+)
 from queen.supervisor.state.directory import StateDirectory
 
 # A master confirms what goes on with each write. After this long without one, it is taken to be gone.
@@ -26,6 +40,10 @@ SELECT time / :step * :step, {TOTALS}
 FROM times CROSS JOIN points ON step = :stored AND time = at AND lane = :lane GROUP BY 1
 """
 EACH_LANE = f"SELECT lane, {TOTALS} FROM points WHERE step = ? AND time >= ? AND time < ? GROUP BY lane"
+EACH_KIND = f"""
+SELECT kind, {", ".join(f"sum({name})" for name in Work._fields)}
+FROM work WHERE step = ? AND time >= ? AND time < ? GROUP BY kind
+"""
 
 
 class Span(NamedTuple):
@@ -50,10 +68,13 @@ def read(directory: StateDirectory, since: float, until: float, step: int = 0, l
                 values = {"lane": id, "stored": stored, "start": start, "end": end, "step": length}
                 for time, *sums in database.execute(ONE_LANE, values):
                     if points and time <= points[-1].time:
-                        points[-1] = points[-1]._replace(sums=combined([points[-1].sums, unpacked(sums)]))
+                        points[-1] = points[-1]._replace(
+                            sums=combined([points[-1].sums, unpacked(Sums, sums)])
+                        )
                     else:
-                        points.append(Point(time, length, unpacked(sums)))
-        events = _events(database, lanes, since, until)
+                        points.append(Point(time, length, unpacked(Sums, sums)))
+        overlaps = "(ended >= :since OR open AND unsettled) AND began <= :until"
+        events = _events(database, overlaps, {"since": since, "until": until})
         return Span(points, [each for each in events if lane == ALL or not each.lanes or lane in each.lanes])
 
 
@@ -65,17 +86,40 @@ def totals(directory: StateDirectory, since: float, until: float) -> dict[Lane, 
         # The first point may begin before the span, by a small part of its length.
         for stretch in _stretches(database, since, until, int(until - since) // 60):
             for id, *sums in database.execute(EACH_LANE, stretch):
-                parts.setdefault(id, []).append(unpacked(sums))
+                parts.setdefault(id, []).append(unpacked(Sums, sums))
     return {lanes[id]: combined(parts[id]) for id in sorted(lanes, key=lanes.__getitem__) if id in parts}
 
 
+def kinds(directory: StateDirectory, since: float, until: float) -> dict[KindKey, KindRecord]:
+    """Each kind that ran in the span. Its error is its last, if that came in the span."""
+    parts: dict[int, list[Work]] = {}
+    with opened(directory) as database:
+        lanes = _lanes(database)
+        for stretch in _stretches(database, since, until, int(until - since) // 60, "work"):
+            for id, *work in database.execute(EACH_KIND, stretch):
+                parts.setdefault(id, []).append(unpacked(Work, work))
+        found = {}
+        for id, lane, name, error, at in database.execute(
+            "SELECT id, lane, name, error, error_at FROM kinds"
+        ):
+            if id in parts and lane in lanes:
+                last = (error, at) if at is not None and since <= at <= until else ()
+                found[*lanes[lane], name] = KindRecord(added(parts[id]), *last)
+        return found
+
+
+def unsettled(directory: StateDirectory) -> list[Event]:
+    with opened(directory) as database:
+        return list(_events(database, "unsettled", {"until": 0}))
+
+
 def _stretches(
-    database: sqlite3.Connection, since: float, until: float, step: int
+    database: sqlite3.Connection, since: float, until: float, step: int, table: str = "points"
 ) -> list[tuple[int, int, int]]:
     """The stored step to read from each start to each end, oldest first: the best that is still kept."""
     found, end = [], int(until) + 1
     for stored in STEPS[max(0, sum(each <= step for each in STEPS) - 1) :]:
-        (oldest,) = database.execute("SELECT min(time) FROM points WHERE step = ?", (stored,)).fetchone()
+        (oldest,) = database.execute(f"SELECT min(time) FROM {table} WHERE step = ?", (stored,)).fetchone()
         if oldest is not None:
             start = max(int(since) // stored * stored, oldest - oldest % STEPS[-1])
             if start < end:
@@ -90,15 +134,14 @@ def _lanes(database: sqlite3.Connection) -> dict[int, Lane]:
     return {id: (pool, queue) for id, pool, queue, _ in database.execute("SELECT * FROM lanes")}
 
 
-def _events(
-    database: sqlite3.Connection, lanes: dict[int, Lane], since: float, until: float
-) -> Iterator[Event]:
+def _events(database: sqlite3.Connection, condition: str, values: dict[str, float]) -> Iterator[Event]:
+    lanes, goes_on = _lanes(database), f"open AND (unsettled OR ended >= :until - {CONFIRMED_SECONDS})"
     rows = database.execute(
-        "SELECT kind, code, began, CASE WHEN NOT open OR ended < ? THEN ended END, text, lanes, times "
-        "FROM events WHERE ended >= ? AND began <= ? ORDER BY began",
-        (until - CONFIRMED_SECONDS, since, until),
+        f"SELECT kind, code, began, CASE WHEN NOT ({goes_on}) THEN ended END, text, lanes, times, job, "
+        f"costs, unsettled FROM events WHERE {condition} ORDER BY began",
+        values,
     )
-    for kind, code, began, ended, text, ids, times in rows:
-        yield Event(
-            kind, code, began, ended, text, tuple(lanes[id] for id in json.loads(ids) if id in lanes), times
-        )
+    for kind, code, began, ended, text, ids, times, job, costs, unsettled in rows:
+        where = tuple(lanes[id] for id in json.loads(ids) if id in lanes)
+        paid = tuple(map(Cost._make, json.loads(costs)))
+        yield Event(kind, code, began, ended, text, where, times, job, paid, bool(unsettled))

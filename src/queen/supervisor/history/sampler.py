@@ -1,13 +1,27 @@
 """Turns the stream of statuses into each queue's sums for one step after another. There is no I/O."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
-from queen.supervisor.history.values import ALL, STEPS, Lane, Sums, combined
+from queen.supervisor.history.values import (
+    ALL,
+    STEPS,
+    KindKey,
+    KindRecord,
+    Lane,
+    Step,
+    Sums,
+    Work,
+    added,
+    combined,
+    ratio,
+)
+from queen.supervisor.state.depths import total_depth
 from queen.supervisor.state.documents import Document
 
 LEVELS = ("running", "busy", "draining", "desired")
-COUNTS = ("jobs", "failed", "dead")
+COUNTS = ("jobs", "failed", "put_back", "dead")
 BOTTLENECKS = {"cpu": "cores", "shared": "shared_limit"}
 # Arrivals are a burst when they pass the usual rate by this many standard deviations, and as many jobs.
 BURST_DEVIATIONS = 4
@@ -18,35 +32,36 @@ class Sampler:
         self._tracks: dict[Lane, _Track] = {}
         self._total = _Track()
         self._step: int | None = None
+        self._work: dict[KindKey, Work] = {}
 
-    def observe(self, status: Document, now: float, epoch: float) -> tuple[int, dict[Lane, Sums]] | None:
-        """A step's time and sums, once it is over. `now` is monotonic."""
+    def add_work(self, work: Mapping[KindKey, Work]) -> None:
+        for key, new in work.items():
+            self._work[key] = added([self._work.get(key, Work()), new])
+            if track := self._tracks.get(key[:2]):
+                track.peak("longest_wait", ratio(new.waited, new.waits))
+
+    def observe(self, status: Document, now: float, epoch: float, is_last: bool = False) -> Step | None:
+        """A step, once it is over. `now` is monotonic."""
         lanes = {(lane["supervisor"], lane["queue"]): lane for lane in status["pool_status"]}
         for key, lane in lanes.items():
             (self._tracks.get(key) or self._tracks.setdefault(key, _Track())).observe(lane, now)
-        self._total.observe({"depth": _total_depth(status)}, now)
+        self._total.observe({"depth": total_depth(status)}, now)
         ended, self._step = self._step, int(epoch) // STEPS[0] * STEPS[0]
-        if ended is None or (ended == self._step and status["state"] != "stopped"):
+        if ended is None or (ended == self._step and not is_last):
             return None
         sums = {key: track.close() for key, track in self._tracks.items()}
         self._tracks = {key: self._tracks[key] for key in lanes}
         own = {name: value for name, value in self._total.close()._asdict().items() if name in _OWN_TOTALS}
-        return ended, {ALL: combined(list(sums.values()))._replace(**own), **sums}
+        kinds, self._work = {key: KindRecord(work) for key, work in self._work.items()}, {}
+        for key, lane in lanes.items() if kinds else ():
+            for kind in lane.get("kinds", ()):
+                if record := kinds.get(named := (*key, kind["name"])):
+                    kinds[named] = record._replace(error=kind["error"], error_at=kind["error_at"])
+        return Step(ended, {ALL: combined(list(sums.values()))._replace(**own), **sums}, kinds)
 
 
 # These are not the sums of the queues' own.
 _OWN_TOTALS = ("seconds", "depth_seconds", "depth", "depth_peak", "partitions")
-
-
-def _total_depth(status: Document) -> int | None:
-    """Unknown if any part is. Two pools may serve one queue, which counts once."""
-    pools = {pool["name"]: pool for pool in status["configuration"]["supervisors"]}
-    depths = {
-        (pool["connection"], pool["consumer_group"], lane["queue"]): lane["depth"]
-        for lane in status["pool_status"]
-        if not lane["removed"] and (pool := pools[lane["supervisor"]])
-    }
-    return None if None in depths.values() else sum(depths.values())
 
 
 class _Track:
@@ -72,15 +87,18 @@ class _Track:
             rise = (depth - (depth if self._depth is None else self._depth)) / masters
             self._depth = depth
         self._changes.append((seconds, ended, rise))
-        self._peak("depth_peak", depth)
-        self._peak("wait_peak", lane.get("estimated_wait_seconds"))
-        self._peak("boot", lane.get("boot_seconds"))
+        self.peak("depth_peak", depth)
+        estimated, oldest = lane.get("estimated_wait_seconds"), lane.get("oldest_wait_seconds")
+        # While jobs are held there is no estimate, and a peak from before that would be far too low.
+        self.peak("wait_peak", oldest or None if estimated is None else estimated)
+        self.peak("longest_wait", oldest)
+        self.peak("boot", lane.get("boot_seconds"))
         if partitions := lane.get("partitions"):
-            self._peak("partitions", math.ceil(partitions / masters))
+            self.peak("partitions", math.ceil(partitions / masters))
         if (bottleneck := lane.get("bottleneck")) and bottleneck["kind"] in BOTTLENECKS:
             # Cores are this host's own.
             workers = bottleneck["workers"] / (1 if bottleneck["kind"] == "cpu" else masters)
-            self._peak(BOTTLENECKS[bottleneck["kind"]], math.ceil(workers) * lane["concurrency"])
+            self.peak(BOTTLENECKS[bottleneck["kind"]], math.ceil(workers) * lane["concurrency"])
         for worker in lane.get("workers", ()):
             if worker.get("in_hand") == 1 and worker.get("job", lane)["queue"] in (lane["queue"], ""):
                 self._add("sightings", 1)
@@ -130,7 +148,7 @@ class _Track:
     def _add(self, name: str, amount: float) -> None:
         self._sums[name] = self._sums.get(name, 0) + amount
 
-    def _peak(self, name: str, value: float | None) -> None:
+    def peak(self, name: str, value: float | None) -> None:
         if value is not None:
             self._sums[name] = max(self._sums.get(name, value), value)
 

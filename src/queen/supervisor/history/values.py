@@ -1,16 +1,25 @@
 """What the history holds. Times are Unix seconds, and None is unknown."""
 
+from collections.abc import Iterable, Mapping
+from functools import reduce
 from typing import Literal, NamedTuple
+
+NAME = "history.sqlite"
 
 # A pool and one of its queues.
 Lane = tuple[str, str]
 # The key of the total of all queues.
 ALL: Lane = ("", "")
+# A pool, a queue and the name of a kind of job.
+KindKey = tuple[str, str, str]
+# The name of all the kinds that are too many to keep apart.
+OTHER = "other"
 
 # The seconds that a stored point spans, finest first. Each divides the next.
 STEPS = (10, 120, 1200)
 KEPT_SECONDS = 7 * 86400
 NAMED_LANES = 3
+NAMED_COSTS = 8
 
 
 class HistoryError(Exception):
@@ -53,6 +62,10 @@ class Sums(NamedTuple):
     cores: int | None = None
     shared_limit: int | None = None
     partitions: int | None = None
+    # The longest that any job is known to have waited.
+    longest_wait: float | None = None
+
+    put_back: int | None = None
 
     @property
     def runtime(self) -> float | None:
@@ -62,8 +75,54 @@ class Sums(NamedTuple):
     def wait(self) -> float | None:
         return ratio(self.waited, self.waits)
 
+    @property
+    def known_longest_wait(self) -> float | None:
+        """That no job waited is not known of a stretch in which the depth was mostly unknown."""
+        return (
+            self.longest_wait if self.longest_wait or (self.depth_seconds or 0) > self.seconds / 2 else None
+        )
 
-PEAKS = frozenset(Sums._fields[Sums._fields.index("depth_peak") :])
+
+PEAKS = frozenset(Sums._fields[Sums._fields.index("depth_peak") : Sums._fields.index("put_back")])
+
+
+class Work(NamedTuple):
+    """What one kind of job did. The first three count tries, and `dead` counts jobs."""
+
+    succeeded: int = 0
+    failed: int = 0
+    put_back: int = 0
+    dead: int = 0
+    # The runtime of the tries that succeeded or failed.
+    seconds: float = 0
+    # How many waits are known, and their sum.
+    waits: int = 0
+    waited: float = 0
+
+
+class KindRecord(NamedTuple):
+    work: Work
+    # Its last error, and when that came.
+    error: str | None = None
+    error_at: float | None = None
+
+    def figures(self, key: KindKey) -> dict[str, str | float | None]:
+        work = self.work
+        runtime, wait = ratio(work.seconds, work.succeeded + work.failed), ratio(work.waited, work.waits)
+        return {
+            **dict(zip(("supervisor", "queue", "name"), key, strict=True)),
+            **dict(zip(Work._fields[:4], work, strict=False)),
+            **{"runtime_seconds": runtime and round(runtime, 4), "wait_seconds": wait and round(wait, 4)},
+            **{"error": self.error, "error_at": self.error_at},
+        }
+
+
+class Step(NamedTuple):
+    """All that was recorded in the shortest of STEPS."""
+
+    time: int
+    lanes: Mapping[Lane, Sums]
+    kinds: Mapping[KindKey, KindRecord] = {}
 
 
 class Point(NamedTuple):
@@ -87,12 +146,32 @@ class Point(NamedTuple):
             "rate": ratio(sums.jobs, sums.seconds),
             "jobs": sums.jobs,
             "failed": sums.failed,
+            "put_back": sums.put_back,
             "dead": sums.dead,
             "runtime_seconds": sums.runtime,
             "wait_seconds": sums.wait,
             "estimated_wait_peak_seconds": sums.wait_peak,
+            "wait_peak_seconds": sums.known_longest_wait,
         }
         return {name: value and round(value, 4) for name, value in found.items()}
+
+
+class Cost(NamedTuple):
+    """What an event did to one kind of job."""
+
+    pool: str
+    queue: str
+    name: str
+    failed: int = 0
+    put_back: int = 0
+    dead: int = 0
+    error: str | None = None
+    # Whether the brake held the kind.
+    held: bool = False
+
+    @property
+    def key(self) -> KindKey:
+        return self.pool, self.queue, self.name
 
 
 class Event(NamedTuple):
@@ -108,17 +187,54 @@ class Event(NamedTuple):
     lanes: tuple[Lane, ...] = ()
     # How often its cause came.
     times: int = 1
+    # The name of the kind that it is about, if it is about one.
+    job: str | None = None
+    costs: tuple[Cost, ...] = ()
+    # Whether a message about it is still due, so that the next master must take it up.
+    unsettled: bool = False
 
     @property
     def key(self) -> tuple[float, str, str]:
         """What stays the same as it goes on."""
-        return self.began, self.code, "/".join(self.lanes[0]) if self.lanes else ""
+        subject = (*(self.lanes[0] if self.lanes else ()), *filter(None, [self.job]))
+        return self.began, self.code, "/".join(subject)
 
     @property
     def where(self) -> str:
         names = ", ".join("/".join(lane) for lane in self.lanes[:NAMED_LANES])
         more = len(self.lanes) - NAMED_LANES
         return f"{names} and {more} more" if more > 0 else names
+
+
+class Change(NamedTuple):
+    event: Event
+    # Whether to tell someone that it has begun or, with `over`, that it has ended.
+    news: bool = False
+    over: bool = False
+
+
+def job_words(name: str) -> str:
+    return name or "jobs with no name"
+
+
+def added(parts: Iterable[Work]) -> Work:
+    return Work._make(map(sum, zip(Work(), *parts, strict=True)))
+
+
+def summed(costs: Iterable[Cost]) -> tuple[Cost, ...]:
+    """One for each kind, the gravest first. Beyond NAMED_COSTS, the rest are one."""
+    found: dict[KindKey, Cost] = {}
+    for cost in costs:
+        found[cost.key] = _both(found[cost.key], cost) if cost.key in found else cost
+    ranked = sorted(found.values(), key=lambda cost: (cost.name == OTHER, -cost.dead, -cost.failed))
+    if len(ranked) <= NAMED_COSTS:
+        return tuple(ranked)
+    return (*ranked[: NAMED_COSTS - 1], reduce(_both, ranked[NAMED_COSTS - 1 :])._replace(name=OTHER))
+
+
+def _both(first: Cost, later: Cost) -> Cost:
+    failed, put_back, dead = map(sum, zip(first[3:6], later[3:6], strict=True))
+    return Cost(*first.key, failed, put_back, dead, later.error or first.error, later.held)
 
 
 def ratio(amount: float | None, per: float | None) -> float | None:

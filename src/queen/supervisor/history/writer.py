@@ -3,16 +3,23 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
-from queen.supervisor.history.values import Event, HistoryError, Lane, Sums
+from queen.supervisor.history.values import NAME, Event, HistoryError, Step
 from queen.supervisor.state.directory import StateDirectory
 
 # What could not be written is tried again with the next write. Beyond this much, the oldest is lost.
 WAITING_STEPS = 30
 WAITING_EVENTS = 500
 
-Step = tuple[int, Mapping[Lane, Sums]]
+
+def left_unsettled(directory: StateDirectory) -> list[Event]:
+    """It blocks. A first master does not even load SQLite for it."""
+    if not directory.exists(NAME):
+        return []
+    from queen.supervisor.history.reader import unsettled
+
+    return unsettled(directory)
 
 
 class Writer:

@@ -1,6 +1,5 @@
 """Posts the news of incidents to the webhook, one message at a time and in order."""
 
-from collections import deque
 from contextlib import suppress
 
 import msgspec
@@ -8,8 +7,8 @@ from twisted.internet.defer import CancelledError, Deferred, TimeoutError
 from twisted.internet.task import deferLater
 from twisted.logger import Logger
 
-from queen.supervisor.history.incidents import Change
-from queen.supervisor.history.message import body
+from queen.supervisor.history.message import take_message
+from queen.supervisor.history.values import Change
 from queen.supervisor.master.interfaces import IView
 from queen.supervisor.master.loops import FAULT, Trouble
 from queen.supervisor.master.tree import Part
@@ -19,7 +18,9 @@ from queen.supervisor.reactor import IReactor, in_thread
 ANSWER_SECONDS = 30
 # Before each further try. After the last, the message is dropped.
 RETRY_SECONDS = (2, 10, 30, 60, 120, 300, 600)
-WAITING_MESSAGES = 50
+WAITING_CHANGES = 500
+# One outage may reach many kinds within moments. Whatever comes in this time shares the next message.
+GAP_SECONDS = 2
 # A stop waits no longer for a message that is on its way, such as that of a worker which the stop killed.
 FLUSH_SECONDS = 1
 
@@ -29,15 +30,20 @@ log = Logger()
 class Notifier(Part):
     def __init__(self, reactor: IReactor, policy: IView, host: str) -> None:
         self._reactor, self._policy, self._host = reactor, policy, host
-        self._waiting: deque[Change] = deque(maxlen=WAITING_MESSAGES)
+        self._waiting: list[Change] = []
+        self._next_at = 0.0
         self._sending: Deferred[None] | None = None
         self._trouble = Trouble("notify", "the webhook takes messages again")
 
     def announce(self, change: Change) -> None:
         if self._policy.config.notify:
             self._waiting.append(change)
+            del self._waiting[:-WAITING_CHANGES]
             if self._sending is None:
                 self._sending = Deferred.fromCoroutine(self._send_all())
+
+    def is_busy(self) -> bool:
+        return self._sending is not None and not self._trouble.fault
 
     def stopService(self) -> Deferred[None] | None:
         if self._sending is None:
@@ -46,14 +52,15 @@ class Notifier(Part):
 
     async def _send_all(self) -> None:
         with log.failuresHandled(FAULT), suppress(CancelledError):
-            # News may come from inside the log's own observers.
-            await deferLater(self._reactor, 0)
             while self._waiting:
-                await self._deliver(self._waiting.popleft())
+                # Never at once, since news may come from inside the log's own observers.
+                gap = self._next_at - self._reactor.seconds() if self._waiting[0].event.costs else 0
+                await deferLater(self._reactor, max(0, gap))
+                await self._deliver(msgspec.json.encode(take_message(self._waiting, self._host)))
+                self._next_at = self._reactor.seconds() + GAP_SECONDS
         self._sending = None
 
-    async def _deliver(self, change: Change) -> None:
-        content = msgspec.json.encode(body(change, self._host))
+    async def _deliver(self, content: bytes) -> None:
         for delay in (*RETRY_SECONDS, None):
             # A reload may have mended the URL, or removed it.
             if (notify := self._policy.config.notify) is None:

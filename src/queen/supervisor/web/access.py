@@ -26,7 +26,11 @@ class Token:
         self._token: str | None = read()
         self._read_at = now()
 
-    def admits(self, request: Request) -> bool:
+    def for_onlookers(self) -> str:
+        """A second token, which changes with this one and does not give it away."""
+        return hmac.new((self._token or "").encode(), b"read-only", "sha256").hexdigest()
+
+    def admits(self, request: Request, onlooker: bool = False) -> bool:
         if self._now() - self._read_at >= REREAD_SECONDS:
             self._read_at = self._now()
             self._follow()
@@ -34,7 +38,7 @@ class Token:
             return False
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         return scheme.lower() == "bearer" and hmac.compare_digest(
-            given.encode("latin-1").strip(), self._token.encode()
+            given.encode("latin-1").strip(), (self.for_onlookers() if onlooker else self._token).encode()
         )
 
     def _follow(self) -> None:

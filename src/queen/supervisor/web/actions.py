@@ -1,4 +1,4 @@
-"""The dashboard's buttons: pause, continue and restart."""
+"""The dashboard's buttons: pause, continue, restart and roll back."""
 
 from collections.abc import Awaitable, Callable
 
@@ -26,13 +26,13 @@ class Actions:
         self._controls = controls
         self._restarting = False
 
-    async def restart(self, pool: str | None) -> str:
+    async def deploy(self, command: Callable[[str | None], Awaitable[str]], pool: str | None) -> str:
         # The master runs restarts one after another, so each further click would queue one more.
         if self._restarting:
             raise Refused("a restart is already under way")
         self._restarting = True
         try:
-            return await self._controls.restart(pool)
+            return await command(pool)
         finally:
             self._restarting = False
 

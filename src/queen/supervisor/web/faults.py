@@ -6,14 +6,14 @@ from enum import Enum
 from typing import NamedTuple
 
 from queen.supervisor.state.documents import Document
-from queen.supervisor.state.issues import describe
+from queen.supervisor.state.issues import about_lane
 from queen.supervisor.state.verdicts import CAPACITY_ONLY
-from queen.supervisor.web.figures import LONG_WAIT_SECONDS, LaneKey, key_of, name_of
+from queen.supervisor.web.figures import LaneKey, key_of
 
 # Every pool is below its desired size while it grows, so that alone is no fault.
 GROWING = "pool_below_desired_capacity"
 NO_DEPTH = "queue_depth_unavailable"
-CRASHING = "worker_restart_circuit_unhealthy"
+KINDS_FAILING = {"jobs_failing", "jobs_hanging", "jobs_put_back", "release_blamed"}
 NOT_CONSUMING = {"pool_not_consuming", "pool_worker_not_consuming"}
 
 
@@ -49,17 +49,20 @@ def find_faults(assessed: Document) -> Faults:
         if "queue" in issue and issue["code"] != GROWING:
             codes[key_of(issue)].append(issue["code"])
     found: Faults = {}
-    troubles: list[Document] = []
+    shared: list[Document] = []
     # The longest wait comes first among the slow queues. The rest keep their order, so rows do not jump.
-    waits = {key_of(lane): _long_wait(lane) for lane in assessed["pool_status"]}
+    waits = {key_of(lane): lane.get("oldest_wait_seconds") or 0 for lane in assessed["pool_status"]}
     for lane in assessed["pool_status"]:
-        # Workers that serve several queues have their troubles listed under the first.
-        if lane.get("scaling", {}).get("bound") != "first_queue":
-            troubles = lane.get("troubles", [])
+        # Workers that serve several queues have their own troubles listed under the first.
+        troubles = lane.get("troubles", [])
+        if lane.get("scaling", {}).get("bound") == "first_queue":
+            troubles = troubles + shared
+        else:
+            shared = [each for each in troubles if each["code"] not in (*KINDS_FAILING, "long_wait")]
         if lane["pool_paused"] or lane["removed"]:
             continue
         key = key_of(lane)
-        if faults := list(_faults_of(lane, codes[key], troubles, waits[key])):
+        if faults := list(_faults_of(lane, codes[key], troubles)):
             found[key] = sorted(faults, key=lambda fault: fault.kind.rank)
 
     def place(key: LaneKey) -> tuple[list[bool], float]:
@@ -69,43 +72,16 @@ def find_faults(assessed: Document) -> Faults:
     return {key: found[key] for key in sorted(found, key=place)}
 
 
-def _faults_of(lane: Document, codes: list[str], troubles: list[Document], wait: float) -> Iterator[Fault]:
+def _faults_of(lane: Document, codes: list[str], troubles: list[Document]) -> Iterator[Fault]:
     # Workers cannot take jobs from a broker that is away, which is no second fault.
     explained = NOT_CONSUMING if lane["depth_error"] else ()
-    said = {code: _describe(code, lane) for code in codes if code not in explained}
-    for code, words in (said | {each["code"]: each["text"] for each in troubles}).items():
+    listed = [(each["code"], each["text"]) for each in troubles]
+    others = [code for code in codes if code not in explained and code not in dict(listed)]
+    for code, words in [(code, about_lane(code, lane)) for code in others] + listed:
         yield Fault(_kind_of(code), code, words)
-    if wait:
-        yield Fault(Kind.SLOW, "long_wait", f"jobs wait {duration(wait)}")
-
-
-def _describe(code: str, lane: Document) -> str:
-    if code == NO_DEPTH:
-        error = lane["depth_error"]
-        return f"the broker gives no depth ({error})" if error else "the broker has not answered yet"
-    # Given every queue, `describe` would search them all for each issue.
-    words = describe({**lane, "code": code}, {"pool_status": [lane]}).removeprefix(f"{name_of(lane)}: ")
-    return f"{words}: {lane['last_incident']}" if code == CRASHING and lane["last_incident"] else words
 
 
 def _kind_of(code: str) -> Kind:
-    if code == "jobs_failing":
+    if code in KINDS_FAILING:
         return Kind.FAILING
-    return Kind.DEGRADED if code in CAPACITY_ONLY else Kind.NOT_READY
-
-
-def _long_wait(lane: Document) -> float:
-    """0 unless jobs are waiting long now. Those of a queue that is held wait by design."""
-    estimated = lane.get("estimated_wait_seconds")
-    if estimated == 0 or not lane["depth"] or lane.get("held"):
-        return 0
-    wait: float = max(estimated or 0, lane.get("measured_wait_seconds") or 0)
-    return wait if wait >= LONG_WAIT_SECONDS else 0
-
-
-def duration(seconds: float) -> str:
-    """As the page writes one."""
-    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds // length:.0f} {unit}"
-    return f"{seconds:.0f} s"
+    return Kind.SLOW if code == "long_wait" else Kind.DEGRADED if code in CAPACITY_ONLY else Kind.NOT_READY

@@ -7,9 +7,10 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from queen.supervisor.policy.workers.circuit import CircuitState
+from queen.supervisor.state.depths import depths_of
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.verdicts import NOT_CONSUMING_SECONDS
-from queen.supervisor.web.figures import LaneKey, busy_of, depths_of, key_of
+from queen.supervisor.web.figures import LaneKey, busy_of, key_of
 from queen.supervisor.web.snapshot import Snapshot
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -26,20 +27,32 @@ LANE_METRICS = (
     ("queen_pool_replicas", "replicas", "Masters that share the pool's target."),
     ("queen_pool_paused", "pool_paused", "1 while the pool is paused by name."),
     ("queen_queue_depth_available", "depth_available", "1 if the last read of the queue's depth succeeded."),
+    ("queen_queue_wait_seconds", "oldest_wait_seconds", "How long the jobs that wait now have waited."),
+    ("queen_queue_dead_letters", "dead_letters", "Dead letters that wait in the broker."),
     ("queen_queue_estimated_wait_seconds", "estimated_wait_seconds", "How long a job pushed now would wait."),
     ("queen_queue_measured_wait_seconds", "measured_wait_seconds", "Mean wait of recent jobs."),
     ("queen_jobs_total", "jobs", "Jobs that workers have reported finished, failed ones included."),
     ("queen_jobs_succeeded_total", "succeeded", "Tries that succeeded."),
     ("queen_jobs_failed_total", "failed", "Tries that failed."),
+    ("queen_jobs_put_back_total", "put_back", "Tries that were released or postponed."),
     ("queen_jobs_dead_total", "dead", "Jobs that failed for good."),
     ("queen_job_runtime_seconds", "runtime_seconds", "Mean runtime of recent jobs."),
     ("queen_worker_starts_total", "starts", "Workers started."),
     ("queen_worker_forced_kills_total", "forced_kills", "Workers that the master sent SIGKILL."),
     ("queen_restart_failures", "restart_failures", "Crashes in a row."),
 )
+# Name, key of an entry of `kinds`, help. The status bounds the names, and so the labels.
+KIND_METRICS = (
+    ("queen_kind_succeeded_total", "succeeded", "Tries of one kind of job that succeeded."),
+    ("queen_kind_failed_total", "failed", "Tries of one kind of job that failed."),
+    ("queen_kind_put_back_total", "put_back", "Tries of one kind of job that were released or postponed."),
+    ("queen_kind_dead_total", "dead", "Jobs of one kind that failed for good."),
+    ("queen_kind_runtime_seconds", "runtime_seconds", "Mean runtime of a kind's recent jobs."),
+    ("queen_kind_measured_wait_seconds", "wait_seconds", "Mean wait of a kind's recent jobs."),
+)
 # These are 1 while the key has a value.
 LANE_FLAGS = (
-    ("queen_queue_braked", "brake", "1 while the brake holds back a queue whose jobs are failing."),
+    ("queen_queue_braked", "brake", "1 while the brake holds back any of the queue's jobs."),
     ("queen_queue_held", "held", "1 while the application is in maintenance or has paused the queue."),
     ("queen_queue_bottleneck", "bottleneck", "1 while more workers would not finish more jobs."),
 )
@@ -116,7 +129,8 @@ def verdict_families(snapshot: Snapshot) -> Iterator[Family]:
 
 def status_families(status: Document, rates: Rates) -> Iterator[Family]:
     yield from _master_families(status)
-    yield from _lane_families(_lanes(status), rates)
+    yield from _lane_families(lanes := _lanes(status), rates)
+    yield from _kind_families(lanes)
     yield _family(
         "queen_queue_depth",
         "Jobs pending at the last read.",
@@ -137,6 +151,11 @@ def _master_families(status: Document) -> Iterator[Family]:
         ("process_slots_used", budget["used"], "Slots of process_limit that are taken."),
         ("process_limit", budget["limit"], "The process_limit setting."),
         ("release_refused", bool(status.get("refused")), "1 while the newest release stands refused."),
+        (
+            "release_blamed",
+            bool((status.get("probation") or {}).get("blamed")),
+            "1 while a release is blamed.",
+        ),
         ("log_lines_dropped_total", status["log_lines_dropped"], "Lines lost to a slow reader of the log."),
     ):
         yield _family(f"queen_supervisor_{name}", summary, [(master, value)])
@@ -177,6 +196,21 @@ def _lane_families(lanes: list[tuple[dict[str, str], Document]], rates: Rates) -
         "Tries finished a second over the last ten seconds, failed ones included.",
         ((labels, rates.get(key_of(lane), {}).get("jobs")) for labels, lane in lanes),
     )
+
+
+def _kind_families(lanes: list[tuple[dict[str, str], Document]]) -> Iterator[Family]:
+    kinds = [
+        ({**labels, "name": kind["name"]}, kind) for labels, lane in lanes for kind in lane.get("kinds", ())
+    ]
+    for name, key, summary in KIND_METRICS:
+        yield _family(name, summary, ((labels, kind[key]) for labels, kind in kinds))
+    yield _family(
+        "queen_kind_trouble",
+        "1 while a kind of job is failing, hanging or only being put back.",
+        (({**labels, "code": kind["trouble"]["code"]}, 1) for labels, kind in kinds if kind["trouble"]),
+    )
+    held = ((labels, 1) for labels, kind in kinds if kind["held"])
+    yield _family("queen_kind_braked", "1 while the brake holds back a kind of job.", held)
 
 
 def _master(status: Document) -> dict[str, str]:

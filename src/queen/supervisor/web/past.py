@@ -1,56 +1,83 @@
-"""The last day or week of the stored history, in the form that the charts take."""
+"""A window on the stored history, in the form that the page takes."""
 
 import time
 from collections.abc import Iterator
 from itertools import zip_longest
+from typing import NamedTuple
 
 from twisted.internet.defer import DeferredLock
 
+from queen.supervisor.history.jobs import kind_figures
 from queen.supervisor.history.reader import Span, read
 from queen.supervisor.history.values import Event, HistoryError, Point, ratio
+from queen.supervisor.history.words import commands, cost_words, title
 from queen.supervisor.reactor import IReactor, in_thread
 from queen.supervisor.state.directory import StateDirectory
 from queen.supervisor.state.documents import Document
-from queen.supervisor.web.figures import LaneKey
+from queen.supervisor.web.figures import ALL, LaneKey, key_of
 from queen.supervisor.web.messages import Response, json, text
 from queen.supervisor.web.recent import SERIES, Figures
 
-# The seconds that a chart spans, and the seconds between its points.
-STEPS = {86400: 240, 7 * 86400: 1200}
-MOST_LISTED = 100
+CHART_POINTS = 360
+MOST_LISTED = 200
+MOST_KINDS = 200
+
+
+class Window(NamedTuple):
+    key: LaneKey
+    seconds: int
+    # None for now.
+    until: int | None
 
 
 class Past:
-    """Reads one span at a time, in a thread that the master never waits for, even to exit."""
+    """Reads one window at a time, in a thread that the master never waits for, even to exit."""
 
     def __init__(self, reactor: IReactor, directory: StateDirectory) -> None:
         self._reactor, self._directory, self._turn = reactor, directory, DeferredLock()
 
-    async def answer(self, key: LaneKey, span: int) -> Response:
+    async def answer(self, window: Window, status: Document) -> Response:
         async with self._turn:
-            return await in_thread(self._reactor, lambda: self._read(key, span))
+            return await in_thread(self._reactor, lambda: self._read(window, status))
 
-    def _read(self, key: LaneKey, span: int) -> Response:
-        now = time.time()
+    def _read(self, window: Window, status: Document) -> Response:
+        now, key = time.time(), window.key
+        until = min(now, window.until or now)
+        since = until - window.seconds
         try:
-            return json(chart(read(self._directory, now - span, now, STEPS[span], key), now))
+            span = read(self._directory, since, until, window.seconds // CHART_POINTS, key)
+            kinds = kind_figures(self._directory, since, until, None if window.until else status)
         except HistoryError as error:
             return text(503, f"The history cannot be read: {error}")
+        kinds = [each for each in kinds if key in (ALL, key_of(each))]
+        totals = {
+            name: sum(each[name] for each in kinds) for name in ("succeeded", "failed", "put_back", "dead")
+        }
+        return json(
+            chart(span, now) | {"kinds": kinds[:MOST_KINDS], "kind_count": len(kinds), "totals": totals}
+        )
 
 
 def chart(span: Span, now: float) -> Document:
-    """All deploys and incidents are marked, and the newest events of any kind are listed."""
+    """All deploys and incidents are marked. Where events are too many to list, the routine ones give way."""
     points = list(_with_gaps(span.points, now))
+    marked = [each for each in span.events if not _is_routine(each)]
+    listed = sorted(span.events, key=lambda each: (_is_routine(each), -each.began))[:MOST_LISTED]
     return {
         "now": now,
         "history": {
             "age": [round(now - at, 1) for at, _ in points],
             **{name: [figures.get(name) for _, figures in points] for name in SERIES},
         },
-        "marks": [(each.kind, each.began, each.ended) for each in span.events if each.kind != "notice"],
-        "events": [_listed(each) for each in span.events[::-1][:MOST_LISTED]],
+        "marks": [(each.kind, each.began, each.ended) for each in marked],
+        "events": [_listed(each) for each in sorted(listed, key=lambda each: -each.began)],
         "event_count": len(span.events),
     }
+
+
+def _is_routine(event: Event) -> bool:
+    """The hourly sums of dead jobs cover all of an ordinary day."""
+    return event.kind == "notice" or event.code == "jobs_dead"
 
 
 def _with_gaps(points: list[Point], now: float) -> Iterator[tuple[float, Figures]]:
@@ -65,20 +92,21 @@ def _with_gaps(points: list[Point], now: float) -> Iterator[tuple[float, Figures
 
 
 def _figures(point: Point) -> Figures:
-    """Depth and the estimated wait are peaks, so that a burst still shows. The rest are means."""
+    """Depth and the wait are peaks, so that a burst still shows. The rest are means."""
     found, sums = point.figures(), point.sums
     running, busy = found["running"] or 0, found["busy"]
     figures = {
         **{name: found[name] for name in ("draining", "desired")},
         "depth": sums.depth_peak,
-        "estimated": sums.wait_peak,
-        "measured": sums.wait,
+        "wait": sums.known_longest_wait,
+        "waited": sums.wait,
         **({"running": running} if busy is None else {"busy": busy, "idle": max(0, running - busy)}),
     }
     if sums.jobs is None or sums.failed is None:
         figures["finished"] = found["rate"]
     else:
-        figures["succeeded"] = ratio(max(0, sums.jobs - sums.failed), sums.seconds)
+        figures["succeeded"] = ratio(max(0, sums.jobs - sums.failed - (sums.put_back or 0)), sums.seconds)
+        figures["put_back"] = ratio(sums.put_back, sums.seconds)
         figures["failed"] = ratio(sums.failed, sums.seconds)
     return {name: value and round(value, 3) for name, value in figures.items()}
 
@@ -90,5 +118,9 @@ def _listed(event: Event) -> Document:
         "pool": pool,
         "queue": queue,
         "queues": len(event.lanes),
+        "routine": _is_routine(event),
+        "title": title(event),
         "message": event.text,
+        "costs": [cost_words(cost) for cost in event.costs],
+        "commands": commands(event),
     }

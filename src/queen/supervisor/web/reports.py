@@ -1,7 +1,8 @@
 """The answers that only read. Each is made at most once for a snapshot, so more pollers cost no more work."""
 
+import re
 import time
-from collections.abc import Callable, Collection, Hashable, Iterable, Reversible
+from collections.abc import Callable, Hashable, Iterable, Reversible
 from functools import partial
 
 from prometheus_client.exposition import generate_latest
@@ -17,15 +18,18 @@ from queen.supervisor.web import metrics, past, views
 from queen.supervisor.web.figures import ALL, LaneKey, key_of
 from queen.supervisor.web.messages import Request, Response, json, text
 from queen.supervisor.web.metrics import Family
-from queen.supervisor.web.recent import STEPS, Recent
+from queen.supervisor.web.recent import Recent
 from queen.supervisor.web.sharing import Shared, outcome_of
 from queen.supervisor.web.snapshot import Snapshot, take_snapshot
 
 MOST_CACHED = 16
 FLEET_SECONDS = 5
-PAST_SECONDS = 5
+PAST_SECONDS = 1
+LONGEST_WINDOW = 14 * 86400
 # The metrics of 256 queues take many times this, so they are made in slices with the reactor's turns between.
 SLICE_SECONDS = 0.002
+WHOLE = re.compile("[0-9]{1,11}")
+NO_SUCH_QUEUE = text(404, "there is no such queue")
 
 
 class Reports:
@@ -70,21 +74,24 @@ class Reports:
         )
 
     async def detail(self, request: Request) -> Response:
-        if isinstance(choice := self._choice(request, STEPS), Response):
-            return choice
-        key, span = choice
+        if (key := self._queue_of(request)) is None:
+            return NO_SUCH_QUEUE
 
         def make(snapshot: Snapshot) -> Response:
             detail = views.detail(snapshot.status, key, reversed(self._events))
-            series = self._recent.series(key, span, self._reactor.seconds())
+            series = self._recent.series(key, self._reactor.seconds())
             return json({**detail, "now": time.time(), "history": series})
 
-        return self._cached(choice, make)
+        return self._cached(key, make)
 
     async def past(self, request: Request) -> Response:
-        if isinstance(choice := self._choice(request, past.STEPS), Response):
-            return choice
-        return await self._past_answers.get(choice, partial(self._past.answer, *choice))
+        seconds, until = request.query.get("seconds", "86400"), request.query.get("until", "0")
+        if not (WHOLE.fullmatch(seconds) and WHOLE.fullmatch(until) and 0 < int(seconds) <= LONGEST_WINDOW):
+            return text(400, f"seconds must be 1 to {LONGEST_WINDOW}, and until a whole Unix time")
+        if (key := self._queue_of(request)) is None:
+            return NO_SUCH_QUEUE
+        window = past.Window(key, int(seconds), int(until) or None)
+        return await self._past_answers.get(window, partial(self._past.answer, window, self._status))
 
     async def metrics(self, request: Request) -> Response:
         snapshot = self._current()
@@ -95,15 +102,9 @@ class Reports:
     async def fleet(self, request: Request) -> Response:
         return await self._listing.get("fleet", self._list_fleet)
 
-    def _choice(self, request: Request, spans: Collection[int]) -> tuple[LaneKey, int] | Response:
-        """The queue and the span that a request names, or its refusal."""
+    def _queue_of(self, request: Request) -> LaneKey | None:
         key = request.query.get("pool", ALL[0]), request.query.get("queue", ALL[1])
-        span, allowed = request.query.get("seconds", str(max(spans))), [*map(str, spans)]
-        if span not in allowed:
-            return text(400, f"seconds must be {' or '.join(allowed)}")
-        if key != ALL and key not in map(key_of, self._status["pool_status"]):
-            return text(404, "there is no such queue")
-        return key, int(span)
+        return key if key == ALL or key in map(key_of, self._status["pool_status"]) else None
 
     def _current(self) -> Snapshot:
         now = time.time()

@@ -16,7 +16,7 @@ from queen.supervisor.web.access import Token, is_cross_site
 from queen.supervisor.web.actions import Actions
 from queen.supervisor.web.address import Address, current_token, generate_token, url_of, write_address
 from queen.supervisor.web.listener import Listener
-from queen.supervisor.web.messages import Request, Response, text
+from queen.supervisor.web.messages import Request, Response, json, text
 from queen.supervisor.web.page import CHALLENGE, Page
 from queen.supervisor.web.reports import Reports
 from queen.supervisor.web.server import Answer, Server
@@ -70,7 +70,9 @@ class Web:
             "/api/fleet": (READ_METHODS, reports.fleet),
             "/api/pause": (("POST",), partial(actions.run, controls.pause)),
             "/api/continue": (("POST",), partial(actions.run, controls.resume)),
-            "/api/restart": (("POST",), partial(actions.run, actions.restart)),
+            "/api/restart": (("POST",), partial(actions.run, partial(actions.deploy, controls.restart))),
+            "/api/rollback": (("POST",), partial(actions.run, partial(actions.deploy, controls.rollback))),
+            "/api/share": (("POST",), self._share),
         }
 
     def fileno(self) -> int:
@@ -110,4 +112,8 @@ class Web:
 
     def _only_reads(self, request: Request) -> bool:
         """True even if the two files have come to hold one token: a scraper must never be able to act."""
-        return self._read_token is not None and self._read_token.admits(request)
+        by_file = self._read_token is not None and self._read_token.admits(request)
+        return by_file or self._token.admits(request, onlooker=True)
+
+    async def _share(self, request: Request) -> Response:
+        return json({"token": self._token.for_onlookers()})

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from queen.supervisor.policy.words import count
+from queen.supervisor.policy.words import count, listed
 from queen.supervisor.state.documents import Document
+from queen.supervisor.state.issues import dead_letter_remarks, probation_remark
 from queen.supervisor.web.faults import Fault, Faults, Kind
 from queen.supervisor.web.figures import name_of
 from queen.supervisor.web.snapshot import Snapshot
@@ -21,13 +22,16 @@ PROVIDERS = {"missing": "no Laravel provider", "old": "an old Laravel provider"}
 
 
 def verdict(snapshot: Snapshot, faults: Faults) -> Document:
+    status = snapshot.status
     level, title, reasons = _judge(snapshot, faults)
-    more = [f"and {len(reasons) - MOST_REASONS} more"] if len(reasons) > MOST_REASONS else []
+    # What someone ordered or refused is never folded away, however many faults there are.
+    orders = _orders(status) if status["state"] in ("running", "paused") else []
     return {
         "level": level,
         "title": title,
-        "reasons": [*map(shortened, reasons[:MOST_REASONS]), *more],
-        "notices": [*map(shortened, _notices(snapshot.status))],
+        "reasons": [*map(shortened, reasons[:MOST_REASONS] + orders)],
+        "more": [*map(shortened, reasons[MOST_REASONS:])],
+        "notices": [*map(shortened, _notices(status))],
     }
 
 
@@ -44,19 +48,17 @@ def _judge(snapshot: Snapshot, faults: Faults) -> tuple[str, str, list[str]]:
     if status["paused"]:
         return "warn", "Paused", ["No worker starts and the broker is not read until you continue"]
 
-    refused = [_refusal(status["refused"])] if status.get("refused") else []
-    paused = [*{f"pool {lane['supervisor']} is paused": None for lane in lanes if lane["pool_paused"]}]
     held = _said_once((name_of(lane), HOLDS[lane["held"]]) for lane in lanes if lane.get("held"))
     if faults:
         named: list[tuple[str, Fault]] = [("/".join(key), f) for key, each in faults.items() for f in each]
         named.sort(key=lambda pair: pair[1].kind.rank)
         level, title = named[0][1].kind.value
         reasons = _said_once(((name, _gist(fault)) for name, fault in named), queues=len(lanes))
-        return level, title, reasons + refused + paused + held
-    if refused and not status["roll"]:
-        return "warn", "Release refused", refused + paused + held
-    if paused:
-        return "warn", "Partly paused", paused + held
+        return level, title, reasons + held
+    if status.get("refused") and not status["roll"]:
+        return "warn", "Release refused", held
+    if any(lane["pool_paused"] for lane in lanes):
+        return "warn", "Partly paused", held
     if roll := status["roll"]:
         done = roll["workers"] - roll["remaining"]
         return "busy", "Replacing workers", [f"{done} of {roll['workers']} replaced"]
@@ -66,12 +68,21 @@ def _judge(snapshot: Snapshot, faults: Faults) -> tuple[str, str, list[str]]:
         return "busy", "Scaling up", [f"Starting workers for {count(growing, 'queue')}"]
     capped = sum(lane["scaling"]["bound"] in CAPS for lane in lanes if "scaling" in lane)
     caveat = f"; a limit caps {capped} of them" if capped else ""
-    return "good", "Healthy", [f"All queues have their desired workers{caveat}"]
+    release = f", on release {listed(list(status['releases']))}" if status.get("releases") else ""
+    return "good", "Healthy", [f"All queues have their desired workers{release}{caveat}"]
+
+
+def _orders(status: Document) -> list[str]:
+    paused = dict.fromkeys(lane["supervisor"] for lane in status["pool_status"] if lane["pool_paused"])
+    refused = [_refusal(status["refused"])] if status.get("refused") else []
+    subject = f"pools {listed([*paused])} are" if len(paused) > 1 else f"pool {listed([*paused])} is"
+    back = [f"rolled back, but {status['rolled_back']}"] if status.get("rolled_back") else []
+    return refused + back + [f"{subject} paused"] * bool(paused)
 
 
 def _gist(fault: Fault) -> str:
     """The queue's row has the rest. Without their errors, queues that fail together share one line."""
-    return fault.words.partition("; ")[0] if fault.kind is Kind.FAILING else fault.words
+    return fault.words.partition("; ")[0] if fault.kind in (Kind.FAILING, Kind.SLOW) else fault.words
 
 
 def _refusal(refused: Document) -> str:
@@ -81,6 +92,11 @@ def _refusal(refused: Document) -> str:
 
 
 def _notices(status: Document) -> Iterator[str]:
+    lanes = status["pool_status"]
+    if probation := probation_remark(status):
+        yield probation
+    yield from dead_letter_remarks(lanes)
+    yield from _said_once((name_of(lane), words) for lane in lanes for words in lane.get("problems", ()))
     if len(releases := status.get("releases", {})) > 1:
         each = ", ".join(f"{name} ({count(workers, 'worker')})" for name, workers in releases.items())
         yield f"{len(releases)} releases are running: {each}."
@@ -90,7 +106,7 @@ def _notices(status: Document) -> Iterator[str]:
             f"the workers have {PROVIDERS[lane['provider']]}, so failures are seen late and jobs have no "
             "names. queen-ctl laravel-provider prints the current one.",
         )
-        for lane in status["pool_status"]
+        for lane in lanes
         if lane.get("provider") in PROVIDERS
     )
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 
-from queen.supervisor.policy.words import count
+from queen.supervisor.policy.words import count, duration
+from queen.supervisor.state.depths import depths_of, total_depth
 from queen.supervisor.state.documents import Document
 from queen.supervisor.web import figures
-from queen.supervisor.web.faults import NO_DEPTH, Fault, Kind, duration, find_faults
+from queen.supervisor.web.faults import NO_DEPTH, Fault, Kind, find_faults
 from queen.supervisor.web.figures import ALL, LaneKey, busy_of, key_of
 from queen.supervisor.web.recent import Recent
 from queen.supervisor.web.snapshot import Snapshot
@@ -14,17 +15,17 @@ from queen.supervisor.web.verdict import HOLDS, shortened, verdict
 
 MOST_WORKERS = 200
 MOST_EVENTS = 50
-MOST_FAILURES = 10
 TREND_POINTS = 40
 
 MASTER_KEYS = ("hostname", "pid", "instance_id", "engine_version", "state", "uptime_seconds")
 LANE_KEYS = (
     *("supervisor", "queue", "depth", "running", "draining", "desired", "pool_paused"),
-    *("estimated_wait_seconds", "measured_wait_seconds"),
+    *("oldest_wait_seconds", "dead_letters"),
 )
 FACT_KEYS = (
     *("scaling", "strategy", "runtime_seconds", "starts", "exits", "last_incident", "release"),
-    *("succeeded", "failed", "dead", "brake", "bottleneck", "concurrency", "jobs_in_hand"),
+    *("succeeded", "failed", "put_back", "dead", "brake", "bottleneck", "concurrency", "jobs_in_hand"),
+    "estimated_wait_seconds",
 )
 
 
@@ -35,7 +36,8 @@ def overview(snapshot: Snapshot, recent: Recent) -> Document:
         for lane in status["pool_status"]
     }
     return {
-        "master": {key: status[key] for key in MASTER_KEYS},
+        "master": {key: status[key] for key in MASTER_KEYS} | {"releases": [*status.get("releases", ())]},
+        "previous_release": status.get("previous_release"),
         "verdict": verdict(snapshot, faults),
         "totals": _totals(status, list(rows.values())),
         "queues": [rows[key] for key in dict.fromkeys([*faults, *rows]) if key in rows],
@@ -50,17 +52,15 @@ def detail(status: Document, key: LaneKey, events: Iterable[Document]) -> Docume
     relevant = (e for e in events if key == ALL or (e.get("pool", pool), e.get("queue", queue)) == key)
     return {
         "facts": None if key == ALL else {name: lanes[0].get(name) for name in FACT_KEYS},
-        "failures": sorted(_gathered(lanes, "failures"), key=lambda job: -job["count"])[:MOST_FAILURES],
-        "workers": list(islice(_gathered(lanes, "workers"), MOST_WORKERS)),
+        "workers": list(islice(_workers(lanes), MOST_WORKERS)),
         "worker_count": sum(len(lane["workers"]) for lane in lanes),
         "events": list(islice(_without_repeats(relevant), MOST_EVENTS)),
     }
 
 
-def _gathered(lanes: list[Document], name: str) -> Iterable[Document]:
-    """The entries of one list of each queue, each saying whose it is."""
+def _workers(lanes: list[Document]) -> Iterable[Document]:
     for lane in lanes:
-        for entry in lane.get(name, ()):
+        for entry in lane["workers"]:
             yield {**entry, "supervisor": lane["supervisor"], "queue": lane["queue"]}
 
 
@@ -89,14 +89,17 @@ def _endpoint(endpoint: Document, state: str) -> Document:
 def _totals(status: Document, rows: list[Document]) -> Document:
     reported = [row for row in rows if row["succeeded"] is not None]
     busy = [row["busy"] for row in rows]
+    letters = depths_of(status, "dead_letters").values()
+    known = [each for each in letters if each is not None]
     wait, wait_of = figures.longest_wait(status)
     return {
         **{key: sum(row[key] for row in rows) for key in ("running", "desired", "draining")},
         "busy": None if None in busy else sum(busy),
-        "depth": figures.total_depth(status),
+        "depth": total_depth(status),
         "without_depth": sum(row["depth"] is None for row in rows),
         **{key: sum(row[key] for row in reported) if reported else None for key in ("succeeded", "failed")},
         "without_outcomes": sum(row["succeeded"] is None for row in rows if row["running"]),
+        "dead_letters": sum(known) if any(known) or len(known) == len(letters) else None,
         "wait": wait,
         "wait_of": wait_of,
     }
@@ -112,6 +115,7 @@ def _row(lane: Document, state: str, faults: list[Fault], recent: Recent) -> Doc
         **{key: lane.get(key) for key in LANE_KEYS},
         **{key: rates.get(key) for key in ("succeeded", "failed")},
         "busy": busy_of(lane),
+        "braked": bool(lane.get("brake")),
         "level": level,
         "note": shortened(note),
         "trend": recent.depths(key_of(lane), TREND_POINTS),

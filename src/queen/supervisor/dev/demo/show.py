@@ -96,8 +96,9 @@ class Show:
     def _item(self, arrival: load.Arrival) -> Document:
         job = len(self._phases)
         self._phases.append(arrival.phase)
-        payload = {"id": job, "seconds": arrival.seconds, "pushed": time.monotonic()}
-        return {"queue": arrival.queue, "partition": f"customer-{job % PARTITIONS}", "payload": payload}
+        payload = {"id": job, "kind": arrival.kind, "seconds": arrival.seconds, "pushed": time.monotonic()}
+        # Each kind has partitions of its own, so that one which is held does not hold up the others.
+        return {"queue": arrival.queue, "partition": f"{arrival.kind}-{job % PARTITIONS}", "payload": payload}
 
     def _print_line(self, stage: Stage, phase: str) -> None:
         lanes, finished = stage.lanes(), stage.newly_finished()
@@ -109,7 +110,9 @@ class Show:
         self._sizes.append(running)
         wait = f"{statistics.median(waited for _, waited in finished):.2f} s" if finished else "-"
         workers = f"{running:2} {'#' * busy}{'.' * (running - busy)}"
-        braked = "  braked" * any(lane.get("brake") for lane in lanes)
+        braked = "".join(
+            f"  {kind['name']} braked" for lane in lanes for kind in lane["kinds"] if kind["held"]
+        )
         counts = f"{depth:5}  {len(self._finished):5}  {self._failed:6}"
         _say(f"{len(self._sizes):3} s  {phase:6}  {counts}  {wait:>7}  {workers}{braked}")
 

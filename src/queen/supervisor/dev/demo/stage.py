@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from queen.supervisor.dev.demo.job import JOURNAL, OUTAGE_FILE
+from queen.supervisor.dev.demo.load import JOURNAL, OUTAGE_FILE
 from queen.supervisor.state.documents import Document
 
 MOST_WORKERS = 20

@@ -1,4 +1,4 @@
-// Pause, continue and restart: ask first, then show what the master said.
+// Pause, continue, restart and roll back: ask first, then show what the master said.
 "use strict";
 
 const ACTIONS = {
@@ -7,11 +7,16 @@ const ACTIONS = {
     doing: "Pausing",
     consequence: "Workers finish the jobs in hand and stop. None starts until you continue.",
   },
-  continue: { verb: "Continue", doing: "Continuing", consequence: "Workers start again and take jobs." },
+  continue: { verb: "Continue", doing: "Continuing", consequence: "Workers take jobs again, also those that the brake holds." },
   restart: {
     verb: "Restart",
     doing: "Restarting",
     consequence: "Each worker is replaced by one on the current code. An old one drains once its successor has booted.",
+  },
+  rollback: {
+    verb: "Roll back",
+    doing: "Rolling back",
+    consequence: "Workers return to the release before the last deploy. Your web servers, the link and the database do not.",
   },
 };
 const SUCCESS_MILLISECONDS = 10000;
@@ -52,12 +57,27 @@ function addOutcome() {
   };
 }
 
-function showActions(group, { paused, possible }) {
+// `offered` names the actions that would do something now.
+function showActions(group, offered, possible) {
   const focused = group.contains(document.activeElement) && document.activeElement;
-  const [pause, resume] = group.children;
-  [pause.hidden, resume.hidden] = [paused, !paused];
-  for (const button of group.children) button.disabled = !possible;
-  if (focused?.hidden) (paused ? resume : pause).focus();
+  for (const button of group.children) {
+    button.hidden = !offered[button.dataset.action];
+    button.disabled = !possible;
+  }
+  if (focused?.hidden) [...group.children].find((button) => !button.hidden)?.focus();
 }
 
+// The link is shown, since a page that is served over plain HTTP may not write to the clipboard.
+async function shareLink() {
+  const showOutcome = addOutcome();
+  try {
+    const fragment = new URLSearchParams(location.hash.slice(1));
+    fragment.set("token", (await command("share", {})).token);
+    showOutcome("off", `Whoever has this link can look, and not act: ${location.origin}${location.pathname}#${fragment}`);
+  } catch {
+    showOutcome("bad", "The master gave no link.");
+  }
+}
+
+byId("share").addEventListener("click", shareLink);
 byId("cancel").addEventListener("click", () => byId("confirm").close());

@@ -27,6 +27,10 @@ let token = stored("sessionStorage", "token");
 // A new token is stored only once the master has taken it, so a reload always gets rid of a bad one.
 let tokenIsNew = false;
 
+function forgetToken() {
+  token = stored("sessionStorage", "token", "");
+}
+
 // People also paste the whole link, or the whole header.
 function offerToken(given) {
   const [, fragment] = given.trim().match(/^\S*\/#(\S*)$/) ?? [];

@@ -1,14 +1,14 @@
-// The charts. Each legend shows the latest values, or those under the pointer.
+// The charts. Each legend shows the latest values, or those under the pointer. Dragging over one zooms.
 "use strict";
 
 const CHART_HEIGHT = 148;
-const SHORTEST_SPAN_SECONDS = 60;
 const CHART_FONT = "11px system-ui, sans-serif";
 const TIME_STEPS = [10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 172800];
 const WHOLE_STEPS = Array.from({ length: 16 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
 const WAIT_STEPS = [0.01, 0.05, 0.1, 0.5, 1, 2, 5, 10, 30, 120, 300, 600, 1800, 7200, 21600, 172800, 864000, 8640000];
-// What workers do not report is drawn apart, and is in the legend only when there is some.
-const VAGUE = { running: "state unknown", finished: "outcome unknown" };
+// These are in the legend only when there is some. What workers do not report is drawn apart.
+const VAGUE = { running: "state unknown", finished: "outcome unknown", put_back: "put back" };
+const LABELS = { ...VAGUE, wait: "of waiting jobs", waited: "jobs that began had waited" };
 
 // None where the right edge would cut it.
 function timeLabel(plot, tick, step) {
@@ -25,6 +25,7 @@ function drawMarks(plot, marks) {
   const colours = { incident: cssColor("bad"), deploy: cssColor("accent") };
   ctx.save();
   for (const [kind, began, ended] of marks) {
+    if ((ended ?? Infinity) < plot.scales.x.min) continue;
     const width = Math.max(2 * uPlot.pxRatio, kind === "incident" ? place(ended) - place(began) : 0);
     ctx.fillStyle = colours[kind] + (kind === "incident" ? "26" : "80");
     ctx.fillRect(place(began), bbox.top, width, bbox.height);
@@ -42,7 +43,7 @@ class Chart {
     this.values = this.names.map(() => element("b"));
     const legend = this.names.map((name, index) =>
       this.names.length > 1
-        ? element("span", "", element("i", `swatch ${name}`), `${VAGUE[name] ?? name} `, this.values[index])
+        ? element("span", "", element("i", `swatch ${name}`), `${LABELS[name] ?? name} `, this.values[index])
         : this.values[index],
     );
     this.area = element("div", "plot");
@@ -58,8 +59,8 @@ class Chart {
     return { width: this.area.clientWidth, height: CHART_HEIGHT };
   }
 
-  show({ times, history, range, marks }) {
-    Object.assign(this, { times, history, range, marks });
+  show({ times, history, range, marks, until, zoom }) {
+    Object.assign(this, { times, history, range, marks, until, zoom });
     // A layer that is unknown adds nothing, and there is a gap where all are.
     let below = times.map((_, at) => (this.stacked.some((name) => history[name][at] != null) ? 0 : null));
     const layers = this.stacked.map((name) => {
@@ -71,7 +72,7 @@ class Chart {
     else this.plot = new uPlot(this.options(), data, this.area);
 
     const known = data.slice(1).flat().filter((value) => value != null);
-    const latest = this.names.map((name) => `${VAGUE[name] ?? name} ${this.unit(history[name].at(-1))}`);
+    const latest = this.names.map((name) => `${LABELS[name] ?? name} ${this.unit(history[name].at(-1))}`);
     const summary = `${this.title}: now ${latest.join(", ")}; peak ${this.unit(Math.max(...known))}`;
     if (known.length) {
       this.node.classList.remove("blank");
@@ -94,10 +95,11 @@ class Chart {
 
   describe(index) {
     this.names.forEach((name, at) => {
-      setText(this.values[at], this.unit(this.history[name].at(index ?? -1)));
+      // A window on the past has no present value.
+      setText(this.values[at], this.until && index == null ? "" : this.unit(this.history[name].at(index ?? -1)));
       if (name in VAGUE) this.values[at].parentNode.hidden = !this.history[name].some(Boolean);
     });
-    const format = this.marks ? dateAndClock : clock;
+    const format = this.range[1] - this.range[0] > 7200 ? dateAndClock : clock;
     setText(this.time, this.times[index] ? format(this.times[index] * 1000) : "");
   }
 
@@ -115,9 +117,17 @@ class Chart {
       ...this.size(),
       padding: [8, 4, 0, 0],
       legend: { show: false },
-      cursor: { y: false, drag: { x: false }, points: { show: false }, sync: { key: "charts" } },
+      cursor: { y: false, drag: { x: true, setScale: false, dist: 8 }, points: { show: false }, sync: { key: "charts" } },
       hooks: {
         setCursor: [(plot) => this.describe(plot.cursor.idx)],
+        setSelect: [
+          (plot) => {
+            const { left, width } = plot.select;
+            // The charts share their cursor, and only the one under the pointer has its event.
+            if (width && plot.cursor.event) this.zoom(plot.posToVal(left, "x"), plot.posToVal(left + width, "x"));
+            plot.setSelect({ width: 0, height: 0 }, false);
+          },
+        ],
         draw: [(plot) => drawMarks(plot, this.marks ?? [])],
       },
       series: [
@@ -163,24 +173,16 @@ const CHARTS = [
   }),
   new Chart({
     title: "Tries per second",
-    stacked: ["succeeded", "failed", "finished"],
+    stacked: ["succeeded", "failed", "put_back", "finished"],
     whenEmpty: "Unknown: no worker here has reported its jobs.",
   }),
   new Chart({
     title: "Wait",
-    stacked: ["estimated"],
-    dashed: ["measured"],
+    stacked: ["wait"],
+    dashed: ["waited"],
     steps: WAIT_STEPS,
     unit: duration,
     whenEmpty: "The wait is unknown.",
   }),
 ];
 byId("charts").append(...CHARTS.map((chart) => chart.node));
-
-// Without `seconds`, the charts span what there is.
-function showCharts({ history, now, marks }, seconds) {
-  const times = history.age.map((age) => now - age);
-  const end = seconds ? now : (times.at(-1) ?? now);
-  const start = seconds ? end - seconds : Math.min(times[0] ?? end, end - SHORTEST_SPAN_SECONDS);
-  for (const chart of CHARTS) chart.show({ times, history, range: [start, end], marks });
-}

@@ -13,6 +13,9 @@ function amount(value) {
   return (value >= 1e6 ? COMPACT : value >= 100 ? WHOLE : TENTHS).format(value);
 }
 
+// For a narrow column.
+const brief = (value) => (value >= 1e5 ? COMPACT.format(value) : amount(value));
+
 function duration(seconds) {
   if (seconds == null) return UNKNOWN;
   for (const [unit, length] of [["d", 86400], ["h", 3600], ["min", 60]]) {
@@ -25,4 +28,5 @@ function duration(seconds) {
 const memory = (bytes) => (bytes == null ? UNKNOWN : `${WHOLE.format(bytes / 2 ** 20)} MiB`);
 const clock = (milliseconds) => CLOCK.format(milliseconds);
 const dateAndClock = (milliseconds) => `${DATE.format(milliseconds)} ${clock(milliseconds).slice(0, 5)}`;
+const dateAndSeconds = (milliseconds) => `${DATE.format(milliseconds)} ${clock(milliseconds)}`;
 const counted = (number, noun) => `${amount(number)} ${noun}${number === 1 ? "" : "s"}`;

@@ -5,31 +5,43 @@ const POLL_MILLISECONDS = 1000;
 const HIDDEN_POLL_MILLISECONDS = 10000;
 const FLEET_MILLISECONDS = 5000;
 const FLEET_ANSWER_MILLISECONDS = 60000;
-const HOUR = "3600";
-const SPANS = [...byId("spans").children].map((button) => button.dataset.seconds);
+const HOUR = 3600;
+const SHORTEST_WINDOW = 30;
+const LONGEST_WINDOW = 14 * 86400;
 const DARK = matchMedia("(prefers-color-scheme: dark)");
 
-const view = { overview: null, heardAt: null, reachable: true, pool: null, queue: null, seconds: HOUR };
+// `until` is the end of the window of time, in Unix seconds, or null for now.
+const view = { overview: null, heardAt: null, reachable: true, pool: null, queue: null, seconds: HOUR, until: null };
 let round = 0;
 let nextPoll;
 let fleetDue = 0;
 
-// The fragment holds the chosen queue and span and, for a moment, the token.
+// The fragment holds the chosen queue and window and, for a moment, the token.
 function readFragment() {
   const fragment = new URLSearchParams(location.hash.slice(1));
   if (fragment.has("token")) offerToken(fragment.get("token"));
-  view.pool = fragment.get("pool");
-  view.queue = fragment.get("queue");
-  view.seconds = SPANS.find((span) => span === fragment.get("seconds")) ?? HOUR;
-  change({});
+  const whole = (name, most) => {
+    const value = Number(fragment.get(name));
+    return Number.isInteger(value) && value > 0 && value <= most ? value : null;
+  };
+  const [seconds, until] = [whole("seconds", LONGEST_WINDOW) ?? HOUR, whole("until", 1e10)];
+  change({ pool: fragment.get("pool"), queue: fragment.get("queue"), seconds, until }, "replaceState");
 }
 
-function change(choices) {
+// Each choice is a step that the browser's Back undoes.
+function change(choices, how = "pushState") {
   Object.assign(view, choices);
   const fragment = new URLSearchParams(view.pool == null ? {} : { pool: view.pool, queue: view.queue });
   if (view.seconds !== HOUR) fragment.set("seconds", view.seconds);
-  history.replaceState(null, "", `${fragment}` ? `#${fragment}` : location.pathname);
+  if (view.until) fragment.set("until", view.until);
+  const address = `${fragment}` ? `#${fragment}` : "";
+  if (address !== location.hash) history[how](null, "", address || location.pathname);
   poll();
+}
+
+function zoom(from, to) {
+  const until = Math.ceil(Math.min(to, past.live.now));
+  change({ until, seconds: Math.min(LONGEST_WINDOW, Math.max(SHORTEST_WINDOW, Math.ceil(until - from))) });
 }
 
 function chosenLane({ queues }) {
@@ -50,15 +62,12 @@ async function poll() {
     const overview = await read("overview");
     const lane = chosenLane(overview);
     const names = lane && { pool: lane.supervisor, queue: lane.queue };
-    const query = (seconds) => `${new URLSearchParams({ seconds, ...names })}`;
-    // A day or a week has a request of its own, so the detail then brings the least history that it can.
-    const isPast = Number(view.seconds) > Number(HOUR);
-    const detail = await read(`detail?${query(isPast ? SPANS[0] : view.seconds)}`);
+    const detail = await read(`detail?${new URLSearchParams(names)}`);
     if (mine !== round) return;
     Object.assign(view, { overview, heardAt: Date.now(), reachable: true });
     showAll(overview, lane, detail);
-    if (isPast) followPast(query(view.seconds));
-    else showPresent(detail);
+    const { seconds, until } = view;
+    followPast(`${new URLSearchParams({ seconds, until: until ?? 0, ...names })}`, { seconds, until }, detail, zoom);
     if (overview.fleet && performance.now() >= fleetDue) pollFleet();
   } catch (error) {
     if (mine !== round) return;
@@ -95,9 +104,10 @@ function showAll(overview, lane, detail) {
 
   setText(byId("detail-title"), lane ? `${lane.supervisor} / ${lane.queue}` : "All queues");
   byId("show-all").hidden = !lane || overview.queues.length === 1;
-  for (const button of byId("spans").children) button.ariaPressed = button.dataset.seconds === view.seconds;
+  for (const button of byId("spans").children) {
+    button.ariaPressed = !view.until && Number(button.dataset.seconds) === view.seconds;
+  }
   showFacts(detail.facts);
-  showFailures(detail.failures);
   showWorkers(detail);
   showEvents(detail.events);
 }
@@ -108,13 +118,19 @@ function showMain() {
   byId("main").hidden = false;
   byId("main").classList.toggle("stale", !reachable);
   byId("main").classList.toggle("unheard", !overview);
-  byId("master-actions").hidden = !overview?.may_act;
+  byId("master-actions").hidden = byId("share").hidden = !overview?.may_act;
+  byId("session").hidden = !token;
   if (!overview) return;
   const { state } = overview.master;
   const possible = reachable && ["running", "paused"].includes(state);
   const lane = chosenLane(overview);
-  showActions(byId("master-actions"), { paused: state === "paused", possible });
-  showActions(byId("pool-actions"), { paused: Boolean(lane?.pool_paused), possible });
+  const paused = state === "paused";
+  const idle = paused || overview.queues.every((each) => each.pool_paused);
+  const rollback = Boolean(overview.previous_release) && !idle;
+  showActions(byId("master-actions"), { pause: !paused, continue: paused, restart: !idle, rollback }, possible);
+  const works = !paused && !lane?.pool_paused;
+  const held = lane?.pool_paused || (works && lane?.braked);
+  showActions(byId("pool-actions"), { pause: works, continue: held, restart: works }, possible);
   byId("pool-actions").hidden = !lane || !overview.may_act;
 }
 
@@ -138,7 +154,7 @@ function showUnreachable(error) {
 
 function showSignIn(fault) {
   const wasShown = !byId("sign-in").hidden;
-  byId("main").hidden = byId("master-actions").hidden = true;
+  byId("main").hidden = byId("master-actions").hidden = byId("session").hidden = true;
   byId("sign-in").hidden = false;
   document.title = "Sign in · Queen supervisor";
   setText(byId("master"), "");
@@ -161,7 +177,12 @@ function act(action, pool) {
 
 onButton("master-actions", ({ action }) => act(action, null));
 onButton("pool-actions", ({ action }) => act(action, chosenLane(view.overview).supervisor));
-onButton("spans", ({ seconds }) => change({ seconds }));
+onButton("spans", ({ seconds }) => change({ seconds: Number(seconds), until: null }));
+byId("zoom-out").addEventListener("click", () => zoom(view.until - 2.5 * view.seconds, view.until + 1.5 * view.seconds));
+byId("sign-out").addEventListener("click", () => {
+  forgetToken();
+  location.reload();
+});
 byId("show-all").addEventListener("click", () => change({ pool: null, queue: null }));
 byId("filter").addEventListener("input", showTable);
 byId("sign-in").addEventListener("submit", (event) => {
@@ -176,7 +197,7 @@ byId("theme").addEventListener("click", () => {
 });
 DARK.addEventListener("change", () => applyTheme(stored("localStorage", "theme")));
 document.addEventListener("visibilitychange", () => document.hidden || poll());
-window.addEventListener("hashchange", readFragment);
+window.addEventListener("popstate", readFragment);
 
 applyTheme(stored("localStorage", "theme"));
 readFragment();

@@ -1,4 +1,4 @@
-// A queue's facts, and the lists of failing jobs, workers, events, endpoints and masters.
+// A queue's facts, and the lists of workers, events, endpoints and masters.
 "use strict";
 
 const EVENT_LEVELS = { warn: "warn", error: "bad" };
@@ -12,6 +12,7 @@ function showFacts(facts) {
   if (!facts) return;
   const { scaling, brake, bottleneck } = facts;
   const tries = facts.failed != null && `${amount(facts.succeeded)} succeeded, ${amount(facts.failed)} failed`;
+  const putBack = facts.put_back ? `, ${amount(facts.put_back)} put back` : "";
   const inHand = `${amount(facts.jobs_in_hand)}, up to ${facts.concurrency} in each worker`;
   const exits = Object.entries(facts.exits).map(([cause, number]) => `${amount(number)} ${cause}`);
   const entries = [
@@ -20,10 +21,11 @@ function showFacts(facts) {
     ["Limit", scaling && (scaling.limit || "none")],
     ["Brake", brake && `on for ${duration(brake.seconds)}, at about ${amount(brake.tries_per_second)} tries a second`],
     ["Bottleneck", bottleneck && `at ${counted(bottleneck.workers, "worker")}: ${bottleneck.text}`],
-    ["Tries so far", tries && tries + (facts.dead == null ? "" : `; ${counted(facts.dead, "job")} failed for good`)],
+    ["Tries so far", tries && tries + putBack + (facts.dead == null ? "" : `; ${counted(facts.dead, "job")} failed for good`)],
     ["Jobs in hand", facts.concurrency > 1 && inHand],
     ["Workers so far", `${amount(facts.starts)} started${exits.length ? `; exits: ${exits.join(", ")}` : ""}`],
     ["Mean runtime", facts.runtime_seconds && duration(facts.runtime_seconds)],
+    ["A job pushed now", facts.estimated_wait_seconds && `would start in about ${duration(facts.estimated_wait_seconds)}`],
     ["Release", facts.release],
     ["Last incident", facts.last_incident],
   ];
@@ -32,22 +34,10 @@ function showFacts(facts) {
   );
 }
 
-function showFailures(failures) {
-  byId("failures-card").hidden = !failures.length;
-  // A row is made again when its age changes, so the error has a node that outlasts it, for those who copy it.
-  const parts = failures.flatMap(({ name, supervisor, queue, count, id, age_seconds, error }) => [
-    { name, about: [`${supervisor} / ${queue}`, counted(count, "failure"), `last ${duration(age_seconds)} ago`, id] },
-    { error },
-  ]);
-  setChildren(byId("failures"), parts, ({ name, about, error }) =>
-    about ? element("dt", "", element("b", "", name), aside(...about)) : element("dd", "", error ?? ""),
-  );
-}
-
 function doing({ state, job, in_hand, busy_seconds }) {
   const others = in_hand > 1 && `${in_hand} jobs in hand`;
   const time = busy_seconds != null && `for ${duration(busy_seconds)}`;
-  const words = !job ? state : state === "busy" ? job.name : `${state}: ${job.name}`;
+  const words = !job?.name ? state : state === "busy" ? job.name : `${state}: ${job.name}`;
   return [
     element("span", "state", element("i", `swatch ${state}`), words),
     aside(time, job?.try > 1 && `try ${job.try}`, others, job?.id),
@@ -71,23 +61,21 @@ function showWorkers({ workers, worker_count }) {
   byId("no-workers").hidden = worker_count > 0;
 }
 
-function eventItem(event, when, level, levelName, remarks) {
+function subjectOf(event) {
   const names = [event.pool, event.queue].filter(Boolean).join(" / ") || event.connection;
-  const one = names && names + (event.pid ? ` [${event.pid}]` : "");
-  const subject = element("b", "", event.queues > 1 ? `${event.queues} queues ` : one ? `${one} ` : "");
-  const remark = remarks.filter(Boolean).join(", ");
-  const words = element("p", "", subject, event.message, element("span", "muted", remark && ` (${remark})`));
-  const sign = Object.assign(mark(level), { role: "img", ariaLabel: levelName });
-  return element("li", "", element("time", "muted", when), sign, words);
+  return event.queues > 1 ? `${event.queues} queues` : names && names + (event.pid ? ` [${event.pid}]` : "");
 }
+
+const namedMark = (level, name) => Object.assign(mark(level), { role: "img", ariaLabel: name });
 
 function showEvents(events) {
   setChildren(byId("events"), events, (event) => {
-    const remarks = [event.times > event.queues && `${event.times} times`];
-    const level = EVENT_LEVELS[event.level] ?? "none";
-    const item = eventItem(event, clock(Date.parse(event.time)), level, event.level, remarks);
-    item.firstChild.dateTime = item.firstChild.title = event.time;
-    return item;
+    const when = element("time", "muted", clock(Date.parse(event.time)));
+    when.dateTime = when.title = event.time;
+    const subject = element("b", "", subjectOf(event) ? `${subjectOf(event)} ` : "");
+    const times = element("span", "muted", event.times > event.queues ? ` (${event.times} times)` : "");
+    const words = element("p", "", subject, event.message, times);
+    return element("li", "", when, namedMark(EVENT_LEVELS[event.level] ?? "none", event.level), words);
   });
 }
 

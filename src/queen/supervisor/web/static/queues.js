@@ -6,7 +6,7 @@ const LEVEL_WORDS = { good: "healthy", busy: "scaling up", warn: "degraded", bad
 const FILTER_FROM_QUEUES = 7;
 // A longer reason would make a tall, narrow column.
 const LONGEST_INLINE_NOTE = 110;
-const FIGURES = ["depth", "workers", "succeeded", "failed", "estimated", "measured"];
+const FIGURES = ["depth", "workers", "succeeded", "failed", "wait", "dead"];
 
 const keyOf = (lane) => JSON.stringify([lane.supervisor, lane.queue]);
 
@@ -31,7 +31,7 @@ class QueueRow {
     this.note = element("p");
     this.node = element("tr", "", name, this.depth, element("td", "trend", trend), this.workers);
     this.node.append(element("td", "load", this.bar), this.succeeded, this.failed);
-    this.node.append(this.estimated, this.measured, element("td", "note", this.note));
+    this.node.append(this.wait, this.dead, element("td", "note", this.note));
     this.node.addEventListener("click", () => choose(lane));
   }
 
@@ -43,14 +43,15 @@ class QueueRow {
     this.mark.ariaLabel = LEVEL_WORDS[lane.level];
     this.node.classList.toggle("chosen", chosen);
     this.button.ariaPressed = chosen;
-    setText(this.depth, amount(lane.depth));
-    setText(this.workers, `${lane.running} / ${lane.desired}`);
-    setText(this.succeeded, amount(lane.succeeded));
-    setText(this.failed, amount(lane.failed));
+    setText(this.depth, brief(lane.depth));
+    setText(this.workers, `${lane.running} / ${lane.desired}${lane.draining ? `\n${lane.draining} draining` : ""}`);
+    setText(this.succeeded, brief(lane.succeeded));
+    setText(this.failed, brief(lane.failed));
     this.failed.classList.toggle("fault", lane.failed > 0);
     this.succeeded.title = this.failed.title = lane.failed == null ? "No worker has reported how its jobs ended" : "";
-    setText(this.estimated, duration(lane.estimated_wait_seconds));
-    setText(this.measured, duration(lane.measured_wait_seconds));
+    setText(this.wait, duration(lane.oldest_wait_seconds));
+    setText(this.dead, brief(lane.dead_letters));
+    this.dead.classList.toggle("fault", lane.dead_letters > 0);
     setText(this.note, lane.note);
     this.node.classList.toggle("wordy", lane.note.length > LONGEST_INLINE_NOTE);
     const points = trendPoints(lane.trend);

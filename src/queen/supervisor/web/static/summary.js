@@ -1,10 +1,13 @@
 // The top of the page: the master, its verdict and the totals.
 "use strict";
 
-function showVerdict({ level, title, reasons, notices = [] }) {
+function showVerdict({ level, title, reasons, more = [], notices = [] }) {
   byId("summary").dataset.level = level;
   setText(byId("verdict"), title);
   setChildren(byId("reasons"), reasons, (reason) => element("li", "", reason));
+  byId("more").hidden = !more.length;
+  setText(byId("more-count"), `and ${more.length} more`);
+  setChildren(byId("more-reasons"), more, (reason) => element("li", "", reason));
   setChildren(byId("notices"), notices, (notice) => element("li", "", notice));
 
   // A tab in the background shows the verdict too.
@@ -14,13 +17,15 @@ function showVerdict({ level, title, reasons, notices = [] }) {
   if (byId("icon").href !== icon) byId("icon").href = icon;
 }
 
-function showMaster({ hostname, pid, uptime_seconds, engine_version }, mayAct) {
+function showMaster({ hostname, pid, uptime_seconds, engine_version, releases }, mayAct) {
   const facts = [hostname, `pid ${pid}`, `up ${duration(uptime_seconds)}`, `v${engine_version}`];
+  if (releases.length) facts.push(`release ${releases.join(", ")}`);
   setText(byId("master"), [...facts, ...(mayAct ? [] : ["read-only"])].join(" · "));
 }
 
 function showTotals(totals, queues, state) {
   const { depth, without_depth, running, busy, draining, succeeded, failed, without_outcomes, wait, wait_of } = totals;
+  const letters = totals.dead_letters;
   const across = (some) => `${some < queues ? `${some} of ` : ""}${counted(queues, "queue")}`;
   const unreported = without_outcomes ? `; unknown in ${counted(without_outcomes, "queue")}` : "";
   const outcomes = succeeded == null ? "not reported" : `a second${unreported}`;
@@ -32,6 +37,7 @@ function showTotals(totals, queues, state) {
     ["Succeeded", amount(succeeded), outcomes],
     ["Failed", amount(failed), outcomes, failed ? "fault" : ""],
     ["Longest wait", duration(wait), wait == null ? "unknown" : wait ? `in ${wait_of}` : "no job is waiting"],
+    ["Dead letters", amount(letters), letters == null ? "unknown" : letters ? "wait for a retry" : "none", letters ? "fault" : ""],
   ];
   setChildren(byId("totals"), tiles, ([name, value, remark, className]) =>
     element("div", "", element("dt", "", name), element("dd", "", element("b", className, value), remark)),

@@ -1,0 +1,107 @@
+"""What is said and kept of one kind of job among others."""
+
+from twisted.trial.unittest import SynchronousTestCase
+
+from queen.supervisor.history.tallies import Tallies
+from queen.supervisor.history.values import Work
+from tests.history.statuses import Watch, assessed, kind, status, trouble
+
+TROUBLES = "jobs_failing", "jobs_hanging", "jobs_put_back"
+
+
+def shop(t, *outages, name="Mail", code="failing", **top):
+    """Each second one job of each kind. In an outage, those of `name` fail twice and die."""
+    dead = sum(min(t, last) - first + 1 for first, last in outages if t >= first)
+    mail = kind(name, succeeded=t + 1 - dead, failed=2 * dead, dead=dead, error="refused" if dead else None)
+    for first, last in outages:
+        if first + 2 <= t <= last:
+            mail["trouble"] = trouble(first, code, failed=2 * (t - first + 1), dead=t - first + 1)
+    return assessed(default={"kinds": [kind("Order", succeeded=t), mail]}) | top
+
+
+class TroubleTests(SynchronousTestCase):
+    def test_a_message_names_the_kind_its_error_its_cost_and_the_command(self):
+        watch = Watch().follow(lambda t: shop(t, (100, 189)), 300)
+        self.assertEqual([at for at, _ in watch.news], [102, 209])
+        self.assertEqual(watch.story(), [("jobs_failing", 100, None), ("jobs_failing", 100, 189)])
+        begun, ended = watch.texts()
+        self.assertIn("Mail: 3 jobs failed for good, 6 tries failed; last error: refused", begun)
+        self.assertIn("Mail: 90 jobs failed for good, 180 tries failed", ended)
+        self.assertIn("queen-ctl retry app --job Mail --since 1970-01-01T00:01:30Z", ended)
+        self.assertNotIn("Order", begun + ended)
+
+    def test_three_short_outages_have_their_true_lengths_and_are_over_at_once(self):
+        outages = (100, 116), (130, 146), (160, 176)
+        watch = Watch().follow(lambda t: shop(t, *outages), 178)
+        self.assertEqual([event[2:4] for event in watch.stored(*TROUBLES)], list(outages))
+        self.assertEqual([event.costs[0].dead for event in watch.stored(*TROUBLES)], [17] * 3)
+        watch.follow(lambda t: shop(t, *outages), 300, start=178)
+        self.assertEqual(watch.story(), [("jobs_failing", 100, None), ("jobs_failing", 100, 176)])
+        self.assertRegex(watch.texts()[1], "(?s)3 times.*51 jobs failed for good")
+        self.assertEqual([event.unsettled for event in watch.stored(*TROUBLES)], [False] * 3)
+
+    def test_each_kind_has_its_own_incident_and_one_kind_on_many_queues_has_one(self):
+        def status_at(t):
+            mail = kind("Mail", trouble=trouble(0, failed=3))
+            sync = kind(
+                "Sync", succeeded=int(t >= 20), trouble=trouble(5, "put_back") if 5 <= t < 20 else None
+            )
+            return assessed(a={"kinds": [mail, sync]}, b={"kinds": [mail]})
+
+        watch = Watch().follow(status_at, 60)
+        found = [(event.job, event.code, event.ended, len(event.costs)) for event in watch.stored()]
+        self.assertEqual(found, [("Mail", "jobs_failing", None, 2), ("Sync", "jobs_put_back", 19, 1)])
+
+    def test_a_trouble_that_changes_its_form_has_not_ended(self):
+        watch = Watch().follow(lambda t: shop(t, (10, 999), code="hanging" if t < 50 else "failing"), 200)
+        self.assertEqual(watch.story(*TROUBLES), [("jobs_hanging", 10, None)])
+
+    def test_nothing_ends_until_that_kind_succeeds_even_under_a_new_master(self):
+        def afresh(t):
+            mail = [kind("Mail", succeeded=1)] * (t >= 900)
+            return assessed(default={"kinds": [kind("Order", succeeded=t), *mail]})
+
+        first = Watch().follow(lambda t: shop(t, (10, 999)), 50)
+        successor = Watch()
+        successor.incidents.recall([event for event in first.stored(*TROUBLES) if event.unsettled], 50, 50)
+        for watch in (first, successor):
+            watch.news.clear()
+            self.assertEqual(watch.follow(afresh, 900, start=50).news, [])
+            self.assertEqual(watch.follow(afresh, 999, start=900).story(), [("jobs_failing", 10, 899)])
+            self.assertIn("40 jobs failed for good", watch.texts()[0])
+
+    def test_a_kind_that_never_runs_again_is_not_called_mended(self):
+        for later in (assessed(default={}), assessed(another={})):
+            watch = Watch().follow(lambda t: shop(t, (10, 999)), 50)
+            watch.follow(lambda t, later=later: later, 90_000, start=50, step=100)
+            self.assertEqual(watch.story(*TROUBLES), [("jobs_failing", 10, None)])
+            self.assertEqual(watch.incidents.ongoing(), [])
+
+    def test_the_failures_of_a_refused_release_are_no_outage_unless_they_go_on(self):
+        def status_at(t, last_failure):
+            deploy = {"roll": {"unproven": 1}} if 9 <= t < 15 else {"refused": {"release": "v2"}}
+            return shop(min(t, last_failure), (10, 999), **deploy)
+
+        self.assertEqual(Watch().follow(lambda t: status_at(t, 16), 100).stored(*TROUBLES), [])
+        self.assertEqual(
+            Watch().follow(lambda t: status_at(t, 99), 100).story(*TROUBLES), [("jobs_failing", 10, None)]
+        )
+
+    def test_a_long_trial_or_an_accepted_one_hides_nothing_for_long(self):
+        for end, told in ((99, 22), (15, 15)):
+            watch = Watch().follow(lambda t, end=end: shop(t, (10, 999), roll={"unproven": t < end}), 60)
+            self.assertIn((told, "jobs_failing"), [(at, change.event.code) for at, change in watch.news])
+
+
+class TallyTests(SynchronousTestCase):
+    def test_a_kind_that_is_folded_away_or_begins_again_is_counted_once(self):
+        tallies = Tallies()
+
+        def advance(**totals):
+            lane = {"kinds": [kind(name, succeeded=n) for name, n in totals.items()]}
+            return {key[2]: work for key, work in tallies.advance(status(mail=lane)).items()}
+
+        self.assertEqual(advance(A=5, B=100), {"A": Work(5), "B": Work(100)})
+        self.assertEqual(advance(A=5, B=100), {})
+        self.assertEqual(advance(A=6, C=1, other=102), {"A": Work(1), "C": Work(1), "other": Work(2)})
+        self.assertEqual(advance(A=2), {"A": Work(2)})
