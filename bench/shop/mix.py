@@ -75,4 +75,5 @@ class Mix:
     def _job(self, chance, kind, bad_share, queue):
         seconds = round(self.runtimes[kind] * chance.uniform(0.8, 1.2), 3)
         bad = chance.random() < bad_share
-        return Job(f"job-{next(self._numbers)}", kind, seconds, bad, chance.randrange(PRODUCTS), queue)
+        id = f"job-{'bad-' * bad}{kind}-{next(self._numbers)}"
+        return Job(id, kind, seconds, bad, chance.randrange(PRODUCTS), queue)

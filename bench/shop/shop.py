@@ -9,6 +9,7 @@ import subprocess
 import threading
 import time
 from dataclasses import dataclass, field
+from functools import partial
 
 from bench.shop import journal, onlooker
 from bench.shop.applications import Celery
@@ -156,8 +157,8 @@ class Shop(contextlib.ExitStack):
         return taken
 
     def roll_back(self):
-        point(self.folder / "current", self._live)
-        self.command("rollback", self.runner.roll_back)
+        move_the_link = partial(point, self.folder / "current", self._live)
+        self.command("rollback", partial(self.runner.roll_back, move_the_link))
 
     def command(self, name, action):
         began = time.time()
@@ -252,7 +253,7 @@ class Shop(contextlib.ExitStack):
         while True:
             path = f"/api/v1/dlq?queue=default&limit={DEAD_LETTERS_A_PAGE}&offset={offset}"
             rows = self.broker.request("GET", path)[1]["messages"]
-            ids.update(re.findall(r"job-\d+", json.dumps([row["data"] for row in rows])))
+            ids.update(re.findall(r"job-[a-z-]+\d+", json.dumps([row["data"] for row in rows])))
             if len(rows) < DEAD_LETTERS_A_PAGE:
                 return ids
             offset += len(rows)

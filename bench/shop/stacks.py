@@ -60,7 +60,8 @@ class Runner(contextlib.ExitStack):
         self.start()
         return True, ""
 
-    def roll_back(self):
+    def roll_back(self, move_the_link):
+        move_the_link()
         return self.deploy()
 
 
@@ -101,9 +102,12 @@ class Ours(Runner):
     def deploy(self):
         return _result(self.ctl("restart"))
 
-    def roll_back(self):
+    def roll_back(self, move_the_link):
         done = self.ctl("rollback")
-        return self.deploy() if done.returncode == WRONG_USAGE else _result(done)
+        if done.returncode == WRONG_USAGE:
+            return super().roll_back(move_the_link)
+        move_the_link()
+        return _result(done)
 
     def pause(self, pool):
         return _result(self.ctl("pause", pool))

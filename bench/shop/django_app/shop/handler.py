@@ -27,6 +27,6 @@ def broker():
 
 
 def enqueue(job):
-    partition = f"{job['kind']}-{int(job['id'].removeprefix('job-')) % PARTITIONS_A_KIND}"
+    partition = f"{job['kind']}-{int(job['id'].rpartition('-')[2]) % PARTITIONS_A_KIND}"
     item = {"queue": job["queue"], "partition": partition, "payload": job, "transactionId": job["id"]}
     broker().post("/api/v1/push", json={"items": [item]}).raise_for_status()
