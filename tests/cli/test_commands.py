@@ -9,9 +9,9 @@ from tests.support.master import ctl, pool, write_config
 from tests.support.programs import BIN, environment
 
 STATUS_TABLE = """\
-POOL  QUEUE    DEPTH  RUNNING  BUSY  DESIRED  DRAINING  WAIT  SUCCEEDED  FAILED  DEAD  NOTE
-jobs  high     120    3        -     4        0         -     -          -       -
-jobs  default  30     1        -     1        1         -     -          -       -
+POOL  QUEUE    DEPTH  RUNNING  BUSY  DESIRED  DRAINING  WAIT  SUCCEEDED  FAILED  PUT BACK  DEAD  NOTE
+jobs  high     120    3        -     4        0         -     -          -       -         -
+jobs  default  30     1        -     1        1         -     -          -       -         -
 
 ! jobs/high: 3 of 4 desired workers are running
 """

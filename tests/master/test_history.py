@@ -138,7 +138,8 @@ class HistoryTests(MasterCase):
         hook = Endpoint.start(self, lambda request: answer(200, b"ok"))
         application = self.here / "application.py"
         application.write_text(
-            "import os, time\ndef handle(job):\n    os._exit(7) if job else time.sleep(60)\n"
+            "import os, time\ndef handle(job):\n    while not (job or os.path.exists('go')):\n"
+            "        time.sleep(0.01)\n    if job:\n        os._exit(7)\n"
         )
         command = [str(BIN / "queen-worker"), "application:handle"]
         pools = {"jobs": pool(command, concurrency=2, tries=1, min_processes=1, max_processes=1)}
@@ -152,7 +153,8 @@ class HistoryTests(MasterCase):
         self.broker.push("default", [{"fatal": True}], partition="guilty")
         told("A worker died in a job")
         told("or another of the 2 in hand")
-        master.until(lambda: len(self.broker.dead_letters("default")) == 2, "the dead letters")
+        (self.here / "go").touch()
+        master.until(lambda: master.lane("jobs")["depth"] == 0, "both jobs to end")
         application.write_text("import an_absent_dependency\n")
         self.assertIn("No module named 'an_absent_dependency'", master.ctl("restart").stderr)
         told("an_absent_dependency")
