@@ -149,7 +149,7 @@ DAYS = {
     "newsletter-hangs": Day(partial(mail_outage, hangs=True, in_newsletter=True)),
     "deploy-in-outage": Day(partial(mail_outage, deploy=True), compared=False),
     "good": Day(good, amiss=False),
-    "breaks-reports": Day(release_breaks_reports, compared=False),
+    "breaks-reports": Day(release_breaks_reports, compared=False, evening=80),
     "breaks-all": Day(release_breaks_all, compared=False),
     "breaks-images": Day(release_breaks_images),
     "partner": Day(partner_burst),
