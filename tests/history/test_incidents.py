@@ -68,28 +68,26 @@ class IncidentTests(SynchronousTestCase):
         )
         self.assertEqual(found, [("depth_unknown", 0, None), ("depth_unknown", 0, 20)])
 
-    def test_the_end_says_which_jobs_failed_for_good_meanwhile(self):
+    def test_jobs_that_die_meanwhile_are_not_put_down_to_a_queues_incident(self):
         def status_at(t):
-            kinds = [kind("Mail", dead=5 * (t >= 20) + 18 * (t >= 80))]
-            return assessed(mail={"kinds": kinds} | (CRASHING if 60 <= t <= 100 else {}))
+            return assessed(
+                mail={"kinds": [kind("Mail", dead=int(t >= 80))]} | (CRASHING if t <= 100 else {})
+            )
 
         watch = Watch().follow(status_at, 200)
-        [stored] = watch.stored("workers_crashing")
-        self.assertEqual([(cost.name, cost.dead) for cost in stored.costs], [("Mail", 18)])
-        self.assertRegex(watch.texts()[-1], "(?s)Ended: Workers are crashing.*Mail: 18 jobs failed for good")
+        self.assertEqual(
+            [(e.code, len(e.costs)) for e in watch.stored()], [("workers_crashing", 0), ("jobs_dead", 1)]
+        )
 
-    def test_a_long_wait_keeps_the_words_of_its_worst_moment_and_names_who_waited(self):
+    def test_a_long_wait_keeps_the_words_of_its_worst_moment(self):
         def status_at(t):
             wait = max(0, 228 - abs(300 - t))
             long = [{"code": "long_wait", "text": f"the oldest for {wait} s"}] * (wait >= 120)
-            kinds = [kind("Image", wait_seconds=3), kind("Order", wait_seconds=wait)]
-            return assessed(shop={"troubles": long, "oldest_wait_seconds": wait, "kinds": kinds})
+            return assessed(shop={"troubles": long, "oldest_wait_seconds": wait})
 
         watch = Watch().follow(status_at, 500)
         self.assertEqual(watch.story(), [("long_wait", 192, None), ("long_wait", 192, 408)])
-        self.assertEqual(
-            watch.stored()[0].text, "the oldest for 228 s; recent jobs waited: Order 3 min, Image 3 s"
-        )
+        self.assertEqual(watch.stored()[0].text, "the oldest for 228 s")
         self.assertIn("queen-ctl explain app", watch.texts()[0])
 
     def test_a_step_of_the_wall_clock_does_not_change_a_length(self):
@@ -128,3 +126,8 @@ class NoteTests(SynchronousTestCase):
         found = [self.note("deploy_refused", 1, "v2"), self.note("deploy_refused", 9, "v3")]
         found += [self.note("died_in_job", 10, job="Mail"), self.note("died_in_job", 10, job="Image")]
         self.assertEqual((len({c.event.key for c in found}), sum(c.news for c in found)), (4, 4))
+
+    def test_a_release_is_blamed_in_one_message_however_many_kinds_it_breaks(self):
+        codes = ["restart", *["release_blamed"] * 3, "restart", "release_blamed"]
+        told = [self.note(code, at).news for at, code in enumerate(codes)]
+        self.assertEqual(told, [False, True, False, False, False, True])

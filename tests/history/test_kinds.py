@@ -78,14 +78,38 @@ class TroubleTests(SynchronousTestCase):
             self.assertEqual(watch.incidents.ongoing(), [])
 
     def test_the_failures_of_a_refused_release_are_no_outage_unless_they_go_on(self):
-        def status_at(t, last_failure):
-            deploy = {"roll": {"unproven": 1}} if 9 <= t < 15 else {"refused": {"release": "v2"}}
-            return shop(min(t, last_failure), (10, 999), **deploy)
+        def story(refused_at, last_failure):
+            def status_at(t):
+                return shop(min(t, last_failure), (10, 999), roll={"unproven": 9 <= t < refused_at})
 
-        self.assertEqual(Watch().follow(lambda t: status_at(t, 16), 100).stored(*TROUBLES), [])
-        self.assertEqual(
-            Watch().follow(lambda t: status_at(t, 99), 100).story(*TROUBLES), [("jobs_failing", 10, None)]
-        )
+            watch = Watch().follow(status_at, refused_at)
+            watch.incidents.refused(9, refused_at, refused_at)
+            return watch.follow(status_at, 100, start=refused_at).story(*TROUBLES)
+
+        # The trouble shows from the twelfth second.
+        for refused_at in (12, 15):
+            self.assertEqual(story(refused_at, refused_at + 1), [])
+            self.assertEqual(story(refused_at, 99), [("jobs_failing", 10, None)])
+
+    def test_a_blamed_kind_is_given_the_way_back_and_a_hanging_one_its_usual_runtime(self):
+        mail = kind("Mail", trouble=trouble(0, "hanging"), held={"since": 0}, running=7, runtime_seconds=0.3)
+        now = assessed(default={"kinds": [mail]}) | {"probation": {"blamed": ["Mail"]}}
+        [text] = Watch().follow(lambda t: now, 5).texts()
+        self.assertRegex(text, "(?s)7 running.* usually take 0.3 s.*queen-ctl rollback")
+        self.assertNotIn("continue", text)
+
+    def test_it_is_not_called_over_while_many_of_its_jobs_still_die(self):
+        def status_at(t):
+            failing = trouble(0, failed=3) if t < 10 else None
+            mail = kind("Mail", succeeded=max(0, t - 9), dead=max(0, min(t, 100) - 15), trouble=failing)
+            return assessed(default={"kinds": [mail]})
+
+        self.assertEqual([at for at, change in Watch().follow(status_at, 200).news if change.over], [120])
+
+    def test_a_sum_leaves_out_the_deaths_that_an_incident_has_told_of(self):
+        watch = Watch().follow(lambda t: shop(t, (10, 20), (500, 500)), 600)
+        self.assertEqual([change.event.costs[0].dead for _, change in watch.news], [3, 11, 1])
+        self.assertEqual(watch.stored("jobs_dead")[0].costs[0].dead, 12)
 
     def test_a_long_trial_or_an_accepted_one_hides_nothing_for_long(self):
         for end, told in ((99, 22), (15, 15)):

@@ -8,10 +8,11 @@ from types import SimpleNamespace
 
 from twisted.internet import reactor
 from twisted.internet.defer import inlineCallbacks
+from twisted.internet.task import deferLater
 from twisted.trial.unittest import TestCase
 
 from queen.supervisor.config.model import Notify
-from queen.supervisor.history.values import Change, Event
+from queen.supervisor.history.values import Change, Cost, Event
 from queen.supervisor.master import notifier
 from tests.support.endpoint import Endpoint, Stall, answer
 from tests.support.master import MasterCase, fixed, pool
@@ -203,3 +204,27 @@ class NotifierTests(TestCase):
         self.assertEqual(
             (request.path, request.headers["authorization"]), ("/hook?wait=true", "Basic bWU6cHc=")
         )
+
+    async def test_kinds_that_follow_each_other_share_a_message_and_a_refusal_goes_ahead_of_them(self):
+        self.patch(notifier, "GAP_SECONDS", 3600)
+        hook = Endpoint.start(self, lambda request: answer(200, b""))
+        part = notifier.Notifier(
+            reactor, SimpleNamespace(config=SimpleNamespace(notify=Notify(url=hook.url))), "host"
+        )
+
+        def failing(name):
+            part.announce(
+                Change(Event("incident", "jobs_failing", 0, None, "", costs=(Cost("a", "b", name),)))
+            )
+
+        failing("Order")
+        await part._sending
+        failing("Mail")
+        failing("Image")
+        part.announce(Change(Event("incident", "deploy_refused", 0, 0, "no")))
+        while len(hook.requests) < 2:
+            await deferLater(reactor, 0.01)
+        self.patch(notifier, "FLUSH_SECONDS", 30)
+        await part.stopService()
+        told = [json.loads(request.body)["incident"]["jobs"] for request in hook.requests]
+        self.assertEqual([[job["name"] for job in jobs] for jobs in told], [["Order"], [], ["Mail", "Image"]])

@@ -4,14 +4,11 @@ from queen.supervisor.cli.output import failing_job, plain, table
 from queen.supervisor.cli.releases import release_remarks
 from queen.supervisor.policy.words import duration
 from queen.supervisor.state.documents import Document, is_int
-from queen.supervisor.state.issues import dead_letter_remarks, describe, probation_remark
+from queen.supervisor.state.issues import describe
+from queen.supervisor.state.notices import notices
 
 MOST_ISSUES = 10
 MOST_FAILURES = 3
-PROVIDERS = {
-    "missing": "the workers have no Laravel provider, so failures are seen late and jobs have no names",
-    "old": "the workers have an old Laravel provider, so failures are seen late and jobs have no names",
-}
 
 NOTES = {
     "partitions": "capped by partitions",
@@ -91,11 +88,7 @@ def _remarks(status: Document, lanes: list[Document]) -> list[str]:
     if len(issues) > MOST_ISSUES:
         remarks.append(f"! and {len(issues) - MOST_ISSUES} more; --json lists them all")
     remarks += release_remarks(status, lanes)
-    if probation := probation_remark(status):
-        remarks.append(probation)
-    remarks += [f"! {words}" for words in dead_letter_remarks(lanes)][:MOST_ISSUES]
-    for lane in [lane for lane in lanes if isinstance(lane.get("problems"), list)]:
-        remarks += [f"! {lane.get('supervisor')}/{lane.get('queue')}: {each}" for each in lane["problems"]]
+    remarks += notices(status, lanes)
     scaled, roll = status.get("scaled"), status.get("roll")
     for name, bounds in scaled.items() if isinstance(scaled, dict) else ():
         given = bounds.items() if isinstance(bounds, dict) else ()
@@ -109,11 +102,6 @@ def _remarks(status: Document, lanes: list[Document]) -> list[str]:
             remarks.append(
                 f"{lane.get('supervisor')}/{lane.get('queue')}: failed lately: {failing_job(failure)}"
             )
-    for state, words in PROVIDERS.items():
-        if pools := dict.fromkeys(
-            str(lane.get("supervisor")) for lane in lanes if lane.get("provider") == state
-        ):
-            remarks.append(f"{', '.join(pools)}: {words}; queen-ctl laravel-provider prints the current one")
     troubled = [lane for lane in lanes if lane.get("last_incident")][:MOST_ISSUES]
     return remarks + [
         f"{lane.get('supervisor')}/{lane.get('queue')}: last incident: {lane['last_incident']}"

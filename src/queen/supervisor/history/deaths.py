@@ -90,6 +90,8 @@ class Sum:
         self._began_at, self._quiet_until = 0.0, -math.inf
         # Its kinds that no other message accounts for, and since when.
         self._unexplained: dict[KindKey, float] = {}
+        # How many of each kind's deaths other messages have told of.
+        self._told: dict[KindKey, int] = {}
 
     def make_way(self, now: float) -> None:
         """A surge may be chance, so its message takes the place of the next sum."""
@@ -100,8 +102,14 @@ class Sum:
         self.event, self._began_at = event, now - max(0, epoch - event.began)
 
     def observe(
-        self, costs: Collection[Cost], explained: Collection[KindKey], now: float, epoch: float
+        self,
+        costs: Collection[Cost],
+        explained: Collection[KindKey],
+        told: Collection[Cost],
+        now: float,
+        epoch: float,
     ) -> Iterator[Change]:
+        """`told` is what other messages have just said."""
         if dead := [Cost(*cost.key, dead=cost.dead, error=cost.error) for cost in costs if cost.dead]:
             if self.event is None:
                 self.event, self._began_at = Event("incident", "jobs_dead", epoch, epoch, ""), now
@@ -111,8 +119,18 @@ class Sum:
             self._unexplained = {cost.key: now for cost in dead} | self._unexplained
         for key in explained:
             self._unexplained.pop(key, None)
+        if self.event is None:
+            return
+        for cost in told:
+            own = sum(each.dead for each in self.event.costs if each.key == cost.key)
+            self._told[cost.key] = max(self._told.get(cost.key, 0), min(cost.dead, own))
         due = min([self._began_at + SUM_SECONDS, *(at + GATHER_SECONDS for at in self._unexplained.values())])
-        if self.event and now >= max(self._quiet_until, due):
+        if now >= max(self._quiet_until, due):
             event, self.event = self.event._replace(unsettled=False), None
-            self._quiet_until, self._unexplained = now + SUM_SECONDS, {}
-            yield Change(event, news=True)
+            untold = [cost._replace(dead=cost.dead - self._told.get(cost.key, 0)) for cost in event.costs]
+            self._unexplained, self._told = {}, {}
+            if news := tuple(cost for cost in untold if cost.dead > 0):
+                self._quiet_until = now + SUM_SECONDS
+                yield Change(event._replace(costs=news), news=True)
+            # The history has them all.
+            yield Change(event)

@@ -74,6 +74,8 @@ class Incidents:
         self._known: list[_Incident] = []
         self._observed_at = -math.inf
         self._kinds, self._surges, self._sum = KindSigns(), Surges(), Sum()
+        self._has_blamed = False
+        self.refused = self._kinds.refused
 
     def ongoing(self) -> list[Event]:
         summing = [self._sum.event] if self._sum.event else []
@@ -121,12 +123,18 @@ class Incidents:
         self._known = [each for each in self._known if _is_remembered(each, now)]
         # Jobs that are put back are not expected to die, so their deaths are news of their own.
         failing = {sign.cost.key for sign in troubles if sign.cost and sign.cause.code != "jobs_put_back"}
-        return [*changes, *self._count_deaths(work, costs, kinds, failing, now, epoch)]
+        surges = list(self._find_surges(work, kinds, failing, now, epoch))
+        explained = failing | {cost.key for change in surges for cost in change.event.costs}
+        told = [cost for change in (*changes, *surges) if change.news for cost in change.event.costs]
+        return [*changes, *surges, *self._sum.observe(costs.values(), explained, told, now, epoch)]
 
     def noted(self, cause: Cause, event: Event, now: float) -> list[Change]:
         """For what is over at once. `event` has at most one queue."""
         if not cause.merges:
-            return [Change(event, news=cause.is_news)]
+            # A release is blamed once. Each further kind that it breaks has the message of its own trouble.
+            again = self._has_blamed and cause.code == "release_blamed"
+            self._has_blamed = cause.code == "release_blamed" or (self._has_blamed and cause.kind != "deploy")
+            return [Change(event, news=cause.is_news and not again)]
         lane = event.lanes[0] if event.lanes else None
         repeated = self._find(cause, lane, event.job, now)
         incident = repeated or self._begin(cause, lane, event.job, now, event.began)
@@ -160,9 +168,7 @@ class Incidents:
             # The status knows what the trouble had cost by the time that it showed.
             counted = incident.present and lane in incident.lanes
             new = costs.get(sign.cost.key, Cost(*sign.cost.key)) if counted else sign.cost
-            incident.charge([new._replace(held=sign.cost.held)])
-        elif cause in LASTING:
-            incident.charge(cost for key, cost in costs.items() if key[:2] == lane and cost.dead)
+            incident.charge([new._replace(held=sign.cost.held, blamed=sign.cost.blamed)])
         if lane not in incident.lanes:
             incident.lanes[lane], incident.grew_at = None, now
         seen.add(incident)
@@ -182,7 +188,11 @@ class Incidents:
         if incident.state != "open":
             return
         given_up = any((*lane, incident.spell.job) in self._kinds.forgotten for lane in incident.lanes)
-        if given_up or now - incident.seen_at >= incident.calm:
+        # While a kind's jobs still die in numbers, one success is no reason to call it over.
+        surges = (
+            self._alike(SINGLE["jobs_dying"], incident.spell.job) if incident.cause.code in OF_KINDS else []
+        )
+        if given_up or all(now - each.seen_at >= incident.calm for each in (incident, *surges)):
             incident.state = "over"
             yield Change(incident.latest())
             if incident.cause.is_news and incident.cause.onset is not None and not given_up:
@@ -190,16 +200,15 @@ class Incidents:
         elif was_present:
             yield Change(incident.latest())
 
-    def _count_deaths(
+    def _find_surges(
         self,
         work: Mapping[KindKey, Work],
-        costs: Mapping[KindKey, Cost],
         kinds: Mapping[KindKey, Document],
         failing: set[KindKey],
         now: float,
         epoch: float,
     ) -> Iterator[Change]:
-        cause, explained = SINGLE["jobs_dying"], set(failing)
+        cause = SINGLE["jobs_dying"]
         for key, dead, ago in self._surges.observe(work, kinds, failing, now):
             cost = Cost(*key, dead=dead, error=kinds[key]["error"])
             event = Event(cause.kind, cause.code, epoch - ago, epoch, "", (key[:2],), 1, key[2], (cost,))
@@ -207,8 +216,6 @@ class Incidents:
             if change.news:
                 self._sum.make_way(now)
             yield change
-            explained.add(key)
-        yield from self._sum.observe(costs.values(), explained, now, epoch)
 
     def _find(self, cause: Cause, lane: Lane | None, job: str | None, now: float) -> _Incident | None:
         current = [each for each in self._alike(cause, job) if each.state != "over"]

@@ -64,7 +64,11 @@ def _details(change: Change) -> str:
     if change.over or seconds >= 1:
         times = f", {event.times} times" * (event.times > 1)
         span = f"from {iso(event.began)} to {iso(event.began + seconds)} ({duration(seconds)}{times})"
-    head = [_inert(line) for line in (span, event.where, event.text) if line]
+    head = [
+        _inert(line)
+        for line in (span, event.where, event.text and "Before it ended: " * change.over + event.text)
+        if line
+    ]
     # A command that was cut short would do something else.
     advice = [line for why, command in commands(event) if _inert(line := f"{why}: {command}") == line][:3]
     room = MESSAGE_CHARACTERS - len("\n".join([*head, *advice]))

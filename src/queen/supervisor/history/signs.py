@@ -1,5 +1,6 @@
 """What a status shows to be wrong at one moment, by queue and by kind of job. There is no I/O."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -15,7 +16,6 @@ TRIAL_SECONDS = 10
 STRAGGLER_SECONDS = 3
 # A kind that has neither failed nor succeeded for this long may never run again.
 FORGET_SECONDS = 86400
-NAMED_KINDS = 3
 
 _BY_SIGN = {sign: cause for cause in LASTING for sign in cause.signs}
 
@@ -33,15 +33,14 @@ class Sign(NamedTuple):
 
 def queue_signs(assessed: Document, lanes: Mapping[Lane, Document]) -> Iterator[Sign]:
     """In order of rank."""
-    found = {}
+    found: dict[tuple[Cause, Lane], Sign] = {}
     for issue in assessed["processing_health_issues"]:
         if cause := _BY_SIGN.get(code := issue["code"]):
             lane = lanes[key := (issue["supervisor"], issue["queue"])]
-            if code == "long_wait":
-                found[cause, key] = Sign(cause, key, _wait_words(lane), lane["oldest_wait_seconds"] or 0)
             # A depth is also unavailable before its first reading.
-            elif not lane["removed"] and (code != "queue_depth_unavailable" or lane["depth_error"]):
-                found.setdefault((cause, key), Sign(cause, key, about_lane(code, lane)))
+            if not lane["removed"] and (code != "queue_depth_unavailable" or lane["depth_error"]):
+                gravity = lane["oldest_wait_seconds"] or 0 if code == "long_wait" else 0
+                found.setdefault((cause, key), Sign(cause, key, about_lane(code, lane), gravity))
     yield from sorted(found.values(), key=lambda sign: LASTING.index(sign.cause))
     for cause in STATES:
         for key, lane in lanes.items():
@@ -49,16 +48,16 @@ def queue_signs(assessed: Document, lanes: Mapping[Lane, Document]) -> Iterator[
                 yield Sign(cause, key, str(state.get("text", "") if isinstance(state, dict) else state))
 
 
-def _wait_words(lane: Document) -> str:
-    waits = [
-        (kind["wait_seconds"], kind["name"])
-        for kind in lane["kinds"]
-        if kind["name"] and kind["wait_seconds"]
-    ]
-    longest = ", ".join(
-        f"{name} {duration(wait)}" for wait, name in sorted(waits, reverse=True)[:NAMED_KINDS]
-    )
-    return about_lane("long_wait", lane) + f"; recent jobs waited: {longest}" * bool(longest)
+def _kind_sign(key: KindKey, kind: Document, status: Document) -> Sign:
+    trouble, blamed = kind["trouble"], key[2] in (status.get("probation") or {}).get("blamed", ())
+    counts = trouble["failed"], trouble["put_back"], trouble["dead"]
+    cost = Cost(*key, *counts, kind["error"], bool(kind["held"]), blamed)
+    sign = Sign(OF_KINDS[f"jobs_{trouble['code']}"], key[:2], cost=cost, since=trouble["since"])
+    if trouble["code"] != "hanging":
+        return sign
+    usual = duration(kind["runtime_seconds"] or 0)
+    words = f"{kind['running']} running, and none has succeeded since; they usually take {usual}"
+    return sign._replace(text=words, gravity=kind["running"])
 
 
 class KindSigns:
@@ -69,9 +68,13 @@ class KindSigns:
         self._signs: dict[KindKey, tuple[Sign, float]] = {}
         # Troubles that began while a deploy was on trial, and when.
         self._suspects: dict[KindKey, float] = {}
-        self._trial_at = 0.0
+        self._refused = (-math.inf, -math.inf, -math.inf)
         # Those that the last status made it give up on, with no success.
         self.forgotten: list[KindKey] = []
+
+    def refused(self, began: float, ended: float, now: float) -> None:
+        """A deploy was tried between these Unix times, in vain."""
+        self._refused = began, ended, now
 
     def recall(self, event: Event, now: float) -> None:
         """From an earlier master."""
@@ -90,12 +93,10 @@ class KindSigns:
         troubled = {key: kind for key, kind in kinds.items() if kind["trouble"]}
         self._suspects = {key: at for key, at in self._suspects.items() if key in troubled}
         for key, kind in troubled.items():
-            if key in self._signs or not self._is_a_trials(key, status, key in work, now):
-                trouble = kind["trouble"]
-                cost = Cost(*key, trouble["failed"], trouble["put_back"], trouble["dead"], kind["error"])
-                cost = cost._replace(held=bool(kind["held"]))
-                cause = OF_KINDS[f"jobs_{trouble['code']}"]
-                self._signs[key] = Sign(cause, key[:2], cost=cost, since=trouble["since"]), now
+            if key in self._signs or not self._is_a_trials(
+                key, kind["trouble"]["since"], status, key in work, now
+            ):
+                self._signs[key] = _kind_sign(key, kind, status), now
         self.forgotten = []
         for key, (_, at) in [each for each in self._signs.items() if each[0] not in troubled]:
             lane = lanes.get(key[:2])
@@ -107,10 +108,11 @@ class KindSigns:
                 self.forgotten.append(key)
         return [sign for sign, _ in self._signs.values()]
 
-    def _is_a_trials(self, key: KindKey, status: Document, has_run: bool, now: float) -> bool:
+    def _is_a_trials(self, key: KindKey, since: float, status: Document, has_run: bool, now: float) -> bool:
         """Whether the workers of a release that is on trial, or was refused, may be all that is wrong."""
-        if (status.get("roll") or {}).get("unproven"):
-            self._trial_at = now
-            return now - self._suspects.setdefault(key, now) < TRIAL_SECONDS
-        goes_on = has_run and now - self._trial_at > STRAGGLER_SECONDS
-        return key in self._suspects and bool(status.get("refused")) and not goes_on
+        began, ended, ended_at = self._refused
+        # The status gives whole seconds.
+        if began - 1 <= since <= ended + 1:
+            return not (has_run and now - ended_at > STRAGGLER_SECONDS)
+        on_trial = (status.get("roll") or {}).get("unproven")
+        return bool(on_trial) and now - self._suspects.setdefault(key, now) < TRIAL_SECONDS

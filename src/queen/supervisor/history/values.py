@@ -166,8 +166,9 @@ class Cost(NamedTuple):
     put_back: int = 0
     dead: int = 0
     error: str | None = None
-    # Whether the brake held the kind.
+    # Whether the brake held the kind, and whether a release was blamed for it.
     held: bool = False
+    blamed: bool = False
 
     @property
     def key(self) -> KindKey:
@@ -234,7 +235,7 @@ def summed(costs: Iterable[Cost]) -> tuple[Cost, ...]:
 
 def _both(first: Cost, later: Cost) -> Cost:
     failed, put_back, dead = map(sum, zip(first[3:6], later[3:6], strict=True))
-    return Cost(*first.key, failed, put_back, dead, later.error or first.error, later.held)
+    return Cost(*first.key, failed, put_back, dead, later.error or first.error, later.held, later.blamed)
 
 
 def ratio(amount: float | None, per: float | None) -> float | None:

@@ -13,6 +13,7 @@ from queen.supervisor.state.documents import Document, iso
 LEAD_SECONDS = 10
 # Chat programs act on these, so a message must not hold them as they are.
 ACTIVE = re.compile(r"[`<>@]|(?<=:)/(?=/)")
+ROLLBACK = "The last deploy is blamed; to go back to the release before", "queen-ctl rollback"
 
 
 def title(event: Event) -> str:
@@ -42,7 +43,7 @@ def commands(event: Event) -> list[tuple[str, str]]:
 
 def _commands(event: Event) -> Iterator[tuple[str, str]]:
     if event.code == "release_blamed":
-        yield "To go back to the release before", "queen-ctl rollback"
+        yield ROLLBACK
     if event.code == "long_wait":
         yield "To see what limits the workers", f"queen-ctl explain {quoted(event.lanes[0][0])}"
     if event.code == "orders_stand":
@@ -50,7 +51,9 @@ def _commands(event: Event) -> Iterator[tuple[str, str]]:
     dead = [cost for cost in event.costs if cost.dead]
     for cost in event.costs:
         pool = quoted(cost.pool)
-        if cost.held and event.ended is None:
+        if cost.blamed and event.ended is None:
+            yield ROLLBACK
+        elif cost.held and event.ended is None:
             yield "The brake keeps the rest; to let them run anyway", f"queen-ctl continue {pool}"
         if cost.dead:
             alone = sum(each.pool == cost.pool for each in dead) == 1 and cost.name not in ("", OTHER)

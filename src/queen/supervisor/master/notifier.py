@@ -13,6 +13,7 @@ from queen.supervisor.master.interfaces import IView
 from queen.supervisor.master.loops import FAULT, Trouble
 from queen.supervisor.master.tree import Part
 from queen.supervisor.reactor import IReactor, in_thread
+from queen.supervisor.state.documents import Document
 
 # Long, because a message that is sent again may show twice.
 ANSWER_SECONDS = 30
@@ -20,7 +21,8 @@ ANSWER_SECONDS = 30
 RETRY_SECONDS = (2, 10, 30, 60, 120, 300, 600)
 WAITING_CHANGES = 500
 # One outage may reach many kinds within moments. Whatever comes in this time shares the next message.
-GAP_SECONDS = 2
+GAP_SECONDS = 8
+LOOK_SECONDS = 0.2
 # A stop waits no longer for a message that is on its way, such as that of a worker which the stop killed.
 FLUSH_SECONDS = 1
 
@@ -31,7 +33,7 @@ class Notifier(Part):
     def __init__(self, reactor: IReactor, policy: IView, host: str) -> None:
         self._reactor, self._policy, self._host = reactor, policy, host
         self._waiting: list[Change] = []
-        self._next_at = 0.0
+        self._next_at, self._stopping = 0.0, False
         self._sending: Deferred[None] | None = None
         self._trouble = Trouble("notify", "the webhook takes messages again")
 
@@ -48,17 +50,31 @@ class Notifier(Part):
     def stopService(self) -> Deferred[None] | None:
         if self._sending is None:
             return None
+        self._stopping = True
         return self._sending.addTimeout(0 if self._trouble.fault else FLUSH_SECONDS, self._reactor)
 
     async def _send_all(self) -> None:
         with log.failuresHandled(FAULT), suppress(CancelledError):
             while self._waiting:
                 # Never at once, since news may come from inside the log's own observers.
-                gap = self._next_at - self._reactor.seconds() if self._waiting[0].event.costs else 0
-                await deferLater(self._reactor, max(0, gap))
-                await self._deliver(msgspec.json.encode(take_message(self._waiting, self._host)))
-                self._next_at = self._reactor.seconds() + GAP_SECONDS
+                await deferLater(self._reactor, 0)
+                if message := self._next_message():
+                    await self._deliver(msgspec.json.encode(message))
+                else:
+                    await deferLater(self._reactor, LOOK_SECONDS)
         self._sending = None
+
+    def _next_message(self) -> Document | None:
+        waiting, now = self._waiting, self._reactor.seconds()
+        if now < self._next_at:
+            # What was over at once, such as a refusal, has no order to keep, and goes ahead.
+            waiting.sort(key=lambda each: bool(each.event.costs or each.over or each.event.ended is None))
+            if waiting[0].event.costs and not self._stopping:
+                return None
+        has_costs, message = waiting[0].event.costs, take_message(waiting, self._host)
+        if has_costs and not waiting:
+            self._next_at = now + GAP_SECONDS
+        return message
 
     async def _deliver(self, content: bytes) -> None:
         for delay in (*RETRY_SECONDS, None):

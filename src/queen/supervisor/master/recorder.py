@@ -41,7 +41,7 @@ class Recorder(Part):
         self._trouble = Trouble("history_write", "the history is being written again")
         self._unwritten: dict[object, Event] = {}
         self._status: Document = {}
-        self._assess_at = 0.0
+        self._assess_at = self._deploy_began = 0.0
 
     def startService(self) -> None:
         globalLogPublisher.addObserver(self._on_log)  # type: ignore[arg-type]
@@ -58,6 +58,9 @@ class Recorder(Part):
         if self._status:
             self._record(self._status, is_last=True)
         self._writer.flush(FLUSH_SECONDS)
+
+    def on_deploy(self, under_way: bool) -> None:
+        self._deploy_began = time.time()
 
     def on_status(self, status: Document) -> None:
         self._status = status
@@ -93,6 +96,8 @@ class Recorder(Part):
         if isinstance(note := logged.get("note"), Note) and (cause := cause_of(note)):
             at, lanes = logged["log_time"], ((logged["pool"], logged["queue"]),) if "queue" in logged else ()
             event = Event(cause.kind, cause.code, at, at, note.message, lanes, job=logged.get("kind"))
+            if cause.code == "deploy_refused":
+                self._incidents.refused(self._deploy_began, at, self._reactor.seconds())
             self._take(self._incidents.noted(cause, event, self._reactor.seconds()))
 
     def _take(self, changes: list[Change]) -> None:

@@ -1,7 +1,6 @@
 """The issue codes of the verdicts, in an operator's words."""
 
-from queen.supervisor.policy.words import count, listed
-from queen.supervisor.state.documents import Document, is_int
+from queen.supervisor.state.documents import Document
 from queen.supervisor.state.verdicts import troubles_of
 
 
@@ -23,30 +22,6 @@ def describe(issue: Document, assessed: Document) -> str:
         if isinstance(lane, dict) and all(lane.get(key) == issue[key] for key in ("supervisor", "queue"))
     )
     return f"{issue['supervisor']}/{issue['queue']}: {about_lane(code, lane)}"
-
-
-def dead_letter_remarks(lanes: list[Document]) -> list[str]:
-    waiting: dict[str, int] = {}
-    for lane in lanes:
-        if is_int(letters := lane.get("dead_letters"), 1):
-            pool = str(lane.get("supervisor"))
-            waiting[pool] = waiting.get(pool, 0) + letters
-    return [
-        f"{pool} has {count(letters, 'dead letter')}: queen-ctl failed {pool} lists them, "
-        f"and queen-ctl retry {pool} --all runs them again"
-        for pool, letters in waiting.items()
-    ]
-
-
-def probation_remark(status: Document) -> str | None:
-    if not isinstance(probation := status.get("probation"), dict):
-        return None
-    release = f"release {probation['release']}" if probation["release"] else "the last deploy"
-    blamed, unseen = (listed([name or "its jobs" for name in probation[key]]) for key in ("blamed", "unseen"))
-    if blamed:
-        way = f" to release {probation['previous']}" if probation["previous"] else ""
-        return f"{release} is blamed for the failures of {blamed}; queen-ctl rollback goes back{way}"
-    return f"{release} is on probation until it has run {unseen or 'its usual jobs'}"
 
 
 def about_lane(code: str, lane: Document) -> str:

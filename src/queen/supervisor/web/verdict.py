@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from queen.supervisor.policy.words import count, listed
 from queen.supervisor.state.documents import Document
-from queen.supervisor.state.issues import dead_letter_remarks, probation_remark
+from queen.supervisor.state.notices import notices
 from queen.supervisor.web.faults import Fault, Faults, Kind
 from queen.supervisor.web.figures import name_of
 from queen.supervisor.web.snapshot import Snapshot
@@ -18,7 +18,6 @@ HOLDS = {
     "maintenance": "the application is in maintenance mode, so no job is taken",
     "paused": "the application has paused the queue, so no job is taken",
 }
-PROVIDERS = {"missing": "no Laravel provider", "old": "an old Laravel provider"}
 
 
 def verdict(snapshot: Snapshot, faults: Faults) -> Document:
@@ -92,23 +91,10 @@ def _refusal(refused: Document) -> str:
 
 
 def _notices(status: Document) -> Iterator[str]:
-    lanes = status["pool_status"]
-    if probation := probation_remark(status):
-        yield probation
-    yield from dead_letter_remarks(lanes)
-    yield from _said_once((name_of(lane), words) for lane in lanes for words in lane.get("problems", ()))
     if len(releases := status.get("releases", {})) > 1:
         each = ", ".join(f"{name} ({count(workers, 'worker')})" for name, workers in releases.items())
         yield f"{len(releases)} releases are running: {each}."
-    yield from _said_once(
-        (
-            lane["supervisor"],
-            f"the workers have {PROVIDERS[lane['provider']]}, so failures are seen late and jobs have no "
-            "names. queen-ctl laravel-provider prints the current one.",
-        )
-        for lane in lanes
-        if lane.get("provider") in PROVIDERS
-    )
+    yield from notices(status, status["pool_status"])
 
 
 def _said_once(sayings: Iterable[tuple[str, str]], queues: int = 0) -> list[str]:
