@@ -56,6 +56,14 @@ class WithoutListenerTests(LaravelCase):
         master.until(lambda: master.lane()["held"], "maintenance mode")
         self.assertIn("maintenance mode", master.do("status", "--check"))
 
+    def test_a_good_release_is_accepted_in_maintenance_mode_with_max_time(self):
+        master = self.supervise({"max_time": 3600})
+        self.run_one()
+        self.app.do("down")
+        master.do("restart")
+        self.app.do("up")
+        self.run_one()
+
     def test_memory_and_timeout_exits_are_no_crashes(self):
         master = self.supervise({"memory": 32, "max_processes": 1, "balance_max_shift": 1})
         self.app.push("default", 1, allocate=40)

@@ -12,6 +12,15 @@ from tests.support.case import Case
 from tests.support.master import fixed, puppet
 from tests.support.releases import point
 
+JOBS = """
+from queen.supervisor.worker import job_name
+
+job_name(lambda job: job)
+
+def handle(job):
+    assert job != {!r}
+"""
+
 
 class RollbackTests(ReleaseCase):
     def on_42(self):
@@ -68,6 +77,26 @@ class RollbackTests(ReleaseCase):
         (self.here / "current" / "queen.toml").write_text("not TOML")
         master.do("rollback")
         self.assertRuns(master, "41", 2)
+
+    def test_failing_jobs_do_not_stop_it_and_a_blamed_release_is_passed_over(self):
+        def release(name, broken):
+            folder = self.release(name, pools={"jobs": fixed(["queen-worker", "jobs:handle"], tries=1)})
+            (folder / "jobs.py").write_text(JOBS.format(broken))
+
+        release("41", "other")
+        master = self.launch("--config", "current/queen.toml").until_started()
+        self.broker.push("default", ["mail"] * 30)
+        master.until(lambda: master.lane()["succeeded"] == 30, "the usual jobs")
+        release("42", "mail")
+        master.do("restart")
+        self.broker.push("default", ["mail"] * 10)
+        master.until(lambda: (master.status()["probation"] or {}).get("blamed"), "the blame")
+        release("43", "mail")
+        master.do("restart")
+        self.broker.push("default", ["other"] * 10)
+        self.assertIn("release 41 runs", master.do("rollback"))
+        self.assertIsNone(master.status()["probation"])
+        master.until(lambda: master.lane()["succeeded"] > 30, "the held jobs")
 
     def test_each_refusal_says_why_and_changes_nothing(self):
         master = self.on_42()

@@ -16,6 +16,7 @@ from tests.config.case import ConfigCase, example
 from tests.master.test_releases import ReleaseCase
 from tests.support.master import TWISTD, MasterCase, fixed, is_alive, pool, puppet
 from tests.support.programs import BIN, environment, require, require_linux, require_root
+from tests.support.shops import PythonShop
 from tests.web.case import Client
 
 INSTALLED = """#!{python}
@@ -132,6 +133,24 @@ class WorkerTests(UpgradeCase):
         (self.here / "hold-job").unlink()
         master.until(lambda: master.lane()["succeeded"], "the long job")
         self.assertEqual(master.lane()["succeeded"], 1)
+
+    def test_a_held_kind_stays_held_and_old_workers_that_stay_still_hear_of_it(self):
+        shop = PythonShop(self.here, self.broker, max_processes=1, tries=1)
+        master = self.launch().until_started()
+        old = master.until_ready(1)
+        shop.break_service()
+        shop.push([{}] * 40)
+        master.until(lambda: master.lane()["brake"], "the brake")
+        master.do("upgrade")
+        self.assertTrue(master.lane()["brake"])
+        old = master.until_ready(1, but=old)
+        (self.here / "shop_jobs.py").write_text("raise SystemExit(3)")
+        self.assertEqual(master.ctl("upgrade").returncode, 1)
+        shop.mend_service()
+        master.do("continue", "jobs")
+        master.until(lambda: not shop.pending(), "the held jobs")
+        self.assertEqual({each.pid for each in shop.finished()}, set(old))
+        self.assertLess(shop.dead(), 10)
 
     def test_a_grown_pool_keeps_its_size_and_a_full_master_its_limit(self):
         self.broker.push("default", range(100))

@@ -41,15 +41,14 @@ class RollTests(PolicyCase):
         self.assertEqual(rig.run(2.5).drained, [])
         self.assertEqual((len(rig.run(1).drained), faults(rig)), (1, [None]))
 
-    def test_an_early_exit_0_is_excused_by_maintenance_mode_with_max_time(self):
-        for down in (True, False):
-            rig = self.rig(four(max_time=3600))
+    def test_an_early_exit_0_is_excused_by_max_time_as_in_maintenance_mode(self):
+        for max_time in (3600, 0):
+            rig = self.rig(four(max_time=max_time))
             rig.new_workers = None
-            rig.policy.maintenance_read("jobs", down)
             self.restart(rig)
             while not rig.rolls:
                 rig.run(1.25).exit(rig.started[-1])
-            self.assertEqual(faults(rig) == [None], down)
+            self.assertEqual(faults(rig) == [None], bool(max_time))
 
     def test_code_that_is_known_to_be_good_need_only_boot(self):
         rig = self.rig(four())

@@ -1,5 +1,6 @@
 """Carries out the policy's starts, drains and kills on real processes, and reports their exits."""
 
+import os
 import signal
 from collections import Counter
 from collections.abc import Callable
@@ -89,6 +90,8 @@ class Workers(Part):
         self._priorities = Priorities(clock)
         # A version has a file of turns while it has workers.
         self._versions: Counter[str] = Counter()
+        # Keys begin again at an upgrade, so a file is named for this run unless older workers read it.
+        self._run, self._inherited_turns = os.urandom(3).hex(), dict[str, str]()
         self._processes: dict[int, WorkerProcess] = {}
         self._all_gone: Deferred[None] | None = None
         # Thousands of starts or signals must not delay a command.
@@ -102,7 +105,7 @@ class Workers(Part):
     def hand_over(self, handover: Handover) -> None:
         if self._is_in_mid_step():
             raise Refused("workers are being started or stopped without a break; try again")
-        handover.turns = {id: process.version for id, process in self._processes.items()}
+        handover.turns = {id: self._turns_of(process.version) for id, process in self._processes.items()}
         self._prefork.hand_over(handover)
         self._groups.hand_over(handover)
 
@@ -115,6 +118,8 @@ class Workers(Part):
                 self, Adoption(each.id, launch, each.queue, version)
             )
             self._versions[version] += 1
+            if each.drained_at is None or version not in self._inherited_turns:
+                self._inherited_turns[version] = handover.turns[each.id]
             process.inherited, process.draining = True, each.drained_at is not None
             children[each.pid] = self._groups.adopt(process, each.pid)
         self._prefork.take_over(handover, children)
@@ -131,7 +136,7 @@ class Workers(Part):
     def on_action(self, action: Start | SetTurns | Drain | Kill) -> None:
         if isinstance(action, SetTurns):
             if action.version in self._versions:
-                self._files.write_turns(action.version, action.turns, action.pace)
+                self._files.write_turns(self._turns_of(action.version), action.turns, action.pace)
             return
         process = self._processes.get(action.worker)
         if isinstance(action, Start):
@@ -179,6 +184,9 @@ class Workers(Part):
     def _is_in_mid_step(self) -> bool:
         return self._prefork.is_forking or bool(self._unsignalled.items)
 
+    def _turns_of(self, version: str) -> str:
+        return self._inherited_turns.get(version) or f"{self._run}-{version}"
+
     def _start(self, process: WorkerProcess) -> None:
         if process.draining:
             return
@@ -222,7 +230,7 @@ class Workers(Part):
     def _environment(self, process: WorkerProcess) -> dict[str, str | None]:
         return {
             **process.launch.env,
-            **self._files.environment(process.id, process.version, process.launch.telemetry),
+            **self._files.environment(process.id, self._turns_of(process.version), process.launch.telemetry),
         }
 
     def _enqueue(self, process: WorkerProcess) -> None:
@@ -259,7 +267,7 @@ class Workers(Part):
         self._versions[process.version] -= 1
         if not self._versions[process.version]:
             del self._versions[process.version]
-            self._files.forget_turns(process.version)
+            self._files.forget_turns(self._turns_of(process.version))
         if self._all_gone and not self._processes:
             # After the pass that is already due, so that the last exit is logged before the master stops.
             self._clock.callLater(0, self._all_gone.callback, None)

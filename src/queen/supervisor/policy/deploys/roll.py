@@ -24,8 +24,9 @@ def _speaks_against_new_code(worker: Worker, exit: Exit | None, cause: exits.Cau
         return True
     # With `max_jobs`, a healthy worker that reports nothing may well be gone before it is proven.
     excused = worker.seen.report is None and worker.crew.settings.max_jobs
-    # In maintenance mode, Laravel takes any `max_time` to be over, and leaves after its first sleep.
-    excused = excused or (worker.crew.seen.maintenance and worker.crew.settings.max_time)
+    # In maintenance mode, which we cannot always see, Laravel ends any `max_time` after one sleep.
+    if cause is exits.PLANNED and worker.crew.version.launch.laravel and worker.crew.settings.max_time:
+        return False
     return not (worker.seen.proven or exit.marker or exit.left_telemetry or excused)
 
 
@@ -119,12 +120,12 @@ class Roll:
 
     def proof(self) -> str:
         """For each pool, the most that one of its crews has shown."""
+        if self.known_good:
+            return ""
         shown: dict[str, str] = {}
         for crew in sorted(self.crews.values(), key=lambda each: each.version.program.counts.succeeded):
             if crew.staff in self._passed:
-                shown[crew.id.pool] = (
-                    "" if self.known_good else canary.proof(crew, self.comparisons[crew.staff])
-                )
+                shown[crew.id.pool] = canary.proof(crew, self.comparisons[crew.staff])
             else:
                 shown.setdefault(crew.id.pool, "nothing was proven, since it may run no worker")
         if len(set(shown.values())) == 1:
