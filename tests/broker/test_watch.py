@@ -24,7 +24,8 @@ class WatchTests(SynchronousTestCase):
     def setUp(self):
         self.reactor, self.asked, self.woken = Clock(), [], []
         callbacks = self.woken.extend, lambda: self.woken.append("somewhere")
-        self.watch = Watch(self, "queen", Room(lambda: 0), *callbacks)
+        self.awaited = set()
+        self.watch = Watch(self, "queen", Room(lambda: 0), *callbacks, lambda: self.awaited)
         self.addCleanup(self.watch.stop)
         self.watch.follow("orders", ["a", "b"])
         self.wait(0.1)
@@ -69,6 +70,22 @@ class WatchTests(SynchronousTestCase):
         self.wait(1)
         self.answer(4, 0)
         self.assertEqual(self.parked_for(), 20)
+
+    def test_a_queue_whose_workers_wait_to_be_woken_takes_no_rest(self):
+        self.awaited.add("orders")
+        self.armed()
+        self.answer(5, 1)
+        self.assertEqual((self.woken, self.offsets()), (["orders"] * 2, [5, 1]))
+
+    def test_a_broker_that_does_not_park_is_still_asked_only_once_a_second(self):
+        self.awaited.add("orders")
+        self.armed()
+        for _ in range(2000):
+            request, waiting = self.asked[-1]
+            if not waiting.called:
+                waiting.callback(request.parse(Answer(200, b'{"entries":[{"highWatermark":4},{}]}')))
+            self.reactor.advance(0.005)
+        self.assertLess(len(self.asked), 20)
 
     def test_a_long_park_needs_a_prompt_read_beside_a_brief_one(self):
         self.read_depth(0)

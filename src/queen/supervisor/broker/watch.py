@@ -33,6 +33,8 @@ MISSING_SECONDS = 30
 FAILURE_SECONDS = 5
 # Between two fetches, so that many busy queues cannot make us spin.
 GAP_SECONDS = 0.1
+# The gap while workers sleep until we tell them of a job. A fetch costs the more, the more partitions it has.
+EAGER_SECONDS, EAGER_SECONDS_PER_ENTRY = 0.01, 0.00005
 OUT_OF_RANGE = "OFFSET_OUT_OF_RANGE"
 NO_ROUTE = "no_such_route"
 
@@ -58,6 +60,8 @@ def fair_selection(partitions: Mapping[str, Sequence[str]]) -> list[Partition]:
 
 
 class Watch:
+    """`pushed` names a queue once for each partition written. An `awaited` queue takes no rest after it."""
+
     def __init__(
         self,
         broker: Broker,
@@ -65,10 +69,13 @@ class Watch:
         room: Room,
         pushed: Callable[[Collection[str]], None],
         pushed_somewhere: Callable[[], None],
+        awaited: Callable[[], Collection[str]] = tuple,
     ) -> None:
         self._broker, self._name, self._clock = broker, name, broker.reactor
         self._room = room
-        self._pushed, self._pushed_somewhere = pushed, pushed_somewhere
+        self._pushed, self._pushed_somewhere, self._awaited = pushed, pushed_somewhere, awaited
+        # Fetches in a row that came back at once with nothing, as from a broker that does not park them.
+        self._bounces = 0
         self._partitions: dict[str, Sequence[str]] = {}
         self._selection: list[Partition] | None = None
         # The offset at which the next message of each partition will be written.
@@ -131,7 +138,7 @@ class Watch:
         while not self._stopped:
             try:
                 await deferLater(self._clock, pause)
-                pause = GAP_SECONDS
+                pause = self._gap()
                 pause = await self._fetch_once()
                 self._recovered()
             except CancelledError:
@@ -167,16 +174,23 @@ class Watch:
         finally:
             self._parked = self._idle = None
         if written := self._advance_offsets(awake, entries):
-            self._resting_until.update(dict.fromkeys(written, self._clock.seconds() + WATCH_REST_SECONDS))
+            resting, self._bounces = set(written).difference(self._awaited()), 0
+            self._resting_until.update(dict.fromkeys(resting, self._clock.seconds() + WATCH_REST_SECONDS))
             self._pushed(written)
-            return GAP_SECONDS
+            return self._gap()
         if not seconds:
             return GLANCE_SECONDS
         waited: float = self._clock.seconds() - now
         if waited < seconds - GAP_SECONDS:
             self._pushed_somewhere()
-            return max(GAP_SECONDS, WATCH_REST_SECONDS - waited)
+            self._bounces = min(self._bounces + 1, 10) if waited < 2 * EAGER_SECONDS else 0
+            rest = max(GAP_SECONDS, WATCH_REST_SECONDS - waited)
+            return min(rest, self._gap() * 2.0**self._bounces) if self._awaited() else rest
         return 0 if waited >= GAP_SECONDS else GAP_SECONDS
+
+    def _gap(self) -> float:
+        eager = max(EAGER_SECONDS, EAGER_SECONDS_PER_ENTRY * len(self._offsets))
+        return eager if self._awaited() else GAP_SECONDS
 
     def _selected(self) -> list[Partition]:
         if self._selection is None:
@@ -188,15 +202,15 @@ class Watch:
                 log.warn(message, event="watch_limited", connection=self._name, most=MOST_ENTRIES)
         return self._selection
 
-    def _advance_offsets(self, partitions: list[Partition], entries: list[Entry]) -> set[str]:
-        """Returns the queues that were written. A partition that fails is probed again, and then left out."""
-        written = set()
+    def _advance_offsets(self, partitions: list[Partition], entries: list[Entry]) -> list[str]:
+        """Returns the queue of each that was written. One that fails is probed again, and then left out."""
+        written = []
         for (queue, name), entry in zip(partitions, entries, strict=True):
             before = self._offsets.pop((queue, name), None)
             if entry.error in (None, OUT_OF_RANGE):
                 self._offsets[queue, name] = max(0, entry.high_watermark)
                 if entry.high_watermark > (before or 0):
-                    written.add(queue)
+                    written.append(queue)
             elif before is None:
                 self._missing_until[queue] = self._clock.seconds() + MISSING_SECONDS
         return written

@@ -26,6 +26,7 @@ READS_AT_ONCE = 8
 TURN_SECONDS = 0.5
 # Answers that come together are sized together. One that changes nothing waits for the last, or the tick.
 GATHER_SECONDS = 0.02
+WATCHED_SECONDS = 1
 
 log = Logger()
 
@@ -50,8 +51,6 @@ class Depths(Part):
         """Clients whose settings are the same keep their connections."""
         config, old = self._policy.config, self._brokers
         self._brokers, self._last = {}, {}
-        # New watches need the partitions again.
-        self._rows.clear()
         for name in sorted({pool.connection for pool in config.pools.values()}):
             settings = config.connections[name], config.http_timeout
             same = name in old and (old[name].connection, old[name].timeout) == settings
@@ -60,10 +59,20 @@ class Depths(Part):
             broker.close()
         while self._watches:
             self._watches.popitem()[1].stop()
-        if self._policy.state == "running":
-            self._start_watches()
+        self._watched_pools = set()
+        self.on_tick(self._reactor.seconds())
 
     startService = on_change
+
+    def on_tick(self, now: float) -> None:
+        """Whether a pool's workers can be woken shows only once they report."""
+        self.next_tick = now + WATCHED_SECONDS
+        if self._policy.state == "running" and (
+            new := set(self._policy.watched_pools()) - self._watched_pools
+        ):
+            # New watches need the partitions again.
+            self._rows.clear()
+            self._start_watches(new)
 
     def broker_of(self, connection: str) -> Broker | None:
         return self._brokers.get(connection)
@@ -140,13 +149,14 @@ class Depths(Part):
                 message = "{endpoint}: {error}; using another"
                 log.warn(message, event="endpoint_failed", error=endpoint.error, **fields)
 
-    def _start_watches(self) -> None:
-        config, self._watched_pools = self._policy.config, set(self._policy.watched_pools())
-        for pool in (pool for name, pool in config.pools.items() if name in self._watched_pools):
+    def _start_watches(self, pools: set[str]) -> None:
+        config, self._watched_pools = self._policy.config, self._watched_pools | pools
+        for pool in (pool for name, pool in config.pools.items() if name in pools):
             name = pool.connection
             if name not in self._watches:
                 callbacks = partial(self._policy.pushed, name), partial(self._policy.pushed_somewhere, name)
-                self._watches[name] = Watch(self._brokers[name], name, self._rooms[name], *callbacks)
+                awaited = partial(self._policy.awaited_queues, name)
+                self._watches[name] = Watch(self._brokers[name], name, self._rooms[name], *callbacks, awaited)
             if stripes := (config.event_driven or {}).get(name):
                 partitions = [f"{stripes.prefix}-{slot:04}" for slot in range(stripes.count)]
                 for queue in pool.queues:

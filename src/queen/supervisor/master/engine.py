@@ -17,6 +17,7 @@ from queen.supervisor.policy.recollection import Recollection, TroubleRecord
 from queen.supervisor.policy.supervision import Supervision
 from queen.supervisor.policy.timing import TICK
 from queen.supervisor.policy.words import Refused
+from queen.supervisor.policy.workers.waking import awaits_jobs, can_be_woken
 from queen.supervisor.reactor import Timer
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.handover import Handover
@@ -103,7 +104,12 @@ class Engine(Part):
         return self._now() - self._ticked_at if self._ticks.failing else 0
 
     def watched_pools(self) -> Collection[str]:
-        return [name for name, pool in self._policy.layout.pools.items() if pool.watched]
+        pools = self._policy.layout.pools
+        return [name for name, pool in pools.items() if pool.watched or any(map(can_be_woken, pool.crews))]
+
+    def awaited_queues(self, connection: str) -> Collection[str]:
+        crews = self._policy.crews_on(connection)
+        return {name for crew in crews if awaits_jobs(crew, self._now()) for name in crew.queue_names}
 
     def unfit_pools(self) -> Collection[str]:
         return [name for name, pool in self._policy.layout.pools.items() if not pool.can_serve]

@@ -37,6 +37,7 @@ from queen.supervisor.master.systemd import Systemd
 from queen.supervisor.master.telemetry import TelemetryScans
 from queen.supervisor.master.upgrade import Upgrade
 from queen.supervisor.master.upkeep import StateUpkeep
+from queen.supervisor.master.wakes import Wakes
 from queen.supervisor.master.workers import Workers
 from queen.supervisor.processes.cgroup import ContainerMemory
 from queen.supervisor.processes.groups import Groups
@@ -111,6 +112,7 @@ def assemble(reactor: IReactor, options: Options, begun: Beginning) -> Master:
         Maintenance(engine),
         KindMemory(reactor, engine, notebook),
         Bell(reactor, engine, files),
+        Wakes(files),
         engine,
         groups.children,
         groups.watchdog,

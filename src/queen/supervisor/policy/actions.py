@@ -42,6 +42,13 @@ class Drain:
 
 
 @frozen
+class Wake:
+    """End an idle worker's sleep."""
+
+    worker: int
+
+
+@frozen
 class Kill:
     """SIGKILL to the worker's whole group."""
 
@@ -94,7 +101,7 @@ class Fault:
     error: Exception
 
 
-Action = Start | SetTurns | Drain | Kill | ReadDepth | ReadReports | ReadCpu | RollEnded | Note | Fault
+Action = Start | SetTurns | Drain | Wake | Kill | ReadDepth | ReadReports | ReadCpu | RollEnded | Note | Fault
 Emit = Callable[[Action], None]
 
 

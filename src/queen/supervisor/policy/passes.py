@@ -22,6 +22,7 @@ from queen.supervisor.policy.workers.crew import Crew, Worker
 from queen.supervisor.policy.workers.reconcile import Order, reconcile
 from queen.supervisor.policy.workers.report_schedule import Interest, ReportSchedule, Request
 from queen.supervisor.policy.workers.roster import Roster
+from queen.supervisor.policy.workers.waking import Waking
 
 # Reports this fresh are not read again for a depth answer.
 FRESH_SECONDS = 0.05
@@ -36,6 +37,7 @@ class Passes:
         self._deploys, self._roster, self._depth_reads, self._emit = deploys, roster, depth_reads, emit
         self._report_reads, self._layout = ReportSchedule(), deploys.layout
         self._braking, self._contention = Braking(roster, emit), contention
+        self.waking = Waking(emit)
         self._request: Request | None = None
         # To be read by the next call, such as those whose one sampled worker has changed.
         self._stirred: list[Crew] = []
@@ -56,9 +58,10 @@ class Passes:
 
     def settle(self, *, running: bool, paused: bool, now: float) -> None:
         self._follow_layout()
-        stirred, self._stirred = self._stirred, []
+        stirred, self._stirred = [*self._stirred, *self.waking.to_read(now)], []
         if stirred and self._ask(self._report_reads.for_crews(stirred)):
             return
+        self.waking.wake(now)
         if self._on_tick:
             self._on_tick = False
             self._kill_overdue(now)

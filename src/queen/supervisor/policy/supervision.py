@@ -88,6 +88,9 @@ class Supervision:
             raise Refused(f"there is no pool {name!r}; the pools are {', '.join(self.layout.pools)}")
         return self.layout.pools[name]
 
+    def crews_on(self, connection: str) -> list[SizedCrew]:
+        return [crew for crew in self.layout.crews.values() if crew.settings.connection == connection]
+
     # Asking what to do.
 
     def tick(self, now: float) -> list[Action]:
@@ -117,6 +120,7 @@ class Supervision:
                 self._emit(about(queue, "info", "depth_recovered", "depth is known again"))
             observed.record_depth(answer, now)
             self._passes.count_leases(crew, now)
+            self._passes.waking.record_depth(crew, now)
         else:
             if not observed.error:
                 self._emit(
@@ -126,6 +130,8 @@ class Supervision:
         sizer.record_observation(self.layout.pools[queue.pool], crew, now)
 
     def pushed(self, connection: str, queues: Collection[str], now: float) -> None:
+        """A queue is named once for each partition that was written."""
+        self._passes.waking.record_pushes(self.crews_on(connection), queues)
         for pool, crew, queue in self._watched(connection):
             if queue.id.name in queues:
                 self._passes.wake(pool, crew, queue, now)
@@ -135,6 +141,8 @@ class Supervision:
 
     def pushed_somewhere(self, connection: str, now: float) -> None:
         """A push went to an unwatched partition. A busy queue explains it; else try the unstaffed."""
+        for crew in self.crews_on(connection):
+            self._passes.waking.record_jobs(crew, 1)
         watched = list(self._watched(connection))
         if any(c.in_hand or now - c.active_at < 1 or (q.depth and q.depth.pending) for _, c, q in watched):
             return
@@ -242,7 +250,9 @@ class Supervision:
         self._roster.withdraw(self.workers[id], now)
 
     def exited(self, id: int, exit: Exit, last_report: Report | None, now: float) -> None:
-        self._endings.exited(self.workers[id], exit, last_report, now)
+        self._endings.exited(worker := self.workers[id], exit, last_report, now)
+        # It leaves the next job of its last one's partition to the others.
+        self._passes.waking.record_jobs(self.layout.crew_of(worker), int(now - worker.seen.since < 1))
 
     def group_emptied(self, id: int) -> None:
         self._roster.release_helper(id)
@@ -251,6 +261,7 @@ class Supervision:
         """The broker has taken back the jobs of a dead worker."""
         if queue in self.layout.queues:
             self._roster.record_hand_back(self.layout.queues[queue][0], id)
+            self._passes.waking.record_jobs(self.layout.queues[queue][0], 1)
 
     # What the operator asked. With no `pool`, a command is for the whole master.
 

@@ -23,6 +23,7 @@ TURNS = ".turns"
 PACE = ".pace"
 BELL = "bell"
 LEAVE = ".leave"
+WAKE = ".wake"
 LEASES = ".leases"
 LEASES_BYTES = 4 * 2**20
 MOST_LEFTOVERS = 8192
@@ -115,7 +116,15 @@ class WorkerFiles:
     def forget_report(self, worker_id: int, *, asked_to_leave: bool) -> None:
         if asked_to_leave:
             self._directory.remove(self._report_name(worker_id) + LEAVE)
+        if os.access(pipe := self._report_name(worker_id) + WAKE, os.F_OK, dir_fd=self._directory.fd):
+            self._directory.remove(pipe)
         self._directory.remove(self._report_name(worker_id))
+
+    def wake(self, worker_id: int) -> None:
+        """A worker that misses this finds the job when its sleep ends."""
+        name, flags = self._report_name(worker_id) + WAKE, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        with suppress(OSError), open(os.open(name, flags, dir_fd=self._directory.fd), "wb", 0) as pipe:
+            pipe.write(b"\n")
 
     def ask_to_leave(self, worker_id: int) -> bool:
         try:
