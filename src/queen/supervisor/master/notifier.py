@@ -21,7 +21,7 @@ ANSWER_SECONDS = 30
 RETRY_SECONDS = (2, 10, 30, 60, 120, 300, 600)
 WAITING_CHANGES = 500
 # One outage may reach many kinds within moments. Whatever comes in this time shares the next message.
-GAP_SECONDS = 8
+GAP_SECONDS = 6
 LOOK_SECONDS = 0.2
 # A stop waits no longer for a message that is on its way, such as that of a worker which the stop killed.
 FLUSH_SECONDS = 1
@@ -71,8 +71,8 @@ class Notifier(Part):
             waiting.sort(key=lambda each: bool(each.event.costs or each.over or each.event.ended is None))
             if waiting[0].event.costs and not self._stopping:
                 return None
-        has_costs, message = waiting[0].event.costs, take_message(waiting, self._host)
-        if has_costs and not waiting:
+        first, message = waiting[0].event, take_message(waiting, self._host)
+        if first.costs and first.code != "jobs_dead" and not waiting:
             self._next_at = now + GAP_SECONDS
         return message
 
