@@ -8,6 +8,7 @@ from tests.laravel.case import LaravelCase
 from tests.laravel.provider import ProviderCase
 from tests.laravel.workers import PREFETCH, mode
 from tests.support.broker import RealBroker
+from tests.support.laravel import WORK
 
 ONE = {"max_processes": 1, "balance_max_shift": 1}
 
@@ -28,15 +29,20 @@ class LeaseFileTests(ProviderCase):
         self.assertEqual(bool(lease.tally), not self.broker.counts_deliveries)
 
     def test_it_says_how_long_a_lock_may_outlive_the_worker(self):
-        self.assertEqual(self.left_by(throttled=5, rate_limited=5).after, 0)
+        self.assertEqual(self.left_by(throttled=5, rate_limited=5, own_middleware="plain").after, 0)
         self.assertEqual(self.left_by(without_overlapping={"key": "a", "expire_after": 20}).after, 20)
         self.assertGreater(self.left_by(without_overlapping={"key": "b"}).after, 86400)
-        self.assertGreater(self.left_by(own_middleware=True).after, 86400)
+        self.assertGreater(self.left_by(own_middleware="locking").after, 86400)
 
 
 class DeathTests(LaravelCase):
     def tries(self):
         return [(each.number, each.attempt) for each in self.app.started()]
+
+    def push_to_one(self, **data):
+        """A job with two tries. Laravel 13 would put a NUL in one that it dispatched."""
+        payload = {"uuid": "a", "job": WORK, "maxTries": 2, "data": {"pushed": 0, **data}}
+        self.broker.push("default", [payload], partition="one")
 
     def test_a_killed_workers_batch_is_neither_run_again_nor_charged(self):
         self.app = self.application(ONE, connections=PREFETCH)
@@ -61,10 +67,10 @@ class DeathTests(LaravelCase):
 
     def test_a_job_that_kills_its_worker_becomes_a_dead_letter_after_its_tries(self):
         master = self.supervise(ONE | {"restart_backoff": 0})
-        self.app.dispatch("default", partition="one", kill=True, tries=2)
+        self.push_to_one(kill=True)
         self.app.dispatch("default", partition="one")
         master.until(self.app.finished, "the job behind it")
-        self.assertEqual(self.tries(), [(1, 1), (1, 2), (1, 1)])
+        self.assertEqual(self.tries(), [(None, 1), (None, 2), (1, 1)])
         [letter] = self.broker.dead_letters("default")
         self.assertEqual([letter["data"]["uuid"]], self.app.failed())
 
@@ -77,9 +83,8 @@ class UncountedDeliveryTests(DeathTests):
 
     def test_a_failed_job_that_it_cannot_store_ends_in_its_row_and_frees_its_partition(self):
         master = self.supervise(ONE)
-        payload = {"uuid": "a", "job": r"App\Jobs\Work@handle", "maxTries": 1, "private": "\0"}
-        self.broker.push("default", [payload | {"data": {"pushed": 0, "throw": True}}], partition="one")
+        self.push_to_one(throw=True, private="\0")
         self.app.dispatch("default", partition="one")
         master.until(self.app.finished, "the job behind it")
-        self.assertEqual((len(self.app.started()), self.app.failed()), (2, ["a"]))
+        self.assertEqual((len(self.app.started()), self.app.failed()), (3, ["a"]))
         self.assertTrue((self.app.storage / "failed-hook").exists())

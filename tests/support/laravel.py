@@ -256,7 +256,7 @@ class LaravelApp:
         rate_limited: run behind `RateLimited`, with this many a minute for its name.
         throttled: run behind `ThrottlesExceptions`, which allows this many for its name.
         without_overlapping: `key`, and optionally `release_after` and `expire_after`.
-        own_middleware: run behind one that is not Laravel's.
+        own_middleware: run behind one that is not Laravel's, "plain" or "locking".
         """
         traits = {name: steps.pop(name) for name in TRAITS & steps.keys()}
         self.do(

@@ -217,7 +217,7 @@ final class Shift
 
     private function enter(Attempt $try, object $command): void
     {
-        if ($seconds = Locks::longestLife()) {
+        if ($seconds = Locks::longestLife($command)) {
             $this->lease->note($try, $seconds);
         }
         if ($this->signals->isWantedBy($command)) {
@@ -1124,22 +1124,37 @@ final class LeaseFile
 
 final class Locks
 {
-    /** How long the locks of the middleware that has called us could outlive this worker, in seconds. */
-    public static function longestLife(): float
+    /** How long the locks of this job, and of the middleware that has called us, could outlive the worker, in seconds. */
+    public static function longestLife(object $command): float
     {
         $seconds = 0;
-        foreach (array_column(debug_backtrace(DEBUG_BACKTRACE_PROVIDE_OBJECT | DEBUG_BACKTRACE_IGNORE_ARGS), 'object') as $caller) {
-            if ($caller instanceof Job) {
+        $callers = array_column(debug_backtrace(DEBUG_BACKTRACE_PROVIDE_OBJECT | DEBUG_BACKTRACE_IGNORE_ARGS), 'object');
+        foreach ([$command, ...$callers] as $holder) {
+            if ($holder instanceof Job) {
                 break;
             }
-            if ($caller instanceof WithoutOverlapping) {
-                $seconds = max($seconds, $caller->expiresAfter ?: INF);
-            } elseif (! str_starts_with($caller::class, 'Illuminate\\') && ! str_starts_with($caller::class, __NAMESPACE__)) {
-                return INF; // an application's own middleware may hold any lock
+            if ($holder instanceof WithoutOverlapping) {
+                $seconds = max($seconds, $holder->expiresAfter ?: INF);
+            } elseif (Source::mentions($holder, '/(->|::)(lock|funnel)\(/')) {
+                return INF;
             }
         }
 
         return $seconds;
+    }
+}
+
+/** What can be learnt about the application's classes only by reading them. */
+final class Source
+{
+    private static array $answers = [];
+
+    public static function mentions(object $object, string $pattern): bool
+    {
+        return self::$answers[$pattern][$object::class] ??= collect([$object::class, ...class_parents($object), ...class_uses_recursive($object)])
+            ->reject(fn ($class) => str_starts_with($class, 'Illuminate\\') || str_starts_with($class, __NAMESPACE__))
+            ->map(fn ($class) => (new ReflectionClass($class))->getFileName())
+            ->contains(fn ($path) => $path && preg_match($pattern, (string) @file_get_contents($path)));
     }
 }
 
@@ -1199,8 +1214,6 @@ final class Departure
 final class SignalWatch
 {
     private ?WeakReference $handler = null;
-    /** By class. */
-    private array $wanted = [];
 
     public function __construct(private Closure $onWatch)
     {
@@ -1236,10 +1249,7 @@ final class SignalWatch
     /** A job that keeps the old handler, or reads the worker's flag, destroys nothing. Only its source can tell. */
     public function isWantedBy(object $command): bool
     {
-        return $this->wanted[$command::class] ??= $command instanceof Interruptible
-            || collect([$command::class, ...class_parents($command), ...class_uses_recursive($command)])
-                ->map(fn ($class) => (new ReflectionClass($class))->getFileName())
-                ->contains(fn ($path) => $path && preg_match('/pcntl_signal_get_handler\(|->shouldQuit\b/', (string) @file_get_contents($path)));
+        return $command instanceof Interruptible || Source::mentions($command, '/pcntl_signal_get_handler\(|->shouldQuit\b/');
     }
 }
 

@@ -42,7 +42,11 @@ class Errand implements ShouldQueue
 
     public function middleware(): array
     {
-        $middleware = isset($this->traits['own_middleware']) ? [fn ($job, $next) => $next($job)] : [];
+        $middleware = match ($this->traits['own_middleware'] ?? null) {
+            'plain' => [fn ($job, $next) => $next($job)],
+            'locking' => [new OneAtATime()],
+            null => [],
+        };
         if ($limit = $this->traits['rate_limited'] ?? null) {
             app(RateLimiter::class)->for($this->displayName(), fn () => Limit::perMinute($limit));
             $middleware[] = new RateLimited($this->displayName());
