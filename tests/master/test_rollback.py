@@ -72,6 +72,19 @@ class RollbackTests(ReleaseCase):
         master.until_logged("release 43 runs")
         self.assertEqual(master.status()["previous_release"], "41")
 
+    def test_with_the_link_moved_back_first_it_takes_one_step_whether_or_not_that_was_followed(self):
+        master = self.on_42()
+        for followed in (False, True):
+            self.release(f"43-{followed}")
+            master.do("restart")
+            point(self.here / "current", self.first.with_name("42"))
+            if followed:
+                os.kill(master.until_ready(2)[0], signal.SIGTERM)
+                master.until_logged("deploying it")
+            self.assertIn("release 42", master.do("rollback"))
+            self.assertRuns(master, "42", 3)
+        self.assertIn("release 41 runs", master.do("rollback"))
+
     def test_it_needs_nothing_of_the_release_that_it_leaves(self):
         master = self.on_42()
         (self.here / "current" / "queen.toml").write_text("not TOML")

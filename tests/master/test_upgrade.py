@@ -134,6 +134,16 @@ class WorkerTests(UpgradeCase):
         master.until(lambda: master.lane()["succeeded"], "the long job")
         self.assertEqual(master.lane()["succeeded"], 1)
 
+    def test_the_history_counts_each_job_once_though_they_flow_throughout(self):
+        (self.here / "jobs.py").write_text("import time\ndef handle(job): time.sleep(0.02)")
+        master = self.serve({"jobs": fixed(["queen-worker", "jobs:handle"], 2)})
+        master.until_ready(2)
+        self.broker.push("default", range(400))
+        master.do("upgrade")
+        master.until(lambda: not self.broker.depth("default", "test")["pending"], "the jobs")
+        master.do("terminate", "--wait")
+        self.assertRegex(master.do("jobs"), r"\b400\b")
+
     def test_a_held_kind_stays_held_and_old_workers_that_stay_still_hear_of_it(self):
         shop = PythonShop(self.here, self.broker, max_processes=1, tries=1)
         master = self.launch().until_started()

@@ -15,8 +15,8 @@ from queen.supervisor.config.rescale import Bounds
 from queen.supervisor.master.beginning import checked_config
 from queen.supervisor.master.dead_letters import DeadLetterDesk
 from queen.supervisor.master.deploys import Deploys
+from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.fleet import RemoteStatus
-from queen.supervisor.master.interfaces import IStates
 from queen.supervisor.master.orders import Orders
 from queen.supervisor.master.publisher import Publisher
 from queen.supervisor.master.tree import Part
@@ -41,7 +41,7 @@ class Commands(Part):
     def __init__(
         self,
         reactor: IReactor,
-        policy: IStates,
+        policy: Engine,
         deploys: Deploys,
         orders: Orders,
         publisher: Publisher,

@@ -4,7 +4,7 @@ import math
 
 from twisted.internet.interfaces import IReactorTime
 
-from queen.supervisor.master.interfaces import ICpu
+from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.actions import ReadCpu
 from queen.supervisor.processes.cpu import CpuMeter, available_cores
@@ -19,7 +19,7 @@ LONGEST_REST_SECONDS = 1
 class Cpu(Part):
     actions = (ReadCpu,)
 
-    def __init__(self, clock: IReactorTime, policy: ICpu) -> None:
+    def __init__(self, clock: IReactorTime, policy: Engine) -> None:
         self._clock, self._policy, self._meter = clock, policy, CpuMeter()
         self.next_tick = self._resting_until = -math.inf
 

@@ -15,9 +15,10 @@ from queen.supervisor.config.links import Targets, is_within, targets_on_the_way
 from queen.supervisor.config.model import Config
 from queen.supervisor.config.pinning import Pinned, pin
 from queen.supervisor.config.rescale import Bounds, Scaled, with_bounds
+from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.exporter import SourceReader
 from queen.supervisor.master.held_starts import HeldStarts
-from queen.supervisor.master.interfaces import IRolls
+from queen.supervisor.master.lineage import names_of
 from queen.supervisor.master.orders import Orders
 from queen.supervisor.master.releases import Releases, check_meant, why_blind
 from queen.supervisor.master.tree import Part
@@ -50,7 +51,7 @@ class Deploys(Part):
     def __init__(
         self,
         clock: IReactorTime,
-        policy: IRolls,
+        policy: Engine,
         reader: SourceReader,
         prefork: Prefork,
         releases: Releases,
@@ -104,7 +105,7 @@ class Deploys(Part):
         try:
             pinned = await self._pin_anew(self._releases.lineage.instead())
             moved = sorted(self._releases.changed_pools(pinned.config))
-            done = await self._deploy(pinned, (), (), force)
+            done = await self._deploy(pinned, (), (), force, pinned.targets in self._releases.lineage.earlier)
         except (ConfigError, Refused) as error:
             self.followed = Followed(targets, str(error), None)
             raise
@@ -115,6 +116,9 @@ class Deploys(Part):
         """Pools that share a release link go back together, as they are deployed together."""
         if pool is not None:
             self._policy.require_pool(pool)
+        if self._releases.claim_return():
+            names = names_of(self._releases.deployed.targets.values())
+            return f"the workers have gone back to release {names} with the link; to go further, ask again"
         before, targets = self._releases.lineage, self._releases.way_back(pool)
         pinned = await self._pin(targets, read=False)
         moved = sorted(self._releases.changed_pools(pinned.config))
@@ -184,11 +188,16 @@ class Deploys(Part):
         return evolve(config, state_directory=running.state_directory)
 
     async def _deploy(
-        self, pinned: Pinned, restarted: Collection[str], rebooted: Collection[str], force: bool
+        self,
+        pinned: Pinned,
+        restarted: Collection[str],
+        rebooted: Collection[str],
+        force: bool,
+        known_good: bool = False,
     ) -> str:
         in_place = set(restarted) - self._releases.changed_pools(pinned.config)
         with self._refusing(pinned.targets, in_place):
-            return await self._try(pinned, restarted, rebooted, force)
+            return await self._try(pinned, restarted, rebooted, force, known_good)
 
     async def _try(
         self,

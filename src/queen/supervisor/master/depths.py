@@ -12,7 +12,7 @@ from queen.supervisor.broker.depth import Reading, depth_request
 from queen.supervisor.broker.room import Room
 from queen.supervisor.broker.rows import Rows
 from queen.supervisor.broker.watch import Watch
-from queen.supervisor.master.interfaces import IDepths
+from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.loops import FAULT
 from queen.supervisor.master.publisher import Publisher
 from queen.supervisor.master.tree import Part
@@ -34,7 +34,7 @@ log = Logger()
 class Depths(Part):
     actions = (ReadDepth,)
 
-    def __init__(self, reactor: IReactor, policy: IDepths, publisher: Publisher) -> None:
+    def __init__(self, reactor: IReactor, policy: Engine, publisher: Publisher) -> None:
         self._reactor, self._policy, self._publisher = reactor, policy, publisher
         self._brokers: dict[str, Broker] = {}
         self._turns = defaultdict[str, DeferredSemaphore](lambda: DeferredSemaphore(READS_AT_ONCE))

@@ -7,7 +7,7 @@ from twisted.internet.interfaces import IReactorTime
 from zope.interface import implementer
 
 from queen.supervisor.config.model import Config
-from queen.supervisor.master.interfaces import IEngine
+from queen.supervisor.master.interfaces import IFleet, IWorkers
 from queen.supervisor.master.loops import Loop, log_fault
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.actions import Action, Fault, ReadReports
@@ -25,7 +25,7 @@ from queen.supervisor.state.reports import Reports
 from queen.supervisor.state.status import Identity, build_status
 
 
-@implementer(IEngine)
+@implementer(IFleet, IWorkers)
 class Engine(Part):
     def __init__(
         self,
@@ -115,6 +115,7 @@ class Engine(Part):
         return [name for name, pool in self._policy.layout.pools.items() if not pool.can_serve]
 
     def lacks_outcomes(self) -> bool:
+        """Whether jobs wait for workers of whose failures only telemetry can tell."""
         crews = self._policy.layout.crews.values()
         return any(
             c.version.launch.laravel and not c.version.program.detailed and c.has_backlog for c in crews
@@ -154,6 +155,7 @@ class Engine(Part):
         self.settle()
 
     def running_workers(self) -> list[tuple[int, int, QueueId]]:
+        """The id, pid and queue of each."""
         workers = self._policy.workers.values()
         return [(w.id, w.pid, w.crew.id) for w in workers if w.pid and not w.drain_cause]
 
@@ -237,6 +239,7 @@ class Engine(Part):
         self._changed()
 
     def terminate(self) -> int:
+        """Returns how many workers are draining."""
         self._policy.terminate(self._now())
         self._changed()
         return len(self._policy.workers)
@@ -247,6 +250,7 @@ class Engine(Part):
     def reconfigure(
         self, config: Config, restarted: Collection[str], force: bool, known_good: bool
     ) -> tuple[int, set[ForkServerLaunch]]:
+        """Begin a roll. Returns how many workers it replaces, and the fork servers that it tries."""
         roll = self._policy.reconfigure(config, self._now(), restarted, force, known_good)
         return roll.total, {
             server for crew in roll.crews.values() if (server := crew.version.launch.fork_server)

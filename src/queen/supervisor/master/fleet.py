@@ -14,7 +14,7 @@ from queen.supervisor.broker import kv, membership, remote_status
 from queen.supervisor.broker.client import Broker, BrokerError, Rejected
 from queen.supervisor.config import model
 from queen.supervisor.config.budget import HEARTBEAT, MEMBERSHIP, own_lifetime
-from queen.supervisor.master.interfaces import IShares, IView
+from queen.supervisor.master.interfaces import IFleet, IView
 from queen.supervisor.master.loops import FAULT, Trouble
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.observations import ALONE, Share
@@ -115,7 +115,7 @@ class Writer(Part):
 
 
 class Membership(Writer):
-    def __init__(self, reactor: IReactor, policy: IShares, identity: Identity) -> None:
+    def __init__(self, reactor: IReactor, policy: IFleet, identity: Identity) -> None:
         super().__init__(reactor, policy, Trouble("coordination", "coordination works again"), MEMBERSHIP)
         # As last counted. A pause or an outage is no reason to call more often, so neither resets it.
         self.replicas = 1

@@ -7,7 +7,7 @@ from queen.supervisor.broker import membership, useful_sizes
 from queen.supervisor.broker.client import BrokerError
 from queen.supervisor.config.budget import MEMBERSHIP
 from queen.supervisor.master.fleet import FLEET_CALLS_PER_SECOND, Membership, Writer
-from queen.supervisor.master.interfaces import IUsefulSizes
+from queen.supervisor.master.interfaces import IFleet
 from queen.supervisor.master.loops import Trouble
 from queen.supervisor.reactor import IReactor
 
@@ -16,7 +16,7 @@ EVERY_SECONDS = 1
 
 
 class FleetSizes(Writer):
-    def __init__(self, reactor: IReactor, policy: IUsefulSizes, fleet: Membership) -> None:
+    def __init__(self, reactor: IReactor, policy: IFleet, fleet: Membership) -> None:
         super().__init__(
             reactor, policy, Trouble("useful_sizes", "useful sizes are being shared again"), MEMBERSHIP
         )

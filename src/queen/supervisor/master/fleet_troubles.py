@@ -8,7 +8,7 @@ from queen.supervisor.broker import membership, troubles
 from queen.supervisor.broker.client import BrokerError
 from queen.supervisor.config.budget import MEMBERSHIP
 from queen.supervisor.master.fleet import CALLS_PER_LIFETIME, Membership, Writer, spaced
-from queen.supervisor.master.interfaces import ITroubles
+from queen.supervisor.master.interfaces import IFleet
 from queen.supervisor.master.loops import Trouble
 from queen.supervisor.policy.actions import Note
 from queen.supervisor.policy.recollection import TroubleRecord
@@ -28,7 +28,7 @@ def _gist(record: TroubleRecord) -> tuple[object, ...]:
 class FleetTroubles(Writer):
     actions = (Note,)
 
-    def __init__(self, reactor: IReactor, policy: ITroubles, fleet: Membership, instance_id: str) -> None:
+    def __init__(self, reactor: IReactor, policy: IFleet, fleet: Membership, instance_id: str) -> None:
         trouble = Trouble("held_kinds", "failing jobs are being shared with the fleet again")
         super().__init__(reactor, policy, trouble, MEMBERSHIP)
         self._troubles, self._fleet, self._me = policy, fleet, instance_id

@@ -21,6 +21,8 @@ class Lineage(Struct, frozen=True):
     blamed: bool = False
     # Directories that the operator has rolled back from. Only `restart` deploys one again.
     left: tuple[str, ...] = ()
+    # The link was moved back, and followed. A rollback that comes next is meant for that same step.
+    returned: bool = False
 
     def advanced_to(self, targets: Targets) -> "Lineage":
         if agree(targets, self.running) and self.running:
@@ -30,7 +32,7 @@ class Lineage(Struct, frozen=True):
         good = (self.running,) if self.running and not self.blamed else ()
         earlier = self.earlier[: known[0]] if known else (*self.earlier, *good)
         left = tuple(each for each in self.left if each not in targets.values())
-        return Lineage(targets, earlier[-MOST_EARLIER:], False, left)
+        return Lineage(targets, earlier[-MOST_EARLIER:], False, left, returned=bool(known))
 
     def rolled_back_to(self, targets: Targets, linked: Targets) -> "Lineage":
         moved = [link for link in self.running if targets.get(link) != self.running[link]]

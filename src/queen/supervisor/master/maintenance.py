@@ -3,14 +3,14 @@
 import math
 import os
 
-from queen.supervisor.master.interfaces import IMaintenance
+from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.tree import Part
 
 CHECK_SECONDS = 0.5
 
 
 class Maintenance(Part):
-    def __init__(self, policy: IMaintenance) -> None:
+    def __init__(self, policy: Engine) -> None:
         self._policy, self.next_tick = policy, -math.inf
 
     def on_change(self) -> None:

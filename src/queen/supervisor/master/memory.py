@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
-from queen.supervisor.master.interfaces import IMemory
+from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.observations import QueueId
 from queen.supervisor.processes.cgroup import ContainerMemory
@@ -18,7 +18,7 @@ REPEAT_COST = 8
 
 
 class Memory(Part):
-    def __init__(self, policy: IMemory, container: ContainerMemory) -> None:
+    def __init__(self, policy: Engine, container: ContainerMemory) -> None:
         self._policy, self._container = policy, container
         self._unmeasured: deque[tuple[int, int, QueueId]] = deque()
         self._handles: dict[int, Any] = {}

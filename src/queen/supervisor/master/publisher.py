@@ -5,13 +5,14 @@ import time
 import msgspec
 from twisted.internet.interfaces import IReactorTime
 
-from queen.supervisor.master.interfaces import IStatus
+from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.loops import Loop, Trouble
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.actions import Note
 from queen.supervisor.reactor import Timer
 from queen.supervisor.state.directory import StateDirectory, StateError
 from queen.supervisor.state.documents import Document
+from queen.supervisor.state.handover import Handover
 from queen.supervisor.state.reader import STATUS, STATUS_BYTES
 from queen.supervisor.state.status import without_worker_details
 
@@ -27,7 +28,7 @@ GATHER_SECONDS = 0.03
 class Publisher(Part):
     actions = (Note,)
 
-    def __init__(self, clock: IReactorTime, policy: IStatus, directory: StateDirectory) -> None:
+    def __init__(self, clock: IReactorTime, policy: Engine, directory: StateDirectory) -> None:
         self._clock, self._policy, self._directory = clock, policy, directory
         self._heartbeat, self._soon = Loop(clock, self.publish), Timer(clock, self.publish)
         self._trouble = Trouble("status_write", "status.json is being written again", "status_write_failed")
@@ -44,6 +45,10 @@ class Publisher(Part):
         """Write the last status."""
         self._heartbeat.stop()
         self._stopped = True
+        self.publish()
+
+    def hand_over(self, handover: Handover) -> None:
+        """The next master counts on from the reports as last read, so the history must know those."""
         self.publish()
 
     def on_action(self, note: Note) -> None:

@@ -115,7 +115,7 @@ class Releases(Part):
     def way_back(self, pool: str | None) -> Targets:
         """What a rollback would run. Raises `Refused`."""
         targets = self.deployed.targets
-        if self._links_to_the_refused():
+        if self._links_to_the_refused() and self.linked() not in self.lineage.earlier:
             raise Refused(
                 f"release {self._new_in(self.linked())} was refused, so the workers are still on "
                 f"release {names_of(targets.values())}; just move the link back"
@@ -124,6 +124,12 @@ class Releases(Part):
         return self.lineage.way_back(
             [link for link in targets if pool is None or os.path.basename(targets[link]) == release]
         )
+
+    def claim_return(self) -> bool:
+        """Whether the workers have gone back with the link since the last rollback. It is true only once."""
+        returned = self.lineage.returned
+        self._remember(replace(self.lineage, returned=False))
+        return returned
 
     def record_rollback(self, before: Lineage) -> None:
         self._remember(before.rolled_back_to(self.deployed.targets, self.linked()))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import Cooperator
 
-from queen.supervisor.master.interfaces import ITelemetry
+from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.loops import Trouble
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.launch import uses_telemetry
@@ -18,7 +18,7 @@ URGENT_SECONDS = 0.5
 
 
 class TelemetryScans(Part):
-    def __init__(self, clock: IReactorTime, policy: ITelemetry, files: TelemetryFiles) -> None:
+    def __init__(self, clock: IReactorTime, policy: Engine, files: TelemetryFiles) -> None:
         self._policy, self._files = policy, files
         self._cooperator = Cooperator(scheduler=lambda work: clock.callLater(0, work))
         self._trouble = Trouble("telemetry", "telemetry can be read again")
