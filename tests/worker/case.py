@@ -141,8 +141,8 @@ class WorkerCase(Case):
     def wait_until_done(self):
         self.wait(lambda: self.depth()["pending"] == 0, "an empty queue")
 
-    def wait(self, condition, what):
-        return wait_until(condition, lambda: f"{what}; the log says:\n{self.read('log')}", timeout=20)
+    def wait(self, condition, what, timeout=20):
+        return wait_until(condition, lambda: f"{what}; the log says:\n{self.read('log')}", timeout)
 
     def wait_for(self, kind, name):
         self.wait(lambda: name in self.names(kind), f"the {kind} of {name}")

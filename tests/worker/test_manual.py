@@ -22,8 +22,9 @@ class ManualTests(WorkerCase):
         state = self.home / ".queen-supervisor"
         with Master(self.home, program=supervise, state=state, env={"QUEEN_URL": url}) as master:
             self.assert_exits(self.spawn(push, {"QUEEN_URL": url}), 0)
-            master.until_logged("shipping", times=100)
-            master.until(lambda: [lane["succeeded"] for lane in master.lanes()] == [100], "the outcomes")
+            master.until_logged("shipping", times=101)
+            master.until(lambda: [lane["succeeded"] for lane in master.lanes()] == [101], "the outcomes")
+            self.assertEqual([kind["name"] for kind in master.lane()["kinds"]], ["ship"])
 
     def test_running_without_a_master(self):
         self.copy_from_manual("jobs.py")

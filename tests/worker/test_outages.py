@@ -1,4 +1,5 @@
 import json
+import signal
 
 from tests.support.gateway import Gateway
 from tests.worker.case import WorkerCase
@@ -65,6 +66,16 @@ class OutageTests(WorkerCase):
         self.assert_exits(worker, 0)
         self.assert_exits(self.start("--tries=2", "--max-jobs=1"), 0)
         self.assertEqual((self.attempts("bad"), list(self.dead_letters())), ([1, 2], ["bad"]))
+
+    def test_a_stuck_job_does_not_outlive_a_lease_that_cannot_be_renewed(self):
+        self.push("stuck", until="never")
+        self.push("bad", exit=1)
+        flags = "--concurrency=2", "--timeout=2", "--retry-after=4", "--backoff=600"
+        worker = self.start(*flags, QUEEN_URLS=self.gateway.url)
+        self.wait(lambda: self.outcomes().get("backing_off") and self.attempts("stuck"), "both jobs")
+        self.gateway.refuse()
+        self.assert_exits(worker, -signal.SIGKILL)
+        self.assertIn("cannot be renewed, so this worker ends now", self.read("log"))
 
     def finish_a_job_in_an_outage(self, *flags):
         self.push("one", until="gate")

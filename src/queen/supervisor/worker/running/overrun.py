@@ -1,5 +1,6 @@
 """Ends a worker with a job that cannot be stopped, or a blocked event loop, once its other jobs are done."""
 
+import math
 import sys
 import threading
 import time
@@ -45,6 +46,7 @@ class Overrun:
         self.slots: set[int] = set()
         self._stuck: list[Run] = []
         self.is_ending = False
+        self._margin = min(TELLING_SECONDS, settings.retry_after / 4)
         # For the other jobs, their verdicts, and then its own.
         self._seconds_to_end = settings.timeout + 2 * settings.verdict_seconds
 
@@ -66,7 +68,17 @@ class Overrun:
                 threading.Thread(target=self._end, name="queen-overrun", daemon=True).start()
             except RuntimeError:  # The host has no thread to spare.
                 self._end()
-        return min((run.deadline for run in runs if run.deadline > now), default=float("inf"))
+        # The orderly end waits on other jobs and on the broker. It must not outlast a stuck job's lease.
+        if (last_moment := self._lease_ends_at - self._margin / 2) <= now:
+            log("the lease of a job that is out of time cannot be renewed, so this worker ends now")
+            leave_exit_marker(self._settings, "timeout")
+            child_processes.kill()
+            child_processes.kill_with_worker()
+        return min([last_moment, *(run.deadline for run in runs if run.deadline > now)])
+
+    @property
+    def _lease_ends_at(self) -> float:
+        return min((run.lease.ends_at for run in self._stuck), default=math.inf)
 
     def _end(self) -> None:
         try:
@@ -112,11 +124,9 @@ class Overrun:
         return fates
 
     def _wait_for_the_rest(self) -> None:
-        """But not for so long that a stuck job's lease lapses, and its copy begins."""
         give_up_at = time.monotonic() + self._settings.timeout + self._settings.verdict_seconds
-        margin = min(TELLING_SECONDS, self._settings.retry_after / 4)
         while self.slots.copy() - {run.thread for run in self._stuck}:
-            if time.monotonic() >= min([give_up_at, *(run.lease.ends_at - margin for run in self._stuck)]):
+            if time.monotonic() >= min(give_up_at, self._lease_ends_at - self._margin):
                 return
             time.sleep(0.01)
 
