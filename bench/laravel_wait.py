@@ -19,7 +19,8 @@ from tests.support.waiting import wait_until
 WORKERS = 2
 JOBS = 100
 JOBS_A_SECOND = 2
-IDLE_SECONDS = 10
+SETTLING_SECONDS = 5
+IDLE_SECONDS = 20
 
 
 @contextlib.contextmanager
@@ -52,6 +53,7 @@ def main():
         for name, start in {"supervised": supervised, "plain queue:work": plain}.items():
             broker = stack.enter_context(DevBroker())
             pools[name] = broker, stack.enter_context(start(stack.enter_context(scratch()), broker))
+        time.sleep(SETTLING_SECONDS)
         for _ in range(JOBS):
             time.sleep(chance.expovariate(JOBS_A_SECOND))
             for _, app in pools.values():

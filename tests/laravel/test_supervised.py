@@ -86,6 +86,14 @@ class WithListenerTests(WithoutListenerTests):
         self.assertEqual((settings["strategy"], settings["scaling_strategy"]), ("time", "wait"))
 
 
+class WakeTests(LaravelCase):
+    def test_a_sleeping_worker_is_woken_for_a_job(self):
+        master = self.supervise({"sleep": 50, "max_processes": 1, "balance_max_shift": 1})
+        master.until_ready(1)
+        for _ in range(3):
+            self.run_one()
+
+
 class OutageTests(LaravelCase):
     def check_outage(self, **options):
         master, down = self.supervise(**options), self.here / "down"
