@@ -21,7 +21,7 @@ class ManualTests(Case):
         (home / "shop/tasks.py").write_text(example(PAGE, "python", "# shop/tasks.py"))
         (home / "queen.toml").write_text(example(PAGE, "toml", "# queen.toml"))
         script = "from shop.tasks import ship\nship.enqueue(7)\n" + example(PAGE, "python", "in_partition")
-        with Master(home, env=variables) as master:
+        with Master(home, state=home / ".queen-supervisor", env=variables) as master:
             output_of([sys.executable, "manage.py", "shell", "-c", script], home, **variables)
             master.until_logged("shipping 7", times=2)
 
