@@ -38,7 +38,8 @@ class ConsumeTests(WorkerCase):
         self.app.push("orders", 1, throw=True)
         self.artisan("queen:consume", *arguments("orders", ORDERS))
         self.until(lambda: self.broker.dead_letters("orders"), "a dead letter")
-        self.assertEqual([each.attempt for each in self.app.started()], [1, 2])
+        attempts = [1, 2] if self.broker.counts_deliveries else [1, 1]
+        self.assertEqual([each.attempt for each in self.app.started()], attempts)
 
     def test_a_missing_handler_or_a_bad_release_ends_the_worker(self):
         self.assertEqual(self.artisan("queen:consume", "orders", r"App\Handlers\Gone").wait(30), 1)

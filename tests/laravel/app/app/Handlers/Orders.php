@@ -24,7 +24,7 @@ class Orders
 
             public function attempts(): int
             {
-                return $this->message['deliveryAttempt'];
+                return $this->message['deliveryAttempt'] ?? 1;
             }
         };
         (new Work())->handle($job, $message['data']['data'] + ['handler' => static::class]);
