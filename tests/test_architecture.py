@@ -104,6 +104,26 @@ def shared_fields(trees):
     return faults
 
 
+def size_writers(trees):
+    """The files that assign to a size's field, or that touch one whose value can be changed in place."""
+    classes = {n.name: n for tree in trees.values() for n in ast.walk(tree) if isinstance(n, ast.ClassDef)}
+    mutable = {name for name, cls in classes.items() if any(map(is_own, written(cls)))}
+    fields = [
+        n for name in ("CrewSize", "PoolSize") for n in classes[name].body if isinstance(n, ast.AnnAssign)
+    ]
+    alive = {
+        each.target.id for each in fields if mutable & set(re.findall(r"\w+", ast.unparse(each.annotation)))
+    }
+    return {
+        module
+        for module, tree in trees.items()
+        for assigned in [set(written(tree))]
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute) and re.search(r"\bsize$", ast.unparse(node.value))
+        if node in assigned or node.attr in alive
+    }
+
+
 class ArchitectureTests(Case):
     def setUp(self):
         self.imports = [(path, name) for path, tree in modules().items() for name in imports(tree)]
@@ -163,6 +183,12 @@ class PolicyTests(Case):
             (("intruder",), "crew.size.allowed = 0", "allowed"),
         ):
             self.assertEqual(shared_fields({**self.trees, path: ast.parse(line)}), {field})
+
+    def test_sizes_have_one_writer_also_through_their_methods(self):
+        sizer, intruder = ("sizing", "sizer"), ("sizing", "intruder")
+        self.assertEqual(size_writers(self.trees), {sizer})
+        for line in ("crew.size.hold.peak(1, 1, 1)", "hold = crew.size.hold", "pool.size.new = 1"):
+            self.assertEqual(size_writers({**self.trees, intruder: ast.parse(line)}), {sizer, intruder})
 
     def test_nothing_outside_writes_its_state(self):
         fields = {target.attr for tree in self.trees.values() for target in written(tree)}

@@ -123,7 +123,7 @@ class Engine(Part):
 
     def useful_sizes(self) -> dict[str, Mapping[str, int]]:
         return {
-            name: {crew.id.name: crew.size.useful.limit for crew in pool.crews if crew.size.useful.limit}
+            name: {crew.id.name: most for crew in pool.crews if (most := crew.contended.trials.limit)}
             for name, pool in self._policy.layout.pools.items()
             if pool.size.share.rank == 0 and pool.size.share.replicas > 1
         }
@@ -132,7 +132,7 @@ class Engine(Part):
         return [
             name
             for name, pool in self._policy.layout.pools.items()
-            if pool.size.share.rank and pool.strategy.anticipates
+            if pool.size.share.rank and pool.strategy.heeds_bottlenecks
             if any(crew.has_backlog or crew.size.fleet_limit for crew in pool.crews)
         ]
 

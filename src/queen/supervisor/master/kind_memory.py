@@ -14,7 +14,7 @@ from queen.supervisor.state.handover import Handover
 SECTION = "kinds"
 # The usual shares move all the time, and slowly. These events are written at once.
 SAVE_SECONDS = 60
-URGENT = ("brake_engaged", "brake_lifted", "release_blamed", "release_proven")
+URGENT = ("brake_engaged", "brake_lifted", "release_blamed", "release_proven", "bottleneck")
 
 
 class KindMemory(Part):

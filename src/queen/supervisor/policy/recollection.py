@@ -1,4 +1,4 @@
-"""What a master passes on about kinds of job: to the next master, and to the others of its fleet.
+"""What a master passes on about its jobs: to the next master, and to the others of its fleet.
 
 Times here are on the wall clock, which is `offset` ahead of the policy's.
 """
@@ -14,7 +14,9 @@ from queen.supervisor.policy.observations import Failure, Seconds
 from queen.supervisor.policy.observed.kinds import KindTrouble, TroubleCode
 from queen.supervisor.policy.observed.tries import KindId
 from queen.supervisor.policy.observed.usual import Usual
-from queen.supervisor.policy.workers.crew import Crew, Staff
+from queen.supervisor.policy.sizing.contention.trials import Found
+from queen.supervisor.policy.sizing.size import SizedCrew
+from queen.supervisor.policy.workers.crew import Staff
 
 # So that what is stored seldom changes.
 SUCCESS_PRECISION_SECONDS = 600
@@ -40,10 +42,17 @@ class UsualRecord(Struct, frozen=True):
     succeeded_at: float
 
 
+class BottleneckRecord(Struct, frozen=True):
+    pool: str
+    queue: str
+    found: Found
+
+
 class Recollection(Struct, frozen=True):
     troubles: tuple[TroubleRecord, ...] = ()
     usuals: tuple[UsualRecord, ...] = ()
     probations: tuple[ProbationRecord, ...] = ()
+    bottlenecks: tuple[BottleneckRecord, ...] = ()
 
 
 def troubles_of(layout: Layout, offset: float) -> Iterator[TroubleRecord]:
@@ -82,7 +91,9 @@ def recollection_of(layout: Layout, probations: Mapping[Staff, Probation], offse
         for staff, each in probations.items()
         if staff in layout.crews
     ]
-    return Recollection(tuple(troubles_of(layout, offset)), tuple(usuals), tuple(watched))
+    crews = layout.crews.values()
+    found = [BottleneckRecord(*c.id[:2], each) for c in crews if (each := c.contended.trials.found)]
+    return Recollection(tuple(troubles_of(layout, offset)), tuple(usuals), tuple(watched), tuple(found))
 
 
 def recall_usuals(layout: Layout, records: Iterable[UsualRecord], offset: float, now: float) -> None:
@@ -116,6 +127,6 @@ def hear_of_troubles(
     adopt_troubles(layout, (replace(each, pool=pool) for each in records), offset, now, hearsay=True)
 
 
-def crew_serving(layout: Layout, pool: str, queue: str) -> Crew | None:
+def crew_serving(layout: Layout, pool: str, queue: str) -> SizedCrew | None:
     crews = layout.pools[pool].crews if pool in layout.pools else ()
     return next((crew for crew in crews if queue in crew.queue_names), None)

@@ -171,6 +171,9 @@ class Supervision:
         for each in earlier.probations:
             if crew := recollection.crew_serving(self.layout, each.pool, each.queue):
                 self._deploys.recall(crew, each, offset, now)
+        for limit in earlier.bottlenecks:
+            if crew := recollection.crew_serving(self.layout, limit.pool, limit.queue):
+                self._contention.recall(self.layout.pools[limit.pool], crew, limit.found)
         for crew in self.layout.crews.values():
             self._passes.review_kinds(crew, now)
 

@@ -10,6 +10,7 @@ from queen.supervisor.processes.cgroup import cpu_quota
 
 # A worker that has started more than this is measured by the first of them.
 MOST_DESCENDANTS = 32
+MOST_THREADS = 256
 
 
 def available_cores() -> float:
@@ -45,7 +46,11 @@ class CpuMeter:
 
 
 def _seconds_waiting(pid: int) -> float:
-    """For a core. Only Linux says."""
-    with suppress(OSError, IndexError, ValueError), open(f"/proc/{pid}/schedstat", "rb", buffering=0) as file:
-        return int(file.read().split()[1]) / 1e9
-    return 0
+    """For a core, by all its threads. Only Linux says."""
+    nanoseconds = 0
+    with suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task")[:MOST_THREADS]:
+            path = f"/proc/{pid}/task/{thread}/schedstat"
+            with suppress(OSError, IndexError, ValueError), open(path, "rb", buffering=0) as file:
+                nanoseconds += int(file.read().split()[1])
+    return nanoseconds / 1e9

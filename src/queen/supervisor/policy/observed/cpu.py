@@ -10,10 +10,13 @@ from queen.supervisor.policy.observed.worker import ObservedWorker
 
 # The estimate remembers this much of the time in which it had workers to look at.
 MEMORY_SECONDS = 1.0
-# It is known once it rests on this much of a worker's time.
-ENOUGH_SECONDS = 0.2
+# It is known once it rests on this much of a worker's time. A worker's first jobs also load their code, so it
+# is evidence only once it has been followed for the second.
+ENOUGH_SECONDS, SETTLED_SECONDS = 0.2, 3
 # Two readings of a worker that are further apart say little about its jobs.
-STALE_SECONDS = 2
+STALE_SECONDS = 5
+# Threads wait side by side, so their waits may add up to more than the time that passed.
+LEAST_UNHINDERED = 1 / 8
 # The cores are all in use from this part on.
 SATURATED = 0.85
 
@@ -24,12 +27,17 @@ class ObservedCpu:
     _ran: float = 0
     _waited: float = 0
     _worked: float = 0
+    _followed: float = 0
     # By worker, at its last reading: the time, its CPU times, and its time in jobs.
     _last: dict[ObservedWorker, tuple[float, CpuTime, float]] = field(factory=dict)
 
     @property
     def cores_per_worker(self) -> float | None:
         return self._ran / self._worked if self._worked >= ENOUGH_SECONDS else None
+
+    @property
+    def is_settled(self) -> bool:
+        return self._followed >= SETTLED_SECONDS and self.cores_per_worker is not None
 
     @property
     def waiting_share(self) -> float:
@@ -55,12 +63,13 @@ class ObservedCpu:
                 continue
             # With a backlog, the time between two jobs is spent on getting the next.
             spent = now - at if has_backlog and worker.report and now - worker.since < 0.05 else in_jobs
-            running, waiting = max(0, times.ran - earlier.ran), max(0, times.waited - earlier.waited)
+            spent, running = min(spent, now - at), max(0, times.ran - earlier.ran)
+            waiting = min(max(0, times.waited - earlier.waited), spent * (1 - LEAST_UNHINDERED))
             ran, waited, passed = ran + running, waited + waiting, now - at
             worked += max(spent - waiting, min(running, now - at))
         if not worked:
             return
-        known = self.cores_per_worker
+        known, self._followed = self.cores_per_worker, self._followed + min(passed, worked + waited)
         if known and ran / worked < known and ran >= SATURATED * cores_each * (worked + waited):
             # Not all waiting can be seen, such as that of a job's own children. It must not pass for
             # idleness.

@@ -12,8 +12,8 @@ from queen.supervisor.policy.observed.cpu import ObservedCpu
 from queen.supervisor.policy.observed.kinds import Kinds
 from queen.supervisor.policy.observed.leases import LostLeases
 from queen.supervisor.policy.observed.mean import RecentMean
-from queen.supervisor.policy.observed.throughput import AtLoad, Runtimes
 from queen.supervisor.policy.observed.tries import Counts, KindId, News, from_telemetry, from_totals
+from queen.supervisor.policy.observed.work import Lately, ObservedWork
 from queen.supervisor.policy.observed.worker import ObservedWorker
 
 MOST_PROBLEMS = 5
@@ -55,11 +55,8 @@ class ObservedCrew:
     worked_at: float = -math.inf
     finished_at: float = -math.inf
     runtime: RecentMean = field(factory=RecentMean)
-    runtimes: Runtimes = field(factory=Runtimes)
-    quickest: float = math.inf
-    # By the number of binary digits in the number of jobs that were in hand.
-    _by_load: dict[int, AtLoad] = field(factory=dict)
-    _counted_runtimes: Runtimes = field(factory=Runtimes)
+    work: ObservedWork = field(factory=ObservedWork)
+    lately: Lately = field(factory=Lately)
     cpu: ObservedCpu = field(factory=ObservedCpu)
     wait: RecentMean = field(factory=RecentMean)
     wait_at: float = -math.inf
@@ -79,6 +76,7 @@ class ObservedCrew:
             return
         seconds = max(0, worker.busy_seconds - busy_before)
         self.job_seconds += seconds
+        self.work.record_time(seconds)
         worked = max(0, report.worked - (before.worked if before else 0))
         if (finished := report.jobs - (before.jobs if before else 0)) > 0:
             self.jobs_finished += finished
@@ -89,20 +87,10 @@ class ObservedCrew:
             went_well = worker.details.succeeded > (details_before or NO_DETAILS).succeeded
             if worker.details is not details_before:
                 self._record_details(worker, worker.details, details_before or NO_DETAILS, worked, now)
-        if went_well and finished > 0:
-            # A run of failures says nothing of how long jobs take.
-            self.record_runtimes(finished, worked)
+        elif went_well:
+            news = News(KindId("", ""), Counts(finished, seconds=worked))
+            self.work.record_news(news, self.runtime.mean or 0)
         worker.program.record_work(seconds, went_well=went_well)
-
-    def record_runtimes(self, jobs: int, seconds: float) -> None:
-        self.runtimes, self.quickest = self.runtimes.plus(jobs, seconds), min(self.quickest, seconds / jobs)
-
-    def lighter_loads(self) -> list[AtLoad]:
-        """What its jobs did when it had about half as many in hand as now, or fewer.
-
-        The lightest comes first.
-        """
-        return [each for _, each in sorted(self._by_load.items()) if 2 * each.load <= self.jobs_in_hand]
 
     def record_death(self, worker: ObservedWorker, error: str, now: float) -> None:
         """A worker that dies inside a job cannot report that the try has failed."""
@@ -132,8 +120,6 @@ class ObservedCrew:
         self._record_news(worker, news, now)
         self._record_queue(queue, news.counts, None)
         self.finished_at = now
-        if runtime and not worker.report:
-            self.record_runtimes(tries[0], tries[0] * runtime)
 
     def judge_kinds(self, running: Iterable[ObservedWorker], now: float) -> None:
         begun: defaultdict[KindId, list[float]] = defaultdict(list)
@@ -171,11 +157,7 @@ class ObservedCrew:
                     self.held or worker.details.held,
                     max(self.polled_at, worker.polled_at),
                 )
-        if self.runtimes is not self._counted_runtimes:
-            new, self._counted_runtimes = self.runtimes.since(self._counted_runtimes), self.runtimes
-            load = max(1, in_hand, self.jobs_in_hand)
-            known = self._by_load.get(load.bit_length(), AtLoad())
-            self._by_load[load.bit_length()] = known.plus(load, new)
+        self.lately = self.work.close(now - self.counted_at)
         self.jobs_in_hand, self.backing_off = in_hand, backing_off
         self.problems = tuple(sorted(problems)[:MOST_PROBLEMS]) if busy + idle else self.problems
         self.busy_workers, self.ready_workers = busy, busy + idle
@@ -198,6 +180,8 @@ class ObservedCrew:
         unnamed = from_totals(worker.queues[0], new._replace(seconds=worked), details, now)
         for news in unnamed if details.kinds is None else worker.take_news(before, now):
             self._record_news(worker, news, now)
+            worked -= news.counts.seconds
+        self.work.record_time(0, wasted=max(0, worked) if new.put_back else 0)
         if new.waits:
             self.wait, self.wait_at = self.wait.plus(new.waits, new.waited), now
         if len(worker.queues) == 1:
@@ -211,6 +195,8 @@ class ObservedCrew:
 
     def _record_news(self, worker: ObservedWorker, news: News, now: float) -> None:
         self.kinds.record(news, now)
+        kind = self.kinds.get(news.kind)
+        self.work.record_news(news, (kind and kind.runtime.mean) or 0)
         worker.record_news(news, now)
         if len(worker.queues) > 1 and news.counts.put_back:
             self._record_queue(news.kind.queue, Counts(put_back=news.counts.put_back), None)

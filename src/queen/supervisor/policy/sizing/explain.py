@@ -24,15 +24,15 @@ class Explanation(NamedTuple):
 def explain(pool: SizedPool, crew: SizedCrew, now: float, queue: ObservedQueue | None = None) -> Explanation:
     """For the whole crew, or as it concerns one of its queues."""
     observed = describe_depth(queue.depth if queue else crew.depth, (queue or crew.queues[0]).error)
+    found, words = bottleneck_of(pool, crew), crew.size.decision.reason.words
+    limit = "; ".join(filter(None, dict.fromkeys((words, _lag(crew), found.text if found else ""))))
     if queue and queue.id != crew.id:
         shared = f'balance = "off": the workers listed under {crew.id.name} serve this queue too'
-        return Explanation(observed, _demand(pool, crew, queue), shared)
+        return Explanation(observed, _demand(pool, crew, queue), f"{limit}; {shared}" if limit else shared)
     if crew.reporting and (running := len(crew.staff.running)):
         several = crew.settings.concurrency > 1
         room = f"{crew.capacity} jobs at once in hand" if several else f"{count(running, 'worker')} busy"
         observed += f", {crew.in_hand} of {room}"
-    found = None if pool.strategy.anticipates else bottleneck_of(pool, crew)
-    limit = "; ".join(filter(None, (crew.size.decision.reason.words, _lag(crew), found and found.text)))
     return Explanation(observed, _demand(pool, crew, queue), limit)
 
 

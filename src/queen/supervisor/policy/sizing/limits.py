@@ -1,20 +1,19 @@
 """What may keep a crew from the size that it asks for, each with its reason."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+import math
+from collections.abc import Iterator
 
-from queen.supervisor.policy.sizing.contention.bottlenecks import (
-    Bottleneck,
-    cpu_bottleneck,
-    shared_bottleneck,
-    shared_limit,
-)
+from attrs import evolve
+
+from queen.supervisor.policy.sizing.contention import bottlenecks
 from queen.supervisor.policy.sizing.pool import SizedPool
-from queen.supervisor.policy.sizing.size import BY_DEMAND, Demand, Reason, SizedCrew
+from queen.supervisor.policy.sizing.size import BY_DEMAND, Ceiling, Demand, Reason, SizedCrew
 from queen.supervisor.policy.sizing.strategies.wait import DEEP_PARTITION
 from queen.supervisor.policy.words import count
 from queen.supervisor.policy.workers.troubles import braked, lost, orphaned
 
+MAINTENANCE = "the application is in maintenance mode"
+WITHHELD = "the broker is holding the waiting jobs back (delayedProcessing, windowBuffer or retryDelay)"
 PAUSED = Reason("paused", "paused")
 UNKNOWN_DEPTH = Reason(
     "unknown_depth",
@@ -22,96 +21,52 @@ UNKNOWN_DEPTH = Reason(
 )
 MEMORY = Reason("memory", "capped by the container's memory headroom; raise its memory limit", forces=True)
 LEASE = Reason(
-    "lease", "held until no job is leased, since SIGTERM may drop one; set graceful = true if it cannot"
+    "lease", "kept until no job is leased, since SIGTERM may drop one; set graceful = true if it cannot"
 )
 
 
-class Ceiling(NamedTuple):
-    workers: int
-    reason: Reason
+def ceiling_of(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
+    """The lowest binds in every strategy, also over a shrink that is put off. Other crews get its workers."""
+    found = [each for each in (_standstill(pool, crew, now), _queue_max(crew)) if each]
+    for workers, reason in (*_of_no_use(pool, crew), *bottlenecks.ceilings(pool, crew)):
+        found.append(Ceiling(max(workers, pool.least_of(crew)), reason))
+    return min(found, key=lambda ceiling: ceiling.workers, default=None)
 
 
-def _queue_max(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
+def _queue_max(crew: SizedCrew) -> Ceiling | None:
     if (most := crew.limits.max) is None:
         return None
     return Ceiling(most, Reason("queue_max", f"capped by limits.{crew.id.name}.max = {most}", forces=True))
 
 
-def _brake(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
-    """Held jobs are no demand, so the crew grows only as far as it keeps its workers busy."""
-    if all(held.only_paces for held in crew.brake.held.values()):
-        return None
-    if crew.is_stopped(now):
-        return Ceiling(1, Reason("brake", braked(crew), forces=True))
-    busy = crew.workers_for(crew.in_hand)
-    return Ceiling(max(crew.size.allowed, 2 * busy + 1, pool.least_of(crew)), Reason("brake", braked(crew)))
+def _standstill(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
+    """What stops jobs whatever the number of workers. A worker is kept to learn of its end."""
+    if words := pool.settings.held_back:
+        return Ceiling(0, Reason("held_back", words, forces=True))
+    if crew.held:
+        cause = "queue:pause is in force" if crew.held == "paused" else MAINTENANCE
+        kept = max(1, pool.least_of(crew), crew.size.allowed)
+        return Ceiling(kept, Reason("held", f"{cause}, so its workers take no jobs"))
+    return Ceiling(1, Reason("brake", braked(crew), forces=True)) if crew.is_stopped(now) else None
 
 
-def _held(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
-    """It keeps a worker, which is the first to know when that ends."""
-    if crew.held is None:
-        return None
-    cause = (
-        "the application is in maintenance mode" if crew.held == "maintenance" else "queue:pause is in force"
-    )
-    return Ceiling(
-        max(1, pool.least_of(crew), crew.size.allowed),
-        Reason("held", f"{cause}, so its workers take no jobs"),
-    )
-
-
-def _held_back(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
-    words = pool.settings.held_back
-    return None if words is None else Ceiling(0, Reason("held_back", words, forces=True))
-
-
-def _withheld(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
-    if (workers := crew.size.withheld.most_workers(crew, crew.size.allowed)) is None:
-        return None
-    words = "it has idle workers that have yet to get one of the waiting jobs"
-    if crew.size.withheld.sure:
-        words = "the broker is holding the waiting jobs back (delayedProcessing, windowBuffer or retryDelay)"
-    return Ceiling(max(workers, pool.least_of(crew)), Reason("withheld", words))
-
-
-def _cores(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
-    if (limit := crew.size.core_limit) is None or not pool.strategy.anticipates:
-        return None
-    words = "its first jobs are being measured, to see whether they need the CPU"
-    return _contended(pool, crew, limit.workers, cpu_bottleneck(crew), words)
-
-
-def _useful_size(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
-    if (limit := shared_limit(pool, crew)) is None or not pool.strategy.anticipates:
-        return None
-    words = f"trying {count(limit, 'worker')} for a moment, to see whether more are of any use"
-    return _contended(pool, crew, pool.size.share.of(limit), shared_bottleneck(pool, crew), words)
-
-
-def _contended(
-    pool: SizedPool, crew: SizedCrew, workers: int, found: Bottleneck | None, otherwise: str
-) -> Ceiling:
-    return Ceiling(
-        max(workers, pool.least_of(crew)),
-        Reason("bottleneck" if found else "measuring", found.text if found else otherwise),
-    )
-
-
-# The lowest binds in every strategy, over floors and over a held shrink. Its workers go to other crews.
-CEILINGS: tuple[Callable[[SizedPool, SizedCrew, float], Ceiling | None], ...] = (
-    _queue_max,
-    _brake,
-    _held,
-    _held_back,
-    _withheld,
-    _cores,
-    _useful_size,
-)
-
-
-def ceiling_of(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
-    found = [ceiling for limit in CEILINGS if (ceiling := limit(pool, crew, now))]
-    return min(found, key=lambda ceiling: ceiling.workers) if found else None
+def _of_no_use(pool: SizedPool, crew: SizedCrew) -> Iterator[Ceiling]:
+    """Jobs that cannot run now are no demand, so the crew grows only as far as it keeps its workers busy."""
+    busy, withheld = crew.workers_for(crew.in_hand), crew.contended.withheld
+    if not all(held.only_paces for held in crew.brake.held.values()):
+        yield Ceiling(max(crew.size.allowed, 2 * busy + 1), Reason("brake", braked(crew)))
+    if crew.seen.work.is_mostly_put_back:
+        words = "most tries only put their job back, as behind a rate limit, so more workers would not help"
+        enough = math.ceil(1 + 1.5 * crew.seen.work.peak_load)
+        yield Ceiling(crew.workers_for(enough), Reason("put_back", words))
+    if rate := crew.limited_rate:
+        load = rate / pool.size.share.replicas * pool.strategy.runtime(crew, pool.size.share)
+        words = f"enough for the {rate:g} tries a second that per_second allows"
+        enough = max(math.ceil(load + 2 * math.sqrt(load)), crew.in_hand)
+        yield Ceiling(crew.workers_for(enough), Reason("rate", words))
+    if (workers := withheld.most_workers(crew, crew.size.allowed)) is not None:
+        words = "it has idle workers that have yet to get one of the waiting jobs"
+        yield Ceiling(workers, Reason("withheld", WITHHELD if withheld.sure else words))
 
 
 def pool_full(pool: SizedPool) -> Reason:
@@ -120,11 +75,10 @@ def pool_full(pool: SizedPool) -> Reason:
     )
 
 
-def held(pool: SizedPool, crew: SizedCrew) -> Reason:
+def lingering(pool: SizedPool, crew: SizedCrew) -> Reason:
     setting = "" if pool.settings.scale_down_delay is None else " (scale_down_delay)"
-    return Reason(
-        "hold", f"held at the highest need of the last {pool.strategy.hold_seconds(crew):.3g} s{setting}"
-    )
+    seconds = pool.strategy.hold_seconds(crew)
+    return Reason("hold", f"kept at the highest need of the last {seconds:.3g} s{setting}")
 
 
 def why_target(
@@ -138,15 +92,17 @@ def why_target(
     now: float,
 ) -> Reason:
     settings, replicas = pool.settings, pool.size.share.replicas
-    # These hold jobs back whatever the number of workers.
-    stopped = _brake(pool, crew, now) if crew.is_stopped(now) else None
-    if standstill := _held_back(pool, crew, now) or _held(pool, crew, now) or stopped:
+    if standstill := _standstill(pool, crew, now):
         return standstill.reason
     if crew.in_hand < crew.capacity and (words := orphaned(crew, now)):
         return Reason("dead_lease", words)
     if crew.in_hand < crew.capacity and (words := lost(crew, now)):
         return Reason("lost_lease", words)
     if not pool.strategy.follows_load:
+        if crew.has_backlog and crew.depth and 0 < (crew.depth.holding or 0) < crew.capacity:
+            return evolve(_partitions(crew), forces=True)
+        if ceiling and crew.has_backlog and ceiling.workers <= target:
+            return ceiling.reason
         words = f'fixed: balance = "simple" splits processes = {settings.processes} between the queues'
         return Reason("fixed", words, forces=True)
     if any(queue.error for queue in crew.queues):
@@ -161,7 +117,7 @@ def why_target(
         return pool_full(pool) if pool.most == settings.max_processes else MEMORY
     if replicas > 1:
         return Reason("share", f"this master's share, as one of {replicas}", forces=True)
-    if pool.strategy.anticipates:
+    if target >= demand.wanted:
         return _partitions(crew)
     others = sum(each.floor for each in pool.crews if each is not crew)
     words = f"{settings.strategy} gives the pool one total, and the other queues' floors take {others} of it"

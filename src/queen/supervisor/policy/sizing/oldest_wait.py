@@ -37,7 +37,7 @@ def long_wait(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, now: float
 def _in_the_queue(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, now: float) -> float | None:
     if queue.depth is None:
         return None
-    if not waiting_jobs(pool, crew, queue) or crew.size.withheld.sure:
+    if not waiting_jobs(pool, crew, queue) or crew.contended.withheld.sure:
         return 0
     # Jobs that began during this backlog show how old its front is.
     began = measured_wait(crew, queue, now) if crew.seen.wait_at >= queue.waiting_since else None

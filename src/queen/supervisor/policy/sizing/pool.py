@@ -23,7 +23,7 @@ class SizedPool:
     @property
     def elastic(self) -> bool:
         """Whether a push can change its size, or move a worker between its crews."""
-        movable = self.strategy.anticipates and len(self.crews) > 1
+        movable = self.strategy.follows_pushes and len(self.crews) > 1
         return self.strategy.follows_load and (
             self.settings.min_processes < self.settings.max_processes or movable
         )
@@ -31,7 +31,12 @@ class SizedPool:
     @cached_property
     def watched(self) -> bool:
         """Whether the broker is watched for pushes to its queues."""
-        return (self.strategy.anticipates or self.event_driven) and self.elastic
+        return (self.strategy.follows_pushes or self.event_driven) and self.elastic
+
+    @property
+    def steps_on_pushes(self) -> bool:
+        """Whether `event_driven` lets it grow inside its cooldown."""
+        return self.watched and not self.strategy.follows_pushes
 
     @property
     def can_serve(self) -> bool:

@@ -18,23 +18,24 @@ def workers_in_use(pool: SizedPool, crew: SizedCrew) -> int:
     return crew.workers_for(busy)
 
 
-def held_back(pool: SizedPool, crew: SizedCrew, decision: Decision, recent_peak: int, now: float) -> Decision:
+def put_off(pool: SizedPool, crew: SizedCrew, decision: Decision, recent_peak: int, now: float) -> Decision:
     allowed, depth = crew.size.allowed, crew.depth
     if allowed <= decision.target:
         return decision
     may_drop_a_job = recent_peak < allowed and not crew.graceful and (depth is None or depth.may_be_leased)
-    held = allowed if may_drop_a_job else min(allowed, recent_peak)
+    kept = allowed if may_drop_a_job else min(allowed, recent_peak)
     if ceiling := limits.ceiling_of(pool, crew, now):
-        held = min(held, ceiling.workers)
-    if held <= decision.target:
+        kept = min(kept, ceiling.workers)
+    if kept <= decision.target:
         return decision
     if decision.reason.name in ("brake", "dead_lease", "lost_lease", "held"):
-        return evolve(decision, desired=held)
-    return evolve(decision, desired=held, reason=limits.LEASE if may_drop_a_job else limits.held(pool, crew))
+        return evolve(decision, desired=kept)
+    reason = limits.LEASE if may_drop_a_job else limits.lingering(pool, crew)
+    return evolve(decision, desired=kept, reason=reason)
 
 
 def within_pool(pool: SizedPool, wished: Mapping[SizedCrew, Decision]) -> Mapping[SizedCrew, Decision]:
-    """In a full pool, held workers go to the crews that are below their target."""
+    """In a full pool, lingering workers go to the crews that are below their target."""
     excess = sum(decision.desired for decision in wished.values()) - pool.most
     if excess <= 0:
         return wished

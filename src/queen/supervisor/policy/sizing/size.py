@@ -7,8 +7,7 @@ from attrs import define, field, frozen
 
 from queen.supervisor.config.model import QueueLimits
 from queen.supervisor.policy.observations import ALONE, Share
-from queen.supervisor.policy.sizing.contention.useful_size import UsefulSize
-from queen.supervisor.policy.sizing.contention.withheld import Withheld
+from queen.supervisor.policy.sizing.contention.contended import Contended
 from queen.supervisor.policy.sizing.hold import Hold
 from queen.supervisor.policy.workers.crew import Crew
 
@@ -53,16 +52,14 @@ class Decision:
     demand: Demand = field(factory=Demand)
     # Its part of the pool.
     target: int = 0
-    # The target, or more while a shrink is held back.
+    # The target, or more while a shrink is put off.
     desired: int = 0
     reason: Reason = BY_DEMAND
 
 
-class CoreLimit(NamedTuple):
+class Ceiling(NamedTuple):
     workers: int
-    # The cores that it may count on, of those that there are.
-    share: float
-    cores: float
+    reason: Reason
 
 
 @define(eq=False)
@@ -74,18 +71,14 @@ class CrewSize:
     # Its share of a fleet has changed, and it has not yet shrunk to the new one.
     rebalancing: bool = False
     cap_noted_at: float = -math.inf
-    useful: UsefulSize = field(factory=UsefulSize)
     # The useful size that the fleet's first master has found, if that is another.
     fleet_limit: int | None = None
-    withheld: Withheld = field(factory=Withheld)
-    core_limit: CoreLimit | None = None
-    # When it first had more jobs than there are cores.
-    first_burst_at: float = math.inf
 
 
 @frozen(eq=False)
 class SizedCrew(Crew):
     size: CrewSize
+    contended: Contended = field(factory=Contended)
 
     @property
     def limits(self) -> QueueLimits:
@@ -94,6 +87,13 @@ class SizedCrew(Crew):
     @property
     def floor(self) -> int:
         return max(self.settings.min_processes_per_queue, self.limits.min)
+
+    @property
+    def limited_rate(self) -> float:
+        """The tries a second that its waiting jobs are limited to, or 0 if some have no limit."""
+        waiting = [queue for queue in self.queues if self.settings.limits and self.is_backlog(queue.depth)]
+        rates = [self.settings.limits.get(queue.id.name, NO_LIMITS).per_second or 0 for queue in waiting]
+        return sum(rates) if all(rates) and self.version.program.detailed else 0
 
     def urgency(self, workers: int) -> tuple[bool, bool, int, float]:
         """Sorts first the crew whose next worker matters most, given that it has `workers`."""

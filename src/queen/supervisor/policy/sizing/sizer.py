@@ -10,7 +10,7 @@ from queen.supervisor.policy.sizing import limits, shrinking, steps
 from queen.supervisor.policy.sizing.explain import explain
 from queen.supervisor.policy.sizing.hold import Hold
 from queen.supervisor.policy.sizing.pool import SizedPool
-from queen.supervisor.policy.sizing.size import CoreLimit, SizedCrew
+from queen.supervisor.policy.sizing.size import SizedCrew
 from queen.supervisor.policy.sizing.targets import targets
 from queen.supervisor.policy.timing import TICK
 from queen.supervisor.policy.words import count
@@ -41,9 +41,9 @@ def resize(pool: SizedPool, emit: Emit, now: float) -> None:
         return
     if pool.size.stale:
         _decide(pool, now)
-    held = steps.without_vacancies(pool)
-    sizes = steps.step(pool, held, now)
-    if sizes != held:
+    filled = steps.without_vacancies(pool)
+    sizes = steps.step(pool, filled, now)
+    if sizes != filled:
         pool.size.stepped_at = now
     for crew, size in sizes.items():
         before, crew.size.allowed = crew.size.allowed, size
@@ -80,16 +80,6 @@ def record_share(pool: SizedPool, share: Share) -> None:
 def record_memory_ceiling(pool: SizedPool, ceiling: int | None) -> None:
     if ceiling != pool.size.memory_ceiling:
         pool.size.memory_ceiling, pool.size.stale = ceiling, True
-
-
-def record_burst(crew: SizedCrew, cores: float, now: float) -> None:
-    if crew.depth and crew.workers_for(crew.depth.pending) > cores:
-        crew.size.first_burst_at = min(crew.size.first_burst_at, now)
-
-
-def record_core_limit(pool: SizedPool, crew: SizedCrew, limit: CoreLimit | None) -> None:
-    before, crew.size.core_limit = crew.size.core_limit, limit
-    pool.size.stale = pool.size.stale or (limit and limit.workers) != (before and before.workers)
 
 
 def record_fleet_limit(pool: SizedPool, crew: SizedCrew, limit: int | None) -> None:
@@ -133,7 +123,7 @@ def _decide(pool: SizedPool, now: float) -> None:
         if pool.strategy.follows_load and not size.rebalancing:
             need = max(decision.target, shrinking.workers_in_use(pool, crew))
             peak = size.hold.peak(need, pool.strategy.hold_seconds(crew), now)
-            wished[crew] = shrinking.held_back(pool, crew, decision, peak, now)
+            wished[crew] = shrinking.put_off(pool, crew, decision, peak, now)
     for crew, decision in shrinking.within_pool(pool, wished).items():
         crew.size.decision = decision
     pool.size.stale, pool.size.sized_at = False, now
@@ -146,14 +136,7 @@ def _note(pool: SizedPool, crew: SizedCrew, before: int, emit: Emit, now: float)
         message = f"{before} -> {count(size, 'worker')}: {explain(pool, crew, now)}"
         emit(about(crew.id, "info", "resize", message, size=size, cause=cause))
     elif capped:
-        emit(
-            about(
-                crew.id,
-                "warn",
-                "capped",
-                f"staying at {count(size, 'worker')}: {explain(pool, crew, now)}",
-                cause=cause,
-            )
-        )
+        message = f"staying at {count(size, 'worker')}: {explain(pool, crew, now)}"
+        emit(about(crew.id, "warn", "capped", message, cause=cause))
     if capped:
         crew.size.cap_noted_at = now

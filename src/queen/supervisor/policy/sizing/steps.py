@@ -42,9 +42,7 @@ def step(pool: SizedPool, before: Sizes, now: float) -> Sizes:
         queue.answered_at > stepped_at for crew in pool.crews for queue in crew.queues
     )
     cooled = informed and now - stepped_at >= (settings.balance_cooldown or 0)
-    woken = (
-        informed and pool.watched and not pool.strategy.anticipates and now - stepped_at >= WOKEN_STEP_SECONDS
-    )
+    woken = informed and pool.steps_on_pushes and now - stepped_at >= WOKEN_STEP_SECONDS
     # The brake's slow start is its own pace.
     sizes = {crew: crew.size.decision.desired if _is_braking(crew, now) else n for crew, n in before.items()}
     if cooled or not pool.strategy.follows_load:

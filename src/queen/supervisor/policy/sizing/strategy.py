@@ -31,8 +31,10 @@ Round = tuple[list[int], tuple[float, ...]]
 class Strategy(ABC):
     # False for a pool of a fixed size.
     follows_load: ClassVar[bool] = True
-    # It watches for pushes and moves idle workers by itself, and does not need `event_driven`.
-    anticipates: ClassVar[bool] = False
+    # It is told of pushes without `event_driven`, keeps its own pace, and moves idle workers for them.
+    follows_pushes: ClassVar[bool] = False
+    # It keeps a crew to the size that the cores, or what its jobs share, can serve.
+    heeds_bottlenecks: ClassVar[bool] = False
 
     def demand(self, crew: SizedCrew, depth: Depth, share: Share, turn: int, now: float) -> Demand:
         """`turn` is the crew's place in the pool, for `Share.of`."""
@@ -66,7 +68,7 @@ class Strategy(ABC):
         return crew.measured_runtime or crew.settings.default_runtime_seconds
 
     def hold_seconds(self, crew: SizedCrew) -> float:
-        """How long a shrink is held back."""
+        """How long a shrink is put off."""
         return crew.settings.scale_down_delay or 0
 
     def can_do_without(self, crew: SizedCrew, demand: Demand, donors: Sequence[SizedCrew]) -> bool:

@@ -25,7 +25,7 @@ def estimated_wait(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, now: 
     depth, share = queue.depth, pool.size.share
     if depth is None:
         return None
-    if not (waiting := waiting_jobs(pool, crew, queue)) or crew.size.withheld.sure:
+    if not (waiting := waiting_jobs(pool, crew, queue)) or crew.contended.withheld.sure:
         return 0
     at_once = max(crew.ready_capacity * share.replicas, (depth.leased or 0) * (share.replicas > 1))
     if not at_once or crew.is_stopped(now) or crew.held:

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Collection
 
-from queen.supervisor.policy.sizing.size import CoreLimit, SizedCrew
+from queen.supervisor.policy.sizing.contention.contended import CoreLimit
+from queen.supervisor.policy.sizing.size import SizedCrew
 
 # Jobs that partly wait do so at random moments, so it takes this many more of them to keep a core busy.
 OVERBOOKING = 0.5
@@ -29,9 +30,9 @@ def core_limits(crews: Collection[SizedCrew], cores: float, now: float) -> dict[
     taken = sum(min(need, fair) for need in needs.values())
     limits: dict[SizedCrew, CoreLimit | None] = {}
     for crew in crews:
-        each, before = crew.seen.cpu.cores_per_worker, crew.size.core_limit
+        each, before = crew.seen.cpu.cores_per_worker, crew.contended.core_limit
         if each is None:
-            measuring = now - crew.size.first_burst_at < MEASURING_SECONDS
+            measuring = now - crew.contended.first_burst_at < MEASURING_SECONDS
             limits[crew] = CoreLimit(math.ceil(cores), cores, cores) if measuring else None
             continue
         share = max(

@@ -24,7 +24,7 @@ class Withheld:
     _lying_since: float = math.inf
 
     def update(self, crew: Crew, now: float) -> None:
-        lying = _leaves_jobs_lying(crew)
+        lying = crew.has_backlog and _leaves_jobs_lying(crew)
         self._lying_since = min(self._lying_since, now) if lying else math.inf
         if now - self._lying_since >= SURE_SECONDS and crew.seen.polled_at > self._lying_since:
             self.sure = True
@@ -44,7 +44,8 @@ class Withheld:
 
 def _leaves_jobs_lying(crew: Crew) -> bool:
     version, settings = crew.version, crew.settings
-    if not version.program.detailed or crew.brake.engaged or crew.held:
+    limited = any(each.per_second for name, each in settings.limits.items() if name in crew.queue_names)
+    if limited or not version.program.detailed or crew.brake.engaged or crew.held:
         return False
     pause = settings.rest + (settings.sleep + LARAVEL_SECONDS if version.launch.laravel else 0)
     return (

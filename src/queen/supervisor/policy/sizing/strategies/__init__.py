@@ -1,9 +1,8 @@
-"""One file for each strategy."""
+"""The ways to size a pool."""
 
 from queen.supervisor.config.model import Pool
 from queen.supervisor.policy.sizing.strategies.fixed import Fixed
-from queen.supervisor.policy.sizing.strategies.size import BySize
-from queen.supervisor.policy.sizing.strategies.time import ByTime
+from queen.supervisor.policy.sizing.strategies.proportional import BySize, ByTime
 from queen.supervisor.policy.sizing.strategies.wait import Wait
 from queen.supervisor.policy.sizing.strategy import Strategy
 

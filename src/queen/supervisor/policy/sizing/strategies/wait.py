@@ -91,7 +91,7 @@ class Forecast:
 
 
 class Wait(Strategy):
-    anticipates = True
+    follows_pushes = heeds_bottlenecks = True
 
     def __init__(self) -> None:
         # A forecast follows a crew's totals, so it ends with them.

@@ -1,4 +1,4 @@
-"""What upstream's strategies share: one worker for each so much unfinished work in the pool."""
+"""Upstream's two strategies: one worker for each so much unfinished work in the pool."""
 
 import math
 from abc import abstractmethod
@@ -25,6 +25,12 @@ class Proportional(Strategy):
                 work = own.pending * self.work_per_job(pool, queue)
                 usable = math.inf if own.holding is None else crew.workers_for(own.holding)
                 weight, reachable = weight + work, reachable + min(work, usable * self.work_per_worker(pool))
+        if crew.seen.kinds.alert and crew.has_backlog:
+            # A worker whose try hangs is no capacity.
+            stuck = (
+                sum(kind.overdue for kind in crew.seen.kinds) / pool.concurrency * self.work_per_worker(pool)
+            )
+            weight, reachable = weight + stuck, reachable + stuck
         return Demand(
             weight=weight,
             reachable=reachable,
@@ -56,3 +62,26 @@ class Proportional(Strategy):
     def _workers_for(self, pool: Pool, work: float) -> int:
         """Work that overflows asks for more than any pool may have."""
         return math.ceil(min(work / self.work_per_worker(pool), UNBOUNDED))
+
+
+class BySize(Proportional):
+    def work_per_job(self, pool: Pool, queue: ObservedQueue) -> float:
+        return 1
+
+    def work_per_worker(self, pool: Pool) -> float:
+        return pool.target_jobs_per_process
+
+    def purpose(self, crew: SizedCrew, share: Share) -> str:
+        return f"at target_jobs_per_process = {crew.settings.target_jobs_per_process}"
+
+
+class ByTime(Proportional):
+    def work_per_job(self, pool: Pool, queue: ObservedQueue) -> float:
+        return queue.telemetry_runtime or pool.default_runtime_seconds
+
+    def work_per_worker(self, pool: Pool) -> float:
+        return pool.target_clear_seconds * pool.concurrency
+
+    def purpose(self, crew: SizedCrew, share: Share) -> str:
+        pool, each = crew.settings, round(self.work_per_job(crew.settings, crew.queues[0]), 4)
+        return f"to clear it in target_clear_seconds = {pool.target_clear_seconds:g}, at {each:.3g} s a job"
