@@ -1,20 +1,24 @@
 """queen-ctl advise."""
 
 import gc
+import itertools
 import json
+from collections.abc import Callable
+
+from attrs import evolve
 
 from queen.supervisor.cli.arguments import Arguments
-from queen.supervisor.cli.output import Failure, plain, say, table
+from queen.supervisor.cli.output import Failure, complain, plain, say, table
 from queen.supervisor.cli.progress import progress
-from queen.supervisor.cli.recorded import left_out, outage, recorded
+from queen.supervisor.cli.recorded import as_given, left_out, outage, record
 from queen.supervisor.cli.target import configuration
 from queen.supervisor.config.faults import dotted
-from queen.supervisor.config.model import Config
+from queen.supervisor.config.model import Config, Pool
 from queen.supervisor.config.rules import reserved_slots
 from queen.supervisor.policy.words import duration
-from queen.supervisor.simulation.advice import PACE, Advice, Search, Trial
-from queen.supervisor.simulation.recorded import Recording
-from queen.supervisor.simulation.stretches import Stretch, choose
+from queen.supervisor.simulation.advice import PACE, Advice, Search, Trial, own_queue
+from queen.supervisor.simulation.recorded import Record, Recording
+from queen.supervisor.simulation.stretches import Stretch, choose, least_effort
 from queen.supervisor.simulation.trace import TraceError
 from queen.supervisor.state.documents import Document
 
@@ -32,37 +36,79 @@ def run(arguments: Arguments) -> int:
     if arguments.pool not in (None, *config.pools):
         raise Failure(f"there is no pool {arguments.pool!r}; the pools are {', '.join(config.pools)}")
     pools = [pool for name, pool in config.pools.items() if arguments.pool in (None, name)]
-    reports: dict[str, Document] = {}
-    with progress("searching") as show:
-        found = list(recorded(arguments, config, pools))
-        enough = [(pool, recording) for pool, recording in found if not _lack(recording)]
-        for pool, recording in enough:
+    with progress("searching") as show, record(arguments, config) as history:
+        documents = {
+            pool.name: {"supervisor": pool.name, "too_little": _lack(history, pool)} for pool in pools
+        }
+        chosen = _affordable(history, [pool for pool in pools if not documents[pool.name]["too_little"]])
+        for place, pool in enumerate(chosen):
             try:
-                stretches = choose(recording.flows, recording.seconds, len(pool.queues), EFFORT / len(enough))
-                gc.freeze()
-                search = Search(
-                    config, recording, stretches, lambda done: show((len(reports) + done) / len(enough))
+                documents[pool.name] = _advise(
+                    arguments,
+                    config,
+                    history,
+                    pool,
+                    EFFORT / len(chosen),
+                    lambda done, n=place: show((n + done) / len(chosen)),
                 )
-                advice = search.advise(pool, arguments.wait or pool.target_wait_seconds)
             except TraceError as error:
                 raise Failure(f"{pool.name}: {error}") from None
-            reports[pool.name] = _report(config, recording, stretches, advice, arguments.load)
-    documents = [
-        reports.get(pool.name) or {"supervisor": pool.name, "too_little": _lack(recording)}
-        for pool, recording in found
-    ]
-    say(json.dumps(documents) if arguments.json else "\n\n".join(map(_render, documents)))
-    return 0 if reports else 1
+    # Those that would have taken too long.
+    later = [name for name, each in documents.items() if not (each["too_little"] or "after" in each)]
+    shown = [each for name, each in documents.items() if name not in later]
+    say(json.dumps(shown) if arguments.json else "\n\n".join(map(_render, shown)))
+    if later:
+        complain(f"{len(later)} pools with shorter waits are left out for time; name one, such as {later[0]}")
+    return 0 if chosen else 1
 
 
-def _lack(recording: Recording) -> str | None:
-    jobs = recording.sums.arrivals or 0
-    if recording.flows and jobs >= FEWEST_JOBS and recording.seconds >= FEWEST_SECONDS:
+def _lack(history: Record, pool: Pool) -> str | None:
+    jobs = (sums := history.sums(pool)).arrivals or 0
+    if sums.runtime is not None and jobs >= FEWEST_JOBS and history.seconds >= FEWEST_SECONDS:
         return None
-    return (None if recording.flows else left_out(recording)) or (
-        f"{jobs} jobs were recorded in {duration(recording.seconds)}, "
+    return (left_out(history.recording(pool, 1)) if sums.runtime is None else None) or (
+        f"{jobs} jobs were recorded in {duration(history.seconds)}, "
         f"and advice needs {FEWEST_JOBS} and {duration(FEWEST_SECONDS)}"
     )
+
+
+def _affordable(history: Record, pools: list[Pool]) -> list[Pool]:
+    """Those whose jobs wait longest, as many as there is time for."""
+    ranked = sorted(pools, key=lambda pool: -(history.sums(pool).wait or history.sums(pool).wait_peak or 0))
+    efforts = itertools.accumulate(_least_effort(history, pool, 1) for pool in ranked)
+    return ranked[: max(1, sum(each <= 1.5 * EFFORT for each in efforts))]
+
+
+def _least_effort(history: Record, pool: Pool, queues: int) -> float:
+    return least_effort(
+        queues, (history.sums(pool).arrivals or 0) / history.seconds * queues / len(pool.queues)
+    )
+
+
+def _advise(
+    arguments: Arguments,
+    config: Config,
+    history: Record,
+    pool: Pool,
+    effort: float,
+    tried: Callable[[float], None],
+) -> Document:
+    counts = range(1, len(pool.queues) + 1)
+    queues = max(n for n in counts if n == 1 or _least_effort(history, pool, n) <= effort)
+    recording = as_given(arguments, history.recording(pool, queues))
+    if not recording.flows:
+        return {"supervisor": pool.name, "too_little": left_out(recording)}
+    stretches = choose(recording.flows, recording.seconds, queues, effort)
+    gc.freeze()
+    advice = Search(config, recording, stretches, tried).advise(
+        pool, arguments.wait or pool.target_wait_seconds
+    )
+    report = _report(config, recording, stretches, advice, arguments.load)
+    if found := history.slow_kind(pool):
+        alone = evolve(pool, queues=(found[0],))
+        if words := own_queue(config, alone, as_given(arguments, history.recording(alone)), found[1], effort):
+            report["notes"].insert(0, f"In {found[0]}, {words}.")
+    return report
 
 
 def _report(
@@ -129,6 +175,7 @@ def _notes(
         f"The figures come from {len(stretches)} stretches, {sampled} in all, the busiest among them.": (
             len(stretches) > 1
         ),
+        f"{len(recording.queues)} of its {len(now.queues)} queues stand for the rest.": recording.scale > 1,
         "The replay is far from the recorded wait: the settings have changed, or it misses a cause.": (
             load == 1 and waits[1] > TRUE_WITHIN * waits[0] + advice.target
         ),

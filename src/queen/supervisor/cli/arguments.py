@@ -37,6 +37,7 @@ WHERE = {
     "--artisan": ("PATH", "the Laravel application's artisan"),
 }
 FORCE = {"--force": "accept a gap where process_limit leaves no slot for a successor"}
+NO_PROVIDER = {"--no-provider": "nothing wakes an idle Laravel worker from its sleep"}
 SWITCHES = {
     "status": {
         "--json": "print the status and its verdicts as one line of JSON",
@@ -64,8 +65,8 @@ SWITCHES = {
         "--pretty": "indent",
         "--for-engine": "include tokens and header values, and raise lifetimes for upstream's engines",
     },
-    "simulate": {"--json": "print the figures as JSON"},
-    "advise": {"--json": "print JSON"},
+    "simulate": {"--json": "print the figures as JSON", **NO_PROVIDER},
+    "advise": {"--json": "print JSON", **NO_PROVIDER},
 }
 # Each one's type, least and greatest value, placeholder and help.
 NUMBERS = {

@@ -1,6 +1,7 @@
 """queen-ctl explain."""
 
 import json
+import math
 
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.control import ANSWER_SECONDS, without_socket
@@ -8,9 +9,19 @@ from queen.supervisor.cli.output import Failure, failing_job, plain, say
 from queen.supervisor.cli.target import state_directory
 from queen.supervisor.control.client import NoSocket, call
 from queen.supervisor.policy.words import duration
+from queen.supervisor.simulation.kinds import slow_kind
 from queen.supervisor.state.documents import Document
 
-JOB_KEYS = ("succeeded", "failed", "dead", "measured_wait_seconds", "failures", "troubles", "brake")
+JOB_KEYS = (
+    "succeeded",
+    "failed",
+    "dead",
+    "measured_wait_seconds",
+    "failures",
+    "troubles",
+    "brake",
+    "slow_kind",
+)
 
 
 def run(arguments: Arguments) -> int:
@@ -34,7 +45,25 @@ def current_lanes(arguments: Arguments, purpose: str) -> list[Document]:
     if not lanes:
         raise Failure(f"there is no pool {arguments.pool!r}; the pools are {', '.join(status['pools'])}")
     # A master that has not been restarted since an upgrade lacks the newer keys.
-    return [dict.fromkeys(JOB_KEYS) | lane for lane in lanes]
+    seconds = max(1, status["uptime_seconds"])
+    return [dict.fromkeys(JOB_KEYS) | lane | {"slow_kind": _slow_kind(lane, seconds)} for lane in lanes]
+
+
+def _slow_kind(lane: Document, seconds: float) -> str | None:
+    """Blamed only for the wait that it accounts for, by the partitions or the workers that it fills."""
+    kinds = {each["name"]: each for each in lane.get("kinds") or ()}
+    slow = slow_kind({name: (k["succeeded"] + k["failed"], k["seconds"]) for name, k in kinds.items()})
+    if slow is None:
+        return None
+    quick = [each for each in kinds.values() if (each["runtime_seconds"] or 0) < slow.runtime / 2]
+    wait = sum(each["waited"] for each in quick) / max(1, sum(each["waits"] for each in quick))
+    # A job that lands behind one waits for the rest of it.
+    blocked = slow.jobs * slow.runtime / seconds / (lane["partitions"] or math.inf)
+    caused = min(wait, blocked * slow.runtime / 2)
+    if lane["waiting"] and (running := kinds[slow.name]["running"]):
+        wait = max(wait, lane.get("oldest_wait_seconds") or 0)
+        caused = max(caused, wait * running / sum(each["running"] for each in kinds.values()))
+    return slow.words(wait, wait - caused)
 
 
 def _jobs(lane: Document) -> str:
@@ -55,6 +84,7 @@ def _render(lane: Document) -> str:
         *([f"  demand    {scaling['demand']} (strategy {lane['strategy']})"] if scaling["demand"] else []),
         f"  limit     {scaling['limit'] or 'none'}",
         f"  jobs      {_jobs(lane)}",
+        *([f"  slow      {lane['slow_kind']}"] if lane["slow_kind"] else []),
         *(f"  failed    {failing_job(failure)}" for failure in lane["failures"] or ()),
     ]
     return "\n".join(map(plain, lines))

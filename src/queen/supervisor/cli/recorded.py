@@ -2,14 +2,15 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.output import Failure
 from queen.supervisor.cli.target import state_directory
-from queen.supervisor.config.model import Config, Pool
+from queen.supervisor.config.model import Config
 from queen.supervisor.history.values import HistoryError, ratio
-from queen.supervisor.simulation.recorded import Recording, recordings
+from queen.supervisor.simulation.recorded import Record, Recording
 from queen.supervisor.simulation.setting import Setting
 from queen.supervisor.state.directory import StateDirectory
 
@@ -17,22 +18,22 @@ MANY_FAILURES = 0.1
 
 
 def given_setting(arguments: Arguments) -> Setting:
-    return Setting(arguments.boot, arguments.partitions, arguments.cores, arguments.shared_limit)
+    limits = arguments.partitions, arguments.cores, arguments.shared_limit
+    return Setting(arguments.boot, *limits, arguments.no_provider or None)
 
 
-def recorded(arguments: Arguments, config: Config, pools: Sequence[Pool]) -> Iterator[tuple[Pool, Recording]]:
+@contextmanager
+def record(arguments: Arguments, config: Config) -> Iterator[Record]:
     named = arguments.state_directory or os.environ.get("QUEEN_SUPERVISOR_STATE_DIRECTORY")
-    directory, now = (
-        state_directory(arguments) if named else StateDirectory(config.state_directory),
-        time.time(),
-    )
+    directory = state_directory(arguments) if named else StateDirectory(config.state_directory)
     try:
-        for pool, found in recordings(
-            directory, config, pools, now - arguments.recorded, now, arguments.load
-        ):
-            yield pool, found._replace(setting=given_setting(arguments).over(found.setting))
+        yield Record(directory, config, time.time() - arguments.recorded, time.time(), arguments.load)
     except HistoryError as error:
         raise Failure(error) from None
+
+
+def as_given(arguments: Arguments, recording: Recording) -> Recording:
+    return recording._replace(setting=given_setting(arguments).over(recording.setting))
 
 
 def left_out(recording: Recording) -> str | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.output import Failure, complain, plain, say
 from queen.supervisor.cli.progress import progress
-from queen.supervisor.cli.recorded import given_setting, left_out, outage, recorded
+from queen.supervisor.cli.recorded import as_given, given_setting, left_out, outage, record
 from queen.supervisor.cli.target import configuration
 from queen.supervisor.config.model import Config
 from queen.supervisor.policy.words import duration
@@ -51,7 +51,9 @@ def _simulate(arguments: Arguments, config: Config) -> None:
 def _replay(arguments: Arguments, config: Config) -> None:
     """Pool by pool, since each has its own boot and its own limits, and two may have queues of one name."""
     outcomes, sections = {}, []
-    for pool, recording in recorded(arguments, config, list(config.pools.values())):
+    with record(arguments, config) as history:
+        recordings = [(pool, as_given(arguments, history.recording(pool))) for pool in config.pools.values()]
+    for pool, recording in recordings:
         if words := left_out(recording):
             complain(f"warning: {pool.name}: {words}, so they are left out")
         if words := outage(recording):

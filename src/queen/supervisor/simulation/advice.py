@@ -10,8 +10,9 @@ from queen.supervisor.config.faults import ConfigError
 from queen.supervisor.config.keys import MOST_PROCESSES
 from queen.supervisor.config.model import Config, Pool
 from queen.supervisor.config.rescale import rescale
+from queen.supervisor.simulation.kinds import SlowKind, split
 from queen.supervisor.simulation.recorded import Recording
-from queen.supervisor.simulation.stretches import Estimate, Stretch, estimate
+from queen.supervisor.simulation.stretches import Estimate, Stretch, choose, estimate
 
 KEYS = ("strategy", "target_wait_seconds", "processes", "min_processes", "max_processes", "scale_down_delay")
 # What `wait` sets for itself, unless the file does.
@@ -61,6 +62,18 @@ def changes(old: Pool, new: Pool) -> dict[str, object]:
     keys = [key for key in KEYS if key != "processes" or new.balance == "simple"]
     values = {key: getattr(new, key) for key in keys}
     return {key: value for key, value in values.items() if value not in (getattr(old, key), None)}
+
+
+def own_queue(config: Config, pool: Pool, recording: Recording, slow: SlowKind, effort: float) -> str | None:
+    """What the quick jobs of a recording's one queue would gain without the slow kind."""
+    flows = [flow for flow in split(recording.flows, slow) if flow.jobs]
+    if not (quick := [flow for flow in flows if flow.runtime < slow.runtime]):
+        return None
+    together, apart = (
+        estimate(recording.alone(config, pool), recording.setting, choose(each, recording.seconds, 1, effort))
+        for each in (flows, quick)
+    )
+    return slow.words(together.wait_mean, apart.wait_mean)
 
 
 class Search:
@@ -126,6 +139,7 @@ class Search:
         # The busiest stretch's own work, below which a backlog would only grow.
         busiest = self._stretches[0]
         work = sum(job.runtime for job in busiest.jobs) / busiest.jobs[-1].arrival / pool.concurrency
+        work *= self._recording.scale
         low, lowered = min(max(low, int(work)), high - 1), False
         for _ in range(HALVINGS):
             if high - low <= 1:
@@ -163,7 +177,9 @@ class Search:
     def _try(self, pool: Pool) -> Trial:
         if known := next((trial for trial in self._trials if trial.pool == pool), None):
             return known
-        config = evolve(self._recording.alone(self._config, pool), process_limit=MOST_PROCESSES)
-        self._trials.append(Trial(pool, estimate(config, self._setting, self._stretches)))
+        config, scale = self._recording.alone(self._config, pool), self._recording.scale
+        found = estimate(config, self._setting.times(1 / scale), self._stretches)
+        cost, peak = found.worker_seconds * scale, round(found.peak_workers * scale)
+        self._trials.append(Trial(pool, found._replace(worker_seconds=cost, peak_workers=peak)))
         self._tried(min(1, len(self._trials) / MOST_TRIALS))
         return self._trials[-1]

@@ -2,15 +2,17 @@
 
 import bisect
 import itertools
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from attrs import evolve
 
+from queen.supervisor.config.keys import MOST_PROCESSES
 from queen.supervisor.config.model import Config, Pool, QueueLimits
-from queen.supervisor.history.reader import read
-from queen.supervisor.history.values import Point, Sums, combined, ratio
+from queen.supervisor.history.reader import kinds, read, totals
+from queen.supervisor.history.values import Lane, Point, Sums, combined, ratio
+from queen.supervisor.simulation.kinds import SlowKind, slow_kind
 from queen.supervisor.simulation.load import USUAL_VARIATION, Flow
 from queen.supervisor.simulation.setting import Setting
 from queen.supervisor.state.directory import StateDirectory
@@ -33,65 +35,100 @@ class Recording(NamedTuple):
     queue_limits: Mapping[str, int]
     # Queues that had jobs, of which neither reports nor telemetry told.
     unknown: list[str]
+    # The queues that have flows, each of which stands for `scale` of the pool's.
+    queues: tuple[str, ...]
+    scale: float
 
     @property
     def jobs(self) -> float:
-        return sum(flow.jobs for flow in self.flows)
+        return self.scale * sum(flow.jobs for flow in self.flows)
 
     def alone(self, config: Config, pool: Pool) -> Config:
-        """A configuration of that pool only, held to `queue_limits`."""
+        """A configuration of that pool only, held to `queue_limits`, and made smaller by `scale`."""
         limits = dict(pool.limits)
         for queue, at_once in self.queue_limits.items():
             own, most = limits.get(queue, QueueLimits()), -(-at_once // pool.concurrency)
             limits[queue] = evolve(own, max=max(own.min, min(most, own.max or most)))
-        return evolve(config, pools={pool.name: evolve(pool, limits=limits)})
+        model = evolve(
+            pool,
+            queues=self.queues,
+            limits=limits,
+            min_processes=int(pool.min_processes / self.scale),
+            max_processes=max(1, int(pool.max_processes / self.scale)),
+            processes=max(1, int(pool.processes / self.scale)),
+        )
+        return evolve(config, pools={pool.name: model}, process_limit=MOST_PROCESSES)
 
 
-def recordings(
-    directory: StateDirectory, config: Config, pools: Sequence[Pool], since: float, until: float, load: float
-) -> Iterator[tuple[Pool, Recording]]:
-    """Raises HistoryError. `load` multiplies the jobs."""
-    whole = read(directory, since, until).points
-    offsets = list(itertools.accumulate((point.sums.seconds for point in whole), initial=0.0))
-    starts = {point.time: offset for point, offset in zip(whole, offsets, strict=False)}
-    for pool in pools:
+class Record:
+    """A span of the history, whose jobs are multiplied by `load`. Raises HistoryError."""
+
+    def __init__(
+        self, directory: StateDirectory, config: Config, since: float, until: float, load: float
+    ) -> None:
+        self._span, self._load, self._poll_interval = (directory, since, until), load, config.poll_interval
+        whole, self._totals = read(*self._span).points, totals(*self._span)
+        *offsets, self.seconds = itertools.accumulate((point.sums.seconds for point in whole), initial=0.0)
+        self._starts = {point.time: offset for point, offset in zip(whole, offsets, strict=True)}
+        self._kinds = defaultdict[Lane, dict[str, tuple[float, float]]](dict)
+        for (pool, queue, name), (work, *_) in kinds(*self._span).items():
+            self._kinds[pool, queue][name] = work.succeeded + work.failed, work.seconds
+
+    def sums(self, pool: Pool, *queues: str) -> Sums:
+        return combined([self._totals.get((pool.name, queue), Sums()) for queue in queues or pool.queues])
+
+    def slow_kind(self, pool: Pool) -> tuple[str, SlowKind] | None:
+        """The one that causes the most waiting, with its queue."""
+        found = [(queue, slow) for queue in pool.queues if (slow := slow_kind(self._kinds[pool.name, queue]))]
+        return max(found, key=lambda each: each[1].jobs * each[1].runtime ** 2, default=None)
+
+    def recording(self, pool: Pool, most_queues: int | None = None) -> Recording:
+        """With more queues than `most_queues`, the busiest of each group of like ones stands for it."""
+        every = {queue: self.sums(pool, queue) for queue in pool.queues}
+        ranked, count = sorted(every, key=lambda queue: every[queue].worked or 0), len(every)
+        kept, weights = min(count, most_queues or count), {}
+        for group in (ranked[place * count // kept : (place + 1) * count // kept] for place in range(kept)):
+            work = self.sums(pool, *group).worked or 0
+            weights[group[-1]] = ratio(work * kept / count, every[group[-1]].worked) or 1
         points = {
-            queue: read(directory, since, until, lane=(pool.name, queue)).points for queue in pool.queues
+            queue: read(*self._span, lane=(pool.name, queue)).points for queue in every if queue in weights
         }
-        yield pool, _recording(pool, points, starts, offsets[-1], load, config.poll_interval)
+        loaded = [queue for queue in every if every[queue].arrivals and every[queue].runtime is not None]
+        limits, queue_limits = _limits(pool, points, loaded)
+        for_all = min(filter(None, limits), default=None)
+        flows = [
+            flow._replace(jobs=flow.jobs * self._load * weights[queue], variation=variation)
+            for queue in loaded
+            if queue in points
+            for variation in [_variation(every[queue], self._poll_interval)]
+            for flow in _flows(queue, points[queue], self._starts, queue_limits.get(queue, for_all))
+        ]
+        sums, partitions = self.sums(pool), every[ranked[-1]].partitions or LISTED_PARTITIONS
+        # Only the provider measures waits.
+        sleeps = pool.command is None and not sums.waits
+        setting = Setting(
+            _boot(points), partitions if partitions < LISTED_PARTITIONS else None, *limits, sleeps
+        )
+        unknown = [q for q, each in every.items() if q not in loaded and (each.arrivals or each.depth_peak)]
+        scale = count / kept
+        return Recording(
+            self.seconds, flows, sums, setting.times(scale), queue_limits, unknown, (*points,), scale
+        )
 
 
-def _recording(
-    pool: Pool,
-    points: Mapping[str, list[Point]],
-    starts: Mapping[int, float],
-    seconds: float,
-    load: float,
-    poll_interval: float,
-) -> Recording:
-    sums = {queue: combined([point.sums for point in each]) for queue, each in points.items()}
-    loaded = [queue for queue in sums if sums[queue].arrivals and sums[queue].runtime is not None]
-    limits: dict[str, int | None] = {"cores": None, "shared_limit": None}
+def _limits(
+    pool: Pool, points: Mapping[str, list[Point]], loaded: list[str]
+) -> tuple[tuple[int | None, int | None], dict[str, int]]:
+    """The cores and the shared limit that all the queues met, and the limits that only some did."""
+    limits: dict[str, int | None] = {}
     queue_limits: dict[str, int] = {}
-    for name in limits:
-        met = {queue: each for queue in sums if (each := _latest([points[queue]], name))}
-        if pool.balance == "off" or met.keys() >= set(loaded):
+    for name in ("cores", "shared_limit"):
+        met = {queue: each for queue in points if (each := _latest([points[queue]], name))}
+        if pool.balance == "off" or met.keys() >= points.keys() & loaded:
             limits[name] = _latest(list(points.values()), name)
         else:
             queue_limits |= met
-    for_all = min(filter(None, limits.values()), default=None)
-    flows = [
-        flow._replace(jobs=flow.jobs * load, variation=variation)
-        for queue in loaded
-        for variation in [_variation(sums[queue], poll_interval)]
-        for flow in _flows(queue, points[queue], starts, queue_limits.get(queue, for_all))
-    ]
-    partitions = max(sums.values(), key=lambda each: each.worked or 0).partitions or LISTED_PARTITIONS
-    setting = Setting(_boot(points), partitions if partitions < LISTED_PARTITIONS else None, **limits)
-    unknown = [
-        queue for queue in sums if queue not in loaded and (sums[queue].arrivals or sums[queue].depth_peak)
-    ]
-    return Recording(seconds, flows, combined(list(sums.values())), setting, queue_limits, unknown)
+    return (limits.get("cores"), limits.get("shared_limit")), queue_limits
 
 
 def _boot(points: Mapping[str, list[Point]]) -> float | None:

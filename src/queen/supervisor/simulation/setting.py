@@ -20,6 +20,8 @@ class Setting(NamedTuple):
     partitions: int | None = None
     cores: int | None = None
     shared_limit: int | None = None
+    # Whether idle Laravel workers sleep through a push, as they do without the provider.
+    sleeps: bool | None = None
 
     def over(self, other: "Setting") -> "Setting":
         return Setting._make(
@@ -34,11 +36,19 @@ class Setting(NamedTuple):
     def run(self, config: Config, jobs: Sequence[Job]) -> Outcome:
         boot = USUAL_BOOT_SECONDS if self.boot is None else self.boot
         alone = evolve(config, coordination=None)
-        return World(alone, boot, self.partitions, self.cores, self.shared_limit).run(jobs)
+        world = World(alone, boot, self.partitions, self.cores, self.shared_limit)
+        world.provider = not self.sleeps
+        return world.run(jobs)
+
+    def times(self, factor: float) -> "Setting":
+        """For that many times the queues."""
+        cores, shared = (each and max(1, round(each * factor)) for each in (self.cores, self.shared_limit))
+        return self._replace(cores=cores, shared_limit=shared)
 
     def __str__(self) -> str:
         boot = f"{USUAL_BOOT_SECONDS} s, as a guess" if self.boot is None else f"{self.boot:.2g} s"
         limits = {"partitions": self.partitions, "cores": self.cores, "a shared limit": self.shared_limit}
+        boot += "; Laravel's sleep between polls" if self.sleeps else ""
         return "; ".join(
             [f"a boot of {boot}", *(f"{name}: {value}" for name, value in limits.items() if value)]
         )

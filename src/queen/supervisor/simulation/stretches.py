@@ -52,6 +52,12 @@ class Estimate(NamedTuple):
     peak_workers: int
 
 
+def least_effort(queues: float, jobs_a_second: float) -> float:
+    """That of one estimate from the fewest and shortest stretches."""
+    seconds = FEWEST_STRETCHES * SHORTEST_SECONDS * (1 + 2 * MARGIN)
+    return seconds * (JOBS_A_SECOND * (1 + queues / 2) + jobs_a_second)
+
+
 def choose(flows: Sequence[Flow], seconds: float, queues: int, effort: float) -> list[Stretch]:
     """The busiest first. `effort` is about how many jobs one estimate may simulate."""
     jobs, per_second = sum(flow.jobs for flow in flows), JOBS_A_SECOND * (1 + queues / 2)

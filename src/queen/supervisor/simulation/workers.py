@@ -18,6 +18,8 @@ USUAL_BACKOFFS = (2.5, 8)
 
 class Host(Protocol):
     clock: Clock
+    # Whether Laravel has the provider, through which the master wakes an idle worker.
+    provider: bool
 
     def run_try(self, attempt: Try) -> None:
         """Call the worker's `finish` when it ends."""
@@ -38,7 +40,7 @@ class Process(ABC):
         self.jobs, self.gone = 0, False
         self._queues, self._conduct, self._host, self._clock = queues, conduct, host, host.clock
         self._activity: Activity = "starting"
-        self._since, self._leaving = 0.0, False
+        self._since, self._paused_until, self._leaving = 0.0, 0.0, False
         self._report: Report | None = None
 
     def report(self, timeout: float) -> Report:
@@ -58,7 +60,8 @@ class Process(ABC):
         self._stop_waiting()
         while not self._leaving and self._has_room():
             if not (message := self._next_job()):
-                self._wait_for_a_job()
+                if self._paused_until <= self._clock.now:
+                    self._wait_for_a_job()
                 return
             self._report = None
             if 0 < self._tries(message) <= message.attempts:
@@ -114,8 +117,9 @@ class Process(ABC):
         return len(self.running) < self.pool.concurrency
 
     def _next_job(self) -> Message | None:
-        for queue in self._queues:
+        for queue in self._queues if self._paused_until <= self._clock.now else ():
             if queue.waiting and (pause := self._conduct.pause(queue.name)):
+                self._paused_until = self._clock.now + pause
                 self._clock.after(pause, self.take)
             elif message := queue.lease():
                 return message
@@ -198,7 +202,7 @@ class PythonWorker(Process):
 
 
 class LaravelWorker(Process):
-    """It sleeps when it finds no job. A job that must wait goes to the back of its partition."""
+    """With no job it sleeps, or until it is woken. A job that must wait goes to the back of its partition."""
 
     # When it last found no job, and until when it is busy with one that it did not run.
     _polled_at = _occupied_until = 0.0
@@ -208,11 +212,13 @@ class LaravelWorker(Process):
         super()._wait_for_a_job()
 
     def _offered(self) -> None:
-        """Its empty polls are not played out. Every sleeper polls again, and the first gets the job."""
+        """Its empty polls are not played out. Unless one is woken, the first to poll gets the job."""
         self._stop_waiting()
-        self._clock.after(
-            self.pool.sleep and (self._polled_at - self._clock.now) % self.pool.sleep, self.take
-        )
+        asleep = self.pool.sleep and (self._polled_at - self._clock.now) % self.pool.sleep
+        if self._host.provider:
+            self._clock.after(min(asleep, 2 * LATENCY), self.take)
+            return
+        self._clock.after(asleep, self.take)
         for queue in self._queues:
             self._clock.after(0, queue.offer)
 

@@ -52,6 +52,8 @@ def _place(pool: Pool | QueueId, queue: str) -> tuple[str, str, str]:
 class World(Master):
     """One master and its host. Another that is made `beside` it shares its clock and its broker."""
 
+    provider = True
+
     def __init__(
         self,
         config: Config,

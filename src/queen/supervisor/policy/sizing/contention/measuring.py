@@ -120,7 +120,9 @@ class Sampler:
     def _more_load(self) -> float:
         """0 if the load did not follow the size, as when partitions bind."""
         old, new = self.last, self.present
-        if not (self.is_enough and old.load_seconds) or old.workers == new.workers:
+        if old.workers == new.workers or not (
+            old.workers * new.workers * old.load_seconds and self.is_enough
+        ):
             return 0
         more = math.log(new.load / old.load)
         return more if more / math.log(new.workers / old.workers) > 0.25 else 0

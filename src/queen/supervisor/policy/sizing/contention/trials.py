@@ -172,7 +172,8 @@ class Trials:
 
     def _score(self, state: Searching, reading: Reading) -> None:
         size, other = self._samples.present.workers, self._samples.last.workers
-        gain = min(self._samples.gains()[0].value, 1)
+        # A gain outside these is chance, or a limit that has just moved.
+        gain = min(max(self._samples.gains()[0].value, -1.5), 1)
         score = state.scores[other] + (gain - WORTHWHILE) * math.log(size / other)
         self._choose(state._replace(scores={**state.scores, size: score}), reading)
 
