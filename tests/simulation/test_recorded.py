@@ -5,7 +5,7 @@ import time
 import tomllib
 
 from queen.supervisor.history import store
-from queen.supervisor.history.values import ALL, Step, Sums
+from queen.supervisor.history.values import ALL, KindRecord, Step, Sums, Work
 from queen.supervisor.state.directory import StateDirectory
 from tests.support.case import Case
 from tests.support.master import ctl, fixed, pool, write_config
@@ -24,10 +24,10 @@ class RecordedCase(Case):
     def configure(self, **pools):
         write_config(self.here, "http://queen.test", pools, poll_interval=3)
 
-    def record(self, steps, ago=0, queue="default", total=True):
+    def record(self, steps, ago=0, queue="default", total=True, kinds=None):
         start = self.now - 10 * len(steps) - ago
         points = [
-            Step(start + 10 * n, dict.fromkeys([("jobs", queue), *[ALL] * total], sums))
+            Step(start + 10 * n, dict.fromkeys([("jobs", queue), *[ALL] * total], sums), kinds or {})
             for n, sums in enumerate(steps)
         ]
         store.write(StateDirectory(str(self.here / "state"), create=True), points, [], time.time())
@@ -158,6 +158,27 @@ class AdviseTests(RecordedCase):
             self.assertEqual((report["changes"].get("max_processes"), report["meets_target"]), (3, False))
             self.assertIn(words, str(report["notes"]))
             (self.here / "state" / "history.sqlite").unlink()
+
+    def test_a_slow_kind_is_named_if_quick_ones_wait_behind_it(self):
+        self.configure(jobs=pool(["work"], max_processes=20))
+        work = {"quick": Work(300, seconds=30), "report": Work(3, seconds=90)}
+        kinds = {("jobs", "default", name): KindRecord(each) for name, each in work.items()}
+        self.record([step(30, 0.4, partitions=16)] * 60, kinds=kinds)
+        words = r"In default, report takes 30 s .* Give it its own queue"
+        self.assertRegex(self.ask("advise")[0]["notes"][0], words)
+        self.assertNotIn("own queue", str(self.ask("advise", "--partitions", 10**6, "--boot", 0)))
+
+    def test_a_few_of_many_queues_stand_for_the_rest(self):
+        queues = [f"queue-{n}" for n in range(256)]
+        self.configure(jobs=fixed(count=1000, queues=queues))
+        lanes = dict.fromkeys([ALL, *(("jobs", queue) for queue in queues)], step(10))
+        steps = [Step(self.now - 10 * n, lanes) for n in range(31, 0, -1)]
+        store.write(StateDirectory(str(self.here / "state"), create=True), steps, [], time.time())
+        [report] = self.ask("advise", "--wait", 5)
+        self.assertIn("of its 256 queues stand for the rest", str(report["notes"]))
+        self.assertApproximates(report["jobs"], 256 * 310, 256)
+        self.assertApproximates(report["before"]["worker_hours"], 1000 * 310 / 3600, 9)
+        self.assertIn(report["changes"]["processes"], range(300, 700))
 
     def test_it_says_when_it_has_too_little(self):
         self.configure(jobs=pool())

@@ -1,5 +1,6 @@
 """The modelled workers do what the real ones do."""
 
+from queen.supervisor.simulation.trace import Job
 from queen.supervisor.simulation.tries import SUCCEEDS
 from tests.policy.loaded import FAILS, HANGS, KILLS, Loaded, put_back
 from tests.policy.mixes import Mix
@@ -36,6 +37,12 @@ class WorkerTests(PolicyCase):
     def test_a_backoff_holds_no_slot(self):
         world = Loaded(waiting(max_processes=1, concurrency=4), fate=first_try(FAILS), partitions=None)
         self.assertEqual(world.burst(9, 1).run(2.4).count("succeeded"), {"Send": 8})
+
+    def test_an_idle_laravel_worker_sleeps_through_a_push_unless_it_has_the_provider(self):
+        for provider, least, most in ((True, 0, 0.05), (False, 0.3, 0.7)):
+            jobs = [Job(5 + 2.13 * n, "default", 0.01) for n in range(40)]
+            waits = Loaded(laravel(), provider=provider).load(jobs).finish().waits
+            self.assertTrue(least < sum(waits) / len(waits) < most, waits)
 
     def test_tries_know_their_release(self):
         world = Loaded(waiting(release="1")).burst(2000).run(3).deploy("2").finish()

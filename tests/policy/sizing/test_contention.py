@@ -61,8 +61,8 @@ class SharedTests(PolicyCase):
         self.assertEqual(len(world.events("bottleneck")), 1)
 
     def test_a_database_that_thrashes_is_kept_near_its_best_with_jobs_of_any_length(self):
-        for runtime, turns in ((0.1, 300), (60, 40)):
-            load = [job._replace(kind="job") for job in jobs(40 * turns, runtime, "even")]
+        for runtime, turns in ((0.1, 300), (60, 50)):
+            load = [job._replace(kind="job") for job in jobs(30 * turns, runtime, "even")]
             world = Contended(16, curve := CURVES["thrashing"](8)).run_for(load, end := 1.5 * turns * runtime)
             self.assertGreater(throughput(world, curve, end / 2, end), 0.85 * 8)
 
@@ -82,7 +82,7 @@ class SharedTests(PolicyCase):
 
         world = Contended(40, curve).run_for(jobs(25000), 121)
         self.assertLessEqual(statistics.mean(world.running(70, 90)), 5)
-        self.assertEqual((world.running(120, 121)[0], world.lane["bottleneck"]), (40, None))
+        self.assertEqual((max(world.running(90, 121)), world.lane["bottleneck"]), (40, None))
 
     def test_the_next_master_begins_at_the_limit_and_lets_it_go_if_it_no_longer_holds(self):
         first = Contended(40, curve := CURVES["thrashing"](8)).run_for(jobs(6000), 40)

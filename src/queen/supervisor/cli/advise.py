@@ -37,25 +37,20 @@ def run(arguments: Arguments) -> int:
         raise Failure(f"there is no pool {arguments.pool!r}; the pools are {', '.join(config.pools)}")
     pools = [pool for name, pool in config.pools.items() if arguments.pool in (None, name)]
     with progress("searching") as show, record(arguments, config) as history:
-        documents = {
+        documents: dict[str, Document] = {
             pool.name: {"supervisor": pool.name, "too_little": _lack(history, pool)} for pool in pools
         }
         chosen = _affordable(history, [pool for pool in pools if not documents[pool.name]["too_little"]])
-        for place, pool in enumerate(chosen):
+        done: list[Document] = []
+        for pool in chosen:
             try:
-                documents[pool.name] = _advise(
-                    arguments,
-                    config,
-                    history,
-                    pool,
-                    EFFORT / len(chosen),
-                    lambda done, n=place: show((n + done) / len(chosen)),
-                )
+                effort, tried = EFFORT / len(chosen), lambda part: show((len(done) + part) / len(chosen))
+                done.append(_advise(arguments, config, history, pool, effort, tried))
             except TraceError as error:
                 raise Failure(f"{pool.name}: {error}") from None
-    # Those that would have taken too long.
-    later = [name for name, each in documents.items() if not (each["too_little"] or "after" in each)]
-    shown = [each for name, each in documents.items() if name not in later]
+    documents |= {each["supervisor"]: each for each in done}
+    shown = [each for each in documents.values() if each["too_little"] or each in done]
+    later = [name for name, each in documents.items() if each not in shown]
     say(json.dumps(shown) if arguments.json else "\n\n".join(map(_render, shown)))
     if later:
         complain(f"{len(later)} pools with shorter waits are left out for time; name one, such as {later[0]}")

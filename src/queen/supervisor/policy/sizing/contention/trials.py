@@ -28,8 +28,8 @@ from attrs import define, field
 from queen.supervisor.policy.sizing.contention.measuring import FULL_SECONDS, SURE, Reading, Sampler
 from queen.supervisor.policy.sizing.contention.samples import Sample, typical_slowdown
 
-# The proofs that it takes to begin a search, and to name a bottleneck. Named kinds cannot be mistaken for each
-# other, so their proofs count twice, and three times beyond doubt.
+# The proofs that it takes to begin a search, and to name a bottleneck. Named kinds cannot be mistaken for
+# each other, so their proofs count twice, and three times beyond doubt.
 TO_SEARCH, TO_NAME = 3, 5
 # The part of the work that trials may cost. Jobs that have become this much slower justify three times that.
 AFFORDABLE, SLOWER = 0.025, math.log(1.4)
@@ -38,8 +38,8 @@ UNHINDERED, WORTHWHILE = 0.6, 0.2
 # Of sizes whose scores are this close, the smallest is the best.
 ALIKE = 0.03
 WIDEST_STEP, FINEST_STEP = 2, 1.2
-# It holds a size for at most this many times as long as the search took.
-LONGEST_REST = 5
+# It holds a size for at most this many samples between two searches.
+LONGEST_REST = 7
 
 
 class Found(NamedTuple):
@@ -56,7 +56,6 @@ class Free(NamedTuple):
 
 
 class Searching(NamedTuple):
-    began_at: float
     # By size, the logarithm of the work done, less what its workers are not worth.
     scores: Mapping[int, float]
 
@@ -69,7 +68,7 @@ class Checking(NamedTuple):
 
 
 class Holding(NamedTuple):
-    rests_until: float = 0
+    samples_to_rest: float = 0
 
 
 State = Free | Checking | Searching | Holding
@@ -154,7 +153,7 @@ class Trials:
         elif state.search:
             self._choose(state.search, reading)
         else:
-            self._score(Searching(samples.now, {samples.last.workers: 0}), reading)
+            self._score(Searching({samples.last.workers: 0}), reading)
 
     def _when_searching(self, state: Searching, reading: Reading) -> None:
         (gain, error), (_, least) = self._samples.gains()
@@ -165,10 +164,10 @@ class Trials:
         samples, size = self._samples, self._samples.present.workers
         change, error = typical_slowdown(samples.last, samples.present)
         changed = samples.last.workers == size and abs(change) - error > SLOWER
-        if changed or samples.now >= state.rests_until:
-            self._choose(Searching(samples.now, {size: 0}), reading)
+        if changed or state.samples_to_rest < 1:
+            self._choose(Searching({size: 0}), reading)
         else:
-            samples.begin(size)
+            self._enter(Holding(state.samples_to_rest - 1), size)
 
     def _score(self, state: Searching, reading: Reading) -> None:
         size, other = self._samples.present.workers, self._samples.last.workers
@@ -190,10 +189,10 @@ class Trials:
             far = min(round(2.5 * best), reading.most)
             self._enter(Checking(search=state), far if samples.present.workers**2 < best * far else best)
         else:
-            loss = sum(1 - math.exp(score - scores[best]) for score in scores.values()) / len(scores)
-            rest = (samples.now - state.began_at) * min(loss / AFFORDABLE, LONGEST_REST) * bool(self.found)
+            loss = sum(1 - math.exp(score - scores[best]) for score in scores.values())
+            rest = min(loss / AFFORDABLE, LONGEST_REST) * bool(self.found)
             self.found = max(self._proofs)._replace(workers=best)
-            self._enter(Holding(samples.now + rest), best)
+            self._enter(Holding(rest), best)
 
     def _set_free(self) -> None:
         """Checks that find nothing grow rarer."""

@@ -207,6 +207,9 @@ class Wait(Strategy):
     def hold_seconds(self, crew: SizedCrew) -> float:
         if crew.settings.scale_down_delay is not None:
             return crew.settings.scale_down_delay
+        if crew.seen.work.is_mostly_put_back:
+            # They come back in waves.
+            return HOLD_SECONDS[1]
         return min(max(HOLD_BOOTS * crew.version.program.boot_seconds, HOLD_SECONDS[0]), HOLD_SECONDS[1])
 
     def can_do_without(self, crew: SizedCrew, demand: Demand, donors: Sequence[SizedCrew]) -> bool:
