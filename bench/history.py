@@ -32,7 +32,7 @@ from tests.support.master import ctl, fixed, pool, write_config
 POOL = {"queues": ["default"], "min_processes": 1, "max_processes": 20}
 MASTER = """
 import time
-from queen.supervisor.master import main, wiring
+from queen.supervisor.master import main, tree, wiring
 from queen.supervisor.history.writer import Writer
 
 def timed(method):
@@ -51,7 +51,10 @@ main.main()
 TIMED = MASTER.format(
     "wiring.Recorder.on_status, Writer._store = timed(wiring.Recorder.on_status), timed(Writer._store)"
 )
-VARIANTS = {"with": MASTER.format(""), "without": MASTER.format("wiring.Recorder = lambda *arguments: None")}
+VARIANTS = {
+    "with": MASTER.format(""),
+    "without": MASTER.format("wiring.Recorder = lambda *arguments: tree.Part()"),
+}
 
 
 def ten_minutes(seed=2):

@@ -40,6 +40,10 @@ class TroubleTests(SynchronousTestCase):
         self.assertRegex(watch.texts()[1], "(?s)3 times.*51 jobs failed for good")
         self.assertEqual([event.unsettled for event in watch.stored(*TROUBLES)], [False] * 3)
 
+    def test_failures_that_are_reported_with_the_mend_are_in_its_cost(self):
+        watch = Watch().follow(lambda t: shop(t, (10, 27)), 100, step=5)
+        self.assertEqual([event.costs[0].dead for event in watch.stored(*TROUBLES)], [18])
+
     def test_each_kind_has_its_own_incident_and_one_kind_on_many_queues_has_one(self):
         def status_at(t):
             mail = kind("Mail", trouble=trouble(0, failed=3))

@@ -119,6 +119,10 @@ class Incidents:
                 # A pause hides a cause, and does not mend it.
                 each.spell, each.seen_at = each.spell._replace(ended=now + each.offset), now
             else:
+                if each.present and each.spell.costs:
+                    # Its last failures come with the success that ends it.
+                    last = (costs.get(cost.key) for cost in each.spell.costs)
+                    each.charge(cost for cost in last if cost)
                 changes += self._is_gone(each, now)
         self._known = [each for each in self._known if _is_remembered(each, now)]
         # Jobs that are put back are not expected to die, so their deaths are news of their own.

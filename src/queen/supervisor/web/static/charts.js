@@ -128,7 +128,8 @@ class Chart {
             plot.setSelect({ width: 0, height: 0 }, false);
           },
         ],
-        draw: [(plot) => drawMarks(plot, this.marks ?? [])],
+        // Beneath the series, so that a long incident does not tint them.
+        drawAxes: [(plot) => drawMarks(plot, this.marks ?? [])],
       },
       series: [
         {},
