@@ -126,6 +126,7 @@ class HoldTests(TurnsCase):
         self.wait_until_done()
         self.assertEqual((len(self.events("end")), self.dead_letters()), (260, {}))
         self.assertLessEqual(len(writes), 2)
+        self.assertLess(tap.count("/kv"), 260)
 
     def test_once_free_they_go_to_other_workers_if_this_one_is_busy(self):
         self.hold()

@@ -33,7 +33,6 @@ from queen.supervisor.worker.taking.memory import Memory
 from queen.supervisor.worker.taking.turns import Turns
 
 MEMORY_EXIT_STATUS = 12
-LONGEST_PATROL = 1.0
 # However many leases there are to look at, the patrol rests for this many times as long as it works.
 PATROL_REST = 10
 
@@ -169,10 +168,10 @@ class Consumer:
     def _patrol(self) -> None:
         """The thread that does what cannot wait for a job to return."""
         settings, needs_care = self._settings, self._report.needs_care
-        period = min(LONGEST_PATROL, settings.retry_after / 5, settings.timeout or 1)
+        period = min(self._keeper.period, settings.timeout or 1)
         due_at, worked = time.monotonic() + period, 0.0
         while True:
-            rest = min(KINDS_SECONDS / 2, due_at - time.monotonic())
+            rest = min(KINDS_SECONDS, due_at - time.monotonic())
             time.sleep(max(rest, KINDS_SECONDS / 4, min(period, PATROL_REST * worked)))
             needs_care.wait(due_at - time.monotonic())
             needs_care.clear()

@@ -41,7 +41,9 @@ class LeaseKeeper:
         self._lock = threading.Lock()
         # What the store holds for a lease, and since when.
         self._saved: dict[Lease, tuple[Record, float]] = {}
-        self._save_at = 0.0
+        self._save_at = self._tend_at = 0.0
+        # Nothing is due sooner than this after a job begins.
+        self.period = min(1.0, settings.retry_after / 5)
         # An earlier delivery ended, and nobody said how: in a stall, or in the death of a whole host.
         self._unexplained: set[Lease] = set()
         # A job on its last try that happens to be the only one running.
@@ -106,10 +108,13 @@ class LeaseKeeper:
 
     def tend(self, now: float, everything: bool = False) -> float:
         """Start what is due, on other threads since the broker may be slow. Returns when more will be."""
+        if now < self._tend_at and not everything:
+            return self._tend_at
         with self._lock:
             if leaving := self.leases.hand_on(now, everything or Stop.requested):
                 self._background.add(object(), partial(self._hand_on, leaving))
             renewals, soonest = self.leases.renewals(now)
+            self._tend_at = min(soonest, now + self.period)
             for lease, seconds in renewals:
                 self._background.add(lease, partial(self._renew, lease, seconds))
             if now >= self._save_at and (self._notes.unwritten or self._unsaved(self.leases.waiting.all())):
@@ -122,7 +127,7 @@ class LeaseKeeper:
             self.file.erase()
             self._tell_of_waiting()
         self._background.start()
-        return soonest
+        return self._tend_at
 
     def hand_on_all(self) -> None:
         """Before the process ends."""
@@ -156,6 +161,10 @@ class LeaseKeeper:
     def _list_as_waiting(self, lease: Lease) -> None:
         self.file.put(lease, note_on(lease.delivery, lease.record), is_running=False)
         self._tell_of_waiting()
+        self._call_for_care()
+
+    def _call_for_care(self) -> None:
+        self._tend_at = 0
         self._report.needs_care.set()
 
     def _tell_of_waiting(self) -> None:
@@ -171,8 +180,8 @@ class LeaseKeeper:
         if lease.state != "running":
             return lease
         record = lease.record
-        note = self._death_note(lease, lease.is_alone and bool(record.shared_deaths or record.died_alone))
-        note.value = 0, note.value[1]  # It does not say how this delivery ended.
+        alone = lease.is_alone and bool(record.shared_deaths or record.died_alone)
+        note = note_on(lease.delivery, record.after_death(alone), is_final=False)
         if self._notes.write([note]):
             self._saved[lease] = note.value[1], time.monotonic()
         elif self._notes.is_refused:
@@ -189,10 +198,10 @@ class LeaseKeeper:
     def _save_waiting(self) -> None:
         with self._lock:
             leases = self._unsaved(self.leases.waiting.all())
-        self._save(leases)
+        self._save(leases, final=set())
 
-    def _save(self, leases: list[Lease]) -> bool:
-        notes = {lease: note_on(lease.delivery, lease.record) for lease in leases}
+    def _save(self, leases: Iterable[Lease], final: set[Lease]) -> bool:
+        notes = {lease: note_on(lease.delivery, lease.record, lease in final) for lease in leases}
         if written := self._notes.write(notes.values()):
             with self._lock:
                 for lease, note in notes.items():
@@ -215,10 +224,9 @@ class LeaseKeeper:
             self.file.erase()
 
     def _give_back(self, leases: list[Lease]) -> None:
-        saved_at = {each: self._saved.get(each, (BLANK, -math.inf))[1] for each in leases}
         # Where deliveries are counted, even a blank note says that this one was no try.
-        untold = {each for each in leases if each.delivery.number and saved_at[each] < 0} - self._unexplained
-        has_notes = self._save([*{*untold, *self._unsaved(leases)}])
+        final = {each for each in leases if each.delivery.number} - self._unexplained
+        has_notes = self._save({*final, *self._unsaved(leases)}, final)
         if not (has_notes or self._notes.is_refused):
             raise BrokerError("the notes were not written")
         now = time.monotonic()
@@ -250,4 +258,4 @@ class LeaseKeeper:
                 log(f"the lease of {delivery.job} has expired, so the job will be delivered again")
             with self._lock:
                 self.leases.renewed(lease, delivery, began + seconds if lasts else None, time.monotonic())
-        self._report.needs_care.set()
+        self._call_for_care()

@@ -8,7 +8,9 @@ job back until its note is old enough to be in every worker's list.
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -23,13 +25,16 @@ NAMESPACE = "queen-worker"
 KEEP_SECONDS = 24 * 3600
 LIST_SECONDS = 2.0
 MOST_ROWS = 1000
+MOST_READ_AHEAD = 20 * MOST_ROWS
+# So many notes found within a second are a sign of more.
+BURST = 10
 MOST_OPERATIONS = 256
 PASSING_FAILURES = 3
 
 
 class Note(msgspec.Struct, rename="camel", gc=False):
     key: str
-    # The number of the delivery that it was written under, or 0, and the record.
+    # The number of the delivery whose end it tells of, or 0, and the record.
     value: tuple[int, Record]
     ttl_seconds: int
 
@@ -41,9 +46,9 @@ class _List(NamedTuple):
     cut_at: str | None
 
 
-def note_on(delivery: Delivery, record: Record) -> Note:
+def note_on(delivery: Delivery, record: Record, is_final: bool = True) -> Note:
     seconds = KEEP_SECONDS + (max(0, math.ceil(record.due_at - time.time())) if record.due_at else 0)
-    return Note(delivery.key, (delivery.number or 0, record), seconds)
+    return Note(delivery.key, ((delivery.number or 0) * is_final, record), seconds)
 
 
 class Notes:
@@ -51,6 +56,8 @@ class Notes:
         self._broker, self._tries, self._complain = broker, settings.tries, complain
         # A job also comes back when its lease ends.
         self._list_seconds = min(LIST_SECONDS, settings.retry_after / 4)
+        self._read_ahead: dict[str, Any] = {}
+        self._found_at = deque[float](maxlen=BURST)
         self._lists: dict[str, _List] = {}
         self._listing, self._writing = threading.Lock(), threading.Lock()
         # None stands for a deletion.
@@ -63,7 +70,7 @@ class Notes:
         if number == 1:
             return None, True
         try:
-            value = self._look_up(delivery.key) if number else self._find_in_list(delivery)
+            value = self._find_by_number(delivery.key, number) if number else self._find_in_list(delivery)
             noted, record = (0, None) if value is None else msgspec.convert(value, tuple[int, Record])
         except BrokerError as error:
             if number and not error.is_passing:
@@ -99,6 +106,20 @@ class Notes:
     def _look_up(self, key: str) -> Any:
         return self._rows(key, 1, PASSING_FAILURES).get(key)
 
+    def _find_by_number(self, key: str, number: int) -> Any:
+        """A leaving worker may give back thousands. A final note cannot change, so those are read ahead."""
+        if (value := self._read_ahead.pop(key, None)) and value[0] == number - 1:
+            return value
+        if (value := self._look_up(key)) and value[0]:
+            self._found_at.append(now := time.monotonic())
+            if len(self._found_at) == BURST and now - self._found_at[0] < 1:
+                self._found_at.clear()
+                if len(self._read_ahead) > MOST_READ_AHEAD:
+                    self._read_ahead.clear()
+                with suppress(BrokerError):
+                    self._read_ahead |= self._rows(key.partition("/")[0], MOST_ROWS, 0, after=key)
+        return value
+
     def _find_in_list(self, delivery: Delivery) -> Any:
         if (age := delivery.job.age) is not None and 0 < age < self._list_seconds:
             return None
@@ -113,9 +134,9 @@ class Notes:
         is_past_the_list = known.cut_at is not None and delivery.key > known.cut_at
         return self._look_up(delivery.key) if is_past_the_list else known.rows.get(delivery.key)
 
-    def _rows(self, prefix: str, limit: int, patience: int) -> dict[str, Any]:
+    def _rows(self, prefix: str, limit: int, patience: int, **more: str) -> dict[str, Any]:
         [found] = self._call(
-            [{"op": "getPrefix", "ns": NAMESPACE, "prefix": prefix, "limit": limit}], patience
+            [{"op": "getPrefix", "ns": NAMESPACE, "prefix": prefix, "limit": limit, **more}], patience
         )
         return {row["key"]: row["value"] for row in found["rows"]}
 

@@ -3,7 +3,6 @@
 import math
 import resource
 import time
-from collections import deque
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -12,18 +11,17 @@ if TYPE_CHECKING:
 
 MIB = 1024 * 1024
 CHECK_SECONDS = 0.01
-SAMPLE_SECONDS = 0.05
-# A job's size is the largest of this many samples, since one that has just begun has yet to grow.
-SAMPLES = 40
+SAMPLE_SECONDS = 0.1
+GROWTH = 4
 
 
 class Memory:
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._idle = 0.0
-        self._sizes = deque[float](maxlen=SAMPLES)
         self._check_at = self._sample_at = 0.0
-        self._room = 1.0
+        self._least, self._peak, self._room = math.inf, 0.0, 1.0
+        # At the last sample, and the most jobs that have run from one sample to the next.
+        self._was_resident, self._was_running, self._most_grown = 0.0, 0, 0
 
     def excess(self) -> float | None:
         """The MiB that are resident, if that is too many."""
@@ -37,20 +35,23 @@ class Memory:
         return None
 
     def has_room(self, running: int) -> bool:
-        if not self._limit:
-            return True
-        if (now := time.monotonic()) >= self._sample_at or not self._idle:
-            self._sample_at, resident = now + SAMPLE_SECONDS, self._resident()
-            if running and self._idle:
-                self._sizes.append((resident - self._idle) / running)
-            else:
-                self._idle = resident
-            size = max(self._sizes, default=0)
-            fitting = math.floor((self._limit - self._idle) / size) - 1 if size > 0 else math.inf
-            # Until jobs have had time to show their size, their number only doubles from sample to sample.
-            known = len(self._sizes) == SAMPLES
-            self._room = min(fitting, math.inf if known else max(self._room, 2 * running))
-        return running < max(1, self._room)
+        if self._limit and (now := time.monotonic()) >= self._sample_at:
+            self._sample_at = now + SAMPLE_SECONDS
+            self._sample(self._resident(), running)
+        return not self._limit or running < self._room
+
+    def _sample(self, resident: float, running: int) -> None:
+        grown = min(running, self._was_running)
+        self._least, self._peak = min(self._least, resident), max(self._peak, resident)
+        self._most_grown = max(self._most_grown, grown)
+        size = max(0.01, self._peak - self._least) / max(1, self._most_grown)
+        fitting = grown + math.floor((self._limit - resident) / size) - 1
+        # What ended jobs have freed may stay resident, and new jobs use it again.
+        if resident < min(self._limit, self._was_resident + size / 2):
+            fitting = max(fitting, min(running + 1, self._most_grown))
+        # Jobs need time to show their size, so their number grows by steps.
+        self._room = max(1, min(fitting, GROWTH * max(1, self._most_grown)))
+        self._was_resident, self._was_running = resident, running
 
     def _resident(self) -> float:
         try:
