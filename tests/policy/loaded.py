@@ -35,6 +35,8 @@ class Entry(NamedTuple):
 class Loaded(Operated, World):
     """`fate(attempt)` gives each try's `Ending`. With no `provider`, workers leave only telemetry."""
 
+    plain = False
+
     def __init__(
         self,
         *pools,

@@ -115,7 +115,7 @@ class Conduct:
         """It came with no tries left."""
         self._count(message, dead=1)
 
-    def details(self, running: Sequence[Try], kept: Sequence[Message]) -> Details:
+    def details(self, running: Sequence[Try], kept: Sequence[Message]) -> Details | None:
         """`kept` are the jobs whose leases it holds while they do not run."""
         waiting = Counter((each.queue.name, each.job.kind) for each in self._waiting if self._pool.command)
         began: dict[tuple[str, str], list[float]] = {key: [] for key in waiting}

@@ -19,6 +19,7 @@ from queen.supervisor.policy.timing import TICK, WATCH_REST_SECONDS
 from queen.supervisor.simulation.clock import Clock
 from queen.supervisor.simulation.conduct import Conduct, Orders
 from queen.supervisor.simulation.master import LATENCY, Master
+from queen.supervisor.simulation.plain import PlainConduct
 from queen.supervisor.simulation.queues import Message, Queue
 from queen.supervisor.simulation.sharing import Curve, Sharing, limited_to
 from queen.supervisor.simulation.trace import Job, TraceError
@@ -53,6 +54,8 @@ class World(Master):
     """One master and its host. Another that is made `beside` it shares its clock and its broker."""
 
     provider = True
+    # Every try succeeds, so workers need not report by kind.
+    plain = True
 
     def __init__(
         self,
@@ -113,7 +116,8 @@ class World(Master):
         pool = self.policy.workers[start.worker].crew.settings
         served = pool.queues if pool.balance == "off" else [start.queue.name]
         model = LaravelWorker if start.launch.laravel else PythonWorker
-        conduct = Conduct(start.worker, pool, self, self._orders)
+        plain = self.plain and not any(each.per_second for each in pool.limits.values())
+        conduct = (PlainConduct if plain else Conduct)(start.worker, pool, self, self._orders)
         process = model(start, pool, [self._queue(pool, name) for name in served], conduct, self)
         self.processes[start.worker], self.starts = process, self.starts + 1
         self.clock.after(self._boot, process.booted)
