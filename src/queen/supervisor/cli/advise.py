@@ -25,7 +25,7 @@ from queen.supervisor.state.documents import Document
 FEWEST_JOBS = 100
 FEWEST_SECONDS = 300
 # About how many jobs are simulated for one setting of every pool, which sets how long the search takes.
-EFFORT = 130_000
+EFFORT = 90_000
 # A replay of today's settings that is further than this from the record is pointed out.
 TRUE_WITHIN = 2
 WAITS = ("wait_mean", "wait_p95", "busiest_wait_p95")
@@ -71,7 +71,7 @@ def _affordable(history: Record, pools: list[Pool]) -> list[Pool]:
     """Those whose jobs wait longest, as many as there is time for."""
     ranked = sorted(pools, key=lambda pool: -(history.sums(pool).wait or history.sums(pool).wait_peak or 0))
     efforts = itertools.accumulate(_least_effort(history, pool, 1) for pool in ranked)
-    return ranked[: max(1, sum(each <= 1.5 * EFFORT for each in efforts))]
+    return ranked[: max(1, sum(each <= 2 * EFFORT for each in efforts))]
 
 
 def _least_effort(history: Record, pool: Pool, queues: int) -> float:

@@ -25,7 +25,13 @@ from typing import NamedTuple
 
 from attrs import define, field
 
-from queen.supervisor.policy.sizing.contention.measuring import FULL_SECONDS, SURE, Reading, Sampler
+from queen.supervisor.policy.sizing.contention.measuring import (
+    FULL_SECONDS,
+    LEAST_JOBS,
+    SURE,
+    Reading,
+    Sampler,
+)
 from queen.supervisor.policy.sizing.contention.samples import Sample, typical_slowdown
 
 # The proofs that it takes to begin a search, and to name a bottleneck. Named kinds cannot be mistaken for
@@ -138,8 +144,15 @@ class Trials:
         if not samples.shows_a_bottleneck():
             (gain, error), (typical, _) = samples.gains()
             overspent = (samples.now - samples.began_at) / state.affordable
-            cleared = min(gain - (error if overspent < 1 else 0), typical) > UNHINDERED or overspent > 2
-            hopeful = state.search and typical < UNHINDERED
+            if not self._proofs:
+                # Each job done at half the size may have cost another.
+                overspent = max(overspent, samples.present.total.jobs / (2 * AFFORDABLE * reading.waiting))
+            cleared = min(gain - (error if overspent < 0.6 else 0), typical) > UNHINDERED or overspent > 1.2
+            # Where the kinds have all changed meanwhile, the way back to the larger size will tell.
+            going_down = samples.present.workers < samples.last.workers
+            hopeful = (
+                (state.search or going_down) if error == math.inf else state.search and typical < UNHINDERED
+            )
             if cleared or (samples.is_complete and not hopeful):
                 self._set_free()
             elif samples.is_complete:
@@ -157,7 +170,9 @@ class Trials:
 
     def _when_searching(self, state: Searching, reading: Reading) -> None:
         (gain, error), (_, least) = self._samples.gains()
-        if abs(gain - WORTHWHILE) >= SURE * max(least, error / 2) or self._samples.is_complete:
+        sample, is_clear = self._samples.present, abs(gain - WORTHWHILE) >= SURE * max(least, error / 2)
+        # The first jobs to finish still show the size before.
+        if (is_clear and sample.has(2 * max(LEAST_JOBS, sample.workers), 0)) or self._samples.is_complete:
             self._score(state, reading)
 
     def _when_holding(self, state: Holding, reading: Reading) -> None:
