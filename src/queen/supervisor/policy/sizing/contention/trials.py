@@ -142,21 +142,7 @@ class Trials:
     def _when_checking(self, state: Checking, reading: Reading) -> None:
         samples = self._samples
         if not samples.shows_a_bottleneck():
-            (gain, error), (typical, _) = samples.gains()
-            overspent = (samples.now - samples.began_at) / state.affordable
-            if not self._proofs:
-                # Each job done at half the size may have cost another.
-                overspent = max(overspent, samples.present.total.jobs / (2 * AFFORDABLE * reading.waiting))
-            cleared = min(gain - (error if overspent < 0.6 else 0), typical) > UNHINDERED or overspent > 1.2
-            # Where the kinds have all changed meanwhile, the way back to the larger size will tell.
-            going_down = samples.present.workers < samples.last.workers
-            hopeful = (
-                (state.search or going_down) if error == math.inf else state.search and typical < UNHINDERED
-            )
-            if cleared or (samples.is_complete and not hopeful):
-                self._set_free()
-            elif samples.is_complete:
-                self._enter(state, samples.last.workers)
+            self._without_proof(state, reading)
             return
         small, large = sorted((samples.last.workers, samples.present.workers))
         weight = 1 + reading.named * (1 + samples.shows_a_bottleneck(2 * SURE))
@@ -167,6 +153,25 @@ class Trials:
             self._choose(state.search, reading)
         else:
             self._score(Searching({samples.last.workers: 0}), reading)
+
+    def _without_proof(self, state: Checking, reading: Reading) -> None:
+        samples = self._samples
+        (gain, error), (typical, _) = samples.gains()
+        # Jobs that hardly end are the very sign of a bottleneck, so they get longer.
+        spent = (samples.now - samples.began_at) / state.affordable / (1 if samples.is_enough else 2.5)
+        if not self._proofs:
+            # Each job done at half the size may have cost another.
+            spent = max(spent, samples.present.total.jobs / (2 * AFFORDABLE * reading.waiting))
+        if error < math.inf:
+            hopeful = state.search is not None and typical < UNHINDERED
+        else:
+            # The kinds have all changed meanwhile, so the way back will tell.
+            hopeful = state.search is not None or samples.present.workers < samples.last.workers
+        cleared = error < math.inf and min(gain - error * (spent < 0.5), typical) > UNHINDERED
+        if cleared or spent > 1.2 or (samples.is_complete and not hopeful):
+            self._set_free()
+        elif samples.is_complete:
+            self._enter(state, samples.last.workers)
 
     def _when_searching(self, state: Searching, reading: Reading) -> None:
         (gain, error), (_, least) = self._samples.gains()
