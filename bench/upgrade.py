@@ -3,7 +3,8 @@
 Run `python -m bench.upgrade [PART...]`.
 
 A job of 40 s is running, and ten jobs of 0.1 s arrive each second, each in a partition of its own. The pool
-has default settings and, for Laravel, the provider. A job's wait lasts from its push until it begins.
+has at least three workers, so that no job waits for it to grow, and otherwise default settings. Laravel
+has the provider. A job's wait lasts from its push until it begins.
 """
 
 import contextlib
@@ -15,13 +16,13 @@ from bench.support import main_of, show
 from tests.support.master import Master
 
 LONG_SECONDS, GAP_SECONDS = 40, 0.1
-SETTLING_SECONDS, USUAL_SECONDS, AFTER_SECONDS = 15, 15, 5
+SETTLING_SECONDS, USUAL_SECONDS, AFTER_SECONDS = 5, 15, 5
 PARTITIONS = 10**6
 
 
 def measure(name, replace, **keys):
     for language, make_shop in SHOPS.items():
-        with running(make_shop, keys) as shop:
+        with running(make_shop, {"min_processes": 3, **keys}) as shop:
             done = threading.Event()
             (pusher := threading.Thread(target=push_until, args=(shop, done))).start()
             time.sleep(SETTLING_SECONDS + USUAL_SECONDS)

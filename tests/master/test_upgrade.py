@@ -15,7 +15,7 @@ from queen.supervisor.state.handover import Handover, decode, encode
 from tests.config.case import ConfigCase, example
 from tests.master.test_releases import ReleaseCase
 from tests.support.master import TWISTD, MasterCase, fixed, is_alive, pool, puppet
-from tests.support.programs import BIN, environment, require, require_linux, require_root
+from tests.support.programs import BIN, ROOT, environment, require, require_linux, require_root
 from tests.support.shops import PythonShop
 from tests.web.case import Client
 
@@ -348,6 +348,13 @@ class ReleaseTests(ReleaseCase):
 
 
 class FormatTests(ConfigCase):
+    def test_the_first_format_is_still_read(self):
+        handover = decode((ROOT / "tests/examples/handover-1.json").read_bytes(), Handover)
+        [worker], [server], [output] = handover.workers, handover.servers, handover.outputs
+        self.assertEqual((server.workers, output.pid), ([worker.pid], server.pid))
+        self.assertEqual((worker.queue.pool, handover.written.pools["jobs"].prefork), ("jobs", True))
+        self.assertTrue(handover.reports[worker.id].startswith(b"idle"))
+
     def test_a_configuration_crosses_unchanged(self):
         for config in (
             self.json(example("full")),

@@ -78,7 +78,8 @@ class Deploys(Part):
         instead = self._releases.lineage.instead()
         self._check_meant(seen, instead)
         pinned = await self._pin_anew(instead, read=True)
-        done = await self._deploy(pinned, (), pinned.config.pools, force)
+        with self._refusing(pinned.targets):
+            done = await self._try(pinned, (), pinned.config.pools, force)
         return f"reloaded {self._reader.source}: {done}"
 
     async def restart(self, pool: str | None, force: bool, seen: str | None, known: Followed | None) -> str:
@@ -96,7 +97,8 @@ class Deploys(Part):
                 said, moved = [shared.words], set(shared.moved)
         pinned = self._releases.deployed if said else await self._pin_anew({})
         if pools := [name for name in pinned.config.pools if pool in (None, name) and name not in moved]:
-            said.append(f"restarted {', '.join(pools)}: {await self._deploy(pinned, pools, pools, force)}")
+            with self._refusing(pinned.targets, set(pools) - self._releases.changed_pools(pinned.config)):
+                said.append(f"restarted {', '.join(pools)}: {await self._try(pinned, pools, pools, force)}")
         return "; ".join(said) or f"the new configuration has no pool {pool}, so nothing has changed"
 
     async def follow(self, force: bool) -> str:
@@ -105,7 +107,10 @@ class Deploys(Part):
         try:
             pinned = await self._pin_anew(self._releases.lineage.instead())
             moved = sorted(self._releases.changed_pools(pinned.config))
-            done = await self._deploy(pinned, (), (), force, pinned.targets in self._releases.lineage.earlier)
+            with self._refusing(pinned.targets):
+                done = await self._try(
+                    pinned, (), (), force, pinned.targets in self._releases.lineage.earlier
+                )
         except (ConfigError, Refused) as error:
             self.followed = Followed(targets, str(error), None)
             raise
@@ -186,18 +191,6 @@ class Deploys(Part):
         for warning in warnings:
             log.warn("{text}", text=warning, event="config_warning")
         return evolve(config, state_directory=running.state_directory)
-
-    async def _deploy(
-        self,
-        pinned: Pinned,
-        restarted: Collection[str],
-        rebooted: Collection[str],
-        force: bool,
-        known_good: bool = False,
-    ) -> str:
-        in_place = set(restarted) - self._releases.changed_pools(pinned.config)
-        with self._refusing(pinned.targets, in_place):
-            return await self._try(pinned, restarted, rebooted, force, known_good)
 
     async def _try(
         self,
