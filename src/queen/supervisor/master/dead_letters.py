@@ -81,7 +81,7 @@ class DeadLetterDesk(Part):
     def amend_status(self, status: Document) -> None:
         for lane in status["pool_status"]:
             count = self._counts.get((lane["supervisor"], lane["queue"])) or _Count()
-            count.record_dead(lane["dead"] or 0, self._reactor.seconds())
+            count.record_dead(lane.get("dead") or 0, self._reactor.seconds())
             lane["dead_letters"] = count.letters
         if self._retried is not None:
             status["retry_progress"] = round(self._retried, 3)
