@@ -34,7 +34,7 @@ def show():
     signal.setitimer(signal.ITIMER_PROF, 0)
     total, parts = (time.process_time() - began) / {JOBS} * 1e6, collections.Counter()
     for (path, line), count in samples.items():
-        call = re.search("os.write|recv_into|pwrite|getrusage|_decode", linecache.getline(path, line))
+        call = re.search("sendall|recv_into|pwrite|getrusage|_decode", linecache.getline(path, line))
         parts[path.rpartition("/")[2] + (f": {{call[0]}}" if call else "")] += count
     print(f"{{total:5.1f}} µs a job, from {{samples.total()}} samples")
     for part, count in parts.most_common():
