@@ -125,7 +125,8 @@ class HoldTests(TurnsCase):
         self.start("--tries=1", "--concurrency=8", QUEEN_URLS=tap.url)
         self.wait_until_done()
         self.assertEqual((len(self.events("end")), self.dead_letters()), (260, {}))
-        self.assertLessEqual(len(writes), 2)
+        # Two calls hold them all. A poll that is open at the stop may bring a job back once more.
+        self.assertLessEqual(len(writes), 4)
         self.assertLess(tap.count("/kv"), 260)
 
     def test_once_free_they_go_to_other_workers_if_this_one_is_busy(self):
