@@ -114,4 +114,11 @@ class TwoHostTests(MasterCase):
         other.mend_service()
         first.until(lambda: not shop.pending(), "an empty queue", timeout=60)
         self.assertEqual(len(shop.finished()) + len(other.finished()) + shop.dead(), len(jobs))
-        first.until(lambda: not (first.lane()["brake"] or second.lane()["brake"]), "both brakes to lift")
+
+        def lifted():
+            # A master's own trouble ends only with a success of its own.
+            if not shop.pending():
+                shop.push([{}] * 8)
+            return not (first.lane()["brake"] or second.lane()["brake"])
+
+        first.until(lifted, "both brakes to lift", timeout=60)
