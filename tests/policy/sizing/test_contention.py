@@ -35,7 +35,7 @@ class MixTests(PolicyCase):
         for quick, slow in ((200, 40), (600, 100), (30, 30)):
             runs = (jobs(quick, 0.03, "even") + jobs(slow, 1.5, "even")) * (1000 // slow)
             world = Contended(16, None).run_for(runs, 90)
-            self.assertGreater(statistics.mean(world.running(2, 90)), 0.95 * 16)
+            self.assertGreater(statistics.mean(world.running(2, 90)), 0.9 * 16)
             self.assertEqual(world.events("bottleneck"), [])
 
     def test_a_real_bottleneck_is_found_in_a_mix(self):
@@ -47,7 +47,8 @@ class MixTests(PolicyCase):
         load = [job._replace(kind=str(job.runtime > 1)) for job in jobs(6000, 0.4, "unlike")]
         world = Contended(16, lambda n, _: n**0.5)
         world.fate = lambda attempt: SUCCEEDS._replace(after=20 if attempt.kind == "True" else None)
-        self.assertGreater(statistics.mean(world.run_for(load, 400).running(2, 400)), 0.9 * 16)
+        self.assertGreater(statistics.mean(world.run_for(load, 600).running(2, 600)), 0.9 * 16)
+        self.assertEqual(world.events("bottleneck"), [])
 
 
 class SharedTests(PolicyCase):

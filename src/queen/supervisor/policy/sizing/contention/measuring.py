@@ -17,6 +17,8 @@ from queen.supervisor.policy.sizing.contention.samples import (
 # A sample has at least the first jobs and seconds. It is complete with the second, and so many turns.
 LEAST_JOBS, LEAST_SECONDS = 10, 0.75
 FULL_JOBS, FULL_SECONDS, FULL_TURNS = 40, 3, 4
+# Jobs that had less than this part of the workers' time do not speak for those that have yet to end.
+LEAST_SEEN = 0.3
 # A result is sure at this many errors, and beyond doubt at twice as many.
 SURE = 2.2
 # A bottleneck leaves a gain between these. A lower one is a change of jobs, since none thrashes so steeply.
@@ -60,11 +62,16 @@ class Sampler:
 
     @property
     def is_enough(self) -> bool:
-        return self.present.has(LEAST_JOBS * self._unlike, LEAST_SECONDS)
+        sample = self.present
+        speaks = sample.total.seconds >= LEAST_SEEN * sample.job_seconds
+        # New workers all begin with quick jobs, and take a turn to settle into the mix.
+        settling = self.last.turn if sample.workers > self.last.workers else 0
+        return speaks and sample.has(LEAST_JOBS * self._unlike, max(LEAST_SECONDS, settling))
 
     @property
     def is_complete(self) -> bool:
-        return self.present.has(FULL_JOBS * self._unlike, max(FULL_SECONDS, FULL_TURNS * self.present.turn))
+        seconds = max(FULL_SECONDS, FULL_TURNS * self.present.turn)
+        return self.is_enough and self.present.has(FULL_JOBS * self._unlike, seconds)
 
     @property
     def _unlike(self) -> float:

@@ -27,6 +27,7 @@ from attrs import define, field
 
 from queen.supervisor.policy.sizing.contention.measuring import (
     FULL_SECONDS,
+    LEAST_GAIN,
     LEAST_JOBS,
     SURE,
     Reading,
@@ -145,7 +146,9 @@ class Trials:
             self._without_proof(state, reading)
             return
         small, large = sorted((samples.last.workers, samples.present.workers))
-        weight = 1 + reading.named * (1 + samples.shows_a_bottleneck(2 * SURE))
+        # Names are no help if the last sample was too short to see the longest kinds end.
+        named = reading.named and samples.present.turn < samples.last.seconds
+        weight = 1 + named * (1 + samples.shows_a_bottleneck(2 * SURE))
         self._proofs += [Found((large / small) ** (1 - min(samples.gains()).value), large, small)] * weight
         if len(self._proofs) < (TO_NAME if state.search else TO_SEARCH):
             self._enter(Checking(search=state.search), samples.last.workers)
@@ -168,7 +171,12 @@ class Trials:
             # The kinds have all changed meanwhile, so the way back will tell.
             hopeful = state.search is not None or samples.present.workers < samples.last.workers
         cleared = error < math.inf and min(gain - error * (spent < 0.5), typical) > UNHINDERED
-        if cleared or spent > 1.2 or (samples.is_complete and not hopeful):
+        if (
+            (cleared and not state.search)
+            or typical < LEAST_GAIN
+            or spent > 1.2
+            or (samples.is_complete and not hopeful)
+        ):
             self._set_free()
         elif samples.is_complete:
             self._enter(state, samples.last.workers)
@@ -206,7 +214,7 @@ class Trials:
         elif best >= reading.most:
             self._set_free()
         elif len(self._proofs) < TO_NAME:
-            far = min(round(2.5 * best), reading.most)
+            far = min(3 * best, reading.most)
             self._enter(Checking(search=state), far if samples.present.workers**2 < best * far else best)
         else:
             loss = sum(1 - math.exp(score - scores[best]) for score in scores.values())
