@@ -81,9 +81,9 @@ class SharedTests(PolicyCase):
         def curve(running, now):
             return CURVES["thrashing"](8 if now < 40 else 3 if now < 90 else 1000)(running, now)
 
-        world = Contended(40, curve).run_for(jobs(25000), 121)
+        world = Contended(40, curve).run_for(jobs(25000), 130)
         self.assertLessEqual(statistics.mean(world.running(70, 90)), 5)
-        self.assertEqual((max(world.running(90, 121)), world.lane["bottleneck"]), (40, None))
+        self.assertEqual((max(world.running(90, 130)), world.lane["bottleneck"]), (40, None))
 
     def test_the_next_master_begins_at_the_limit_and_lets_it_go_if_it_no_longer_holds(self):
         first = Contended(40, curve := CURVES["thrashing"](8)).run_for(jobs(6000), 40)

@@ -171,12 +171,8 @@ class Trials:
             # The kinds have all changed meanwhile, so the way back will tell.
             hopeful = state.search is not None or samples.present.workers < samples.last.workers
         cleared = error < math.inf and min(gain - error * (spent < 0.5), typical) > UNHINDERED
-        if (
-            (cleared and not state.search)
-            or typical < LEAST_GAIN
-            or spent > 1.2
-            or (samples.is_complete and not hopeful)
-        ):
+        refuted = (cleared or typical < LEAST_GAIN) and not state.search
+        if refuted or spent > 1.2 or (samples.is_complete and not hopeful):
             self._set_free()
         elif samples.is_complete:
             self._enter(state, samples.last.workers)
