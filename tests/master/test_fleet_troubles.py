@@ -104,7 +104,7 @@ class TwoHostTests(MasterCase):
     def test_a_master_that_has_failed_no_job_holds_the_kind_too_and_both_resume(self):
         (shop, first), (other, second) = self.host(), self.host()
         second.do("pause")
-        second.until_running(0)
+        second.until(lambda: not (second.pids() or second.lane()["draining"]), "its workers to leave")
         jobs = shop.push([{}] * 40)
         first.until(lambda: first.lane()["brake"], "the brake")
         second.until(lambda: second.lane()["brake"], "the other's brake")
