@@ -141,7 +141,7 @@ class Run:
             "a job was dead-lettered only for cause, and once": (
                 not deaths["unexplained"] and len(dead) == len(set(dead))
             ),
-            "no job ran more than its tries": max(map(self._countable, attempts.values())) <= TRIES,
+            "no job ran more than its tries": max(map(len, attempts.values())) <= TRIES,
             "a job ran again only for cause": not reruns["unexplained"],
             "process_limit held": 0 < self.most_workers <= PROCESS_LIMIT,
             "no process is left": not self._strays(),
@@ -168,16 +168,9 @@ class Run:
             return "after their dependency failed"
         if pid in self.system.killed:
             return "after a SIGKILL of their worker"
-        if self._outlasted(at):
+        if any(began - 1 <= at <= end and end - began > self.lease for began, end in self.system.outages):
             return "after an outage longer than their lease"
         return "unexplained"
-
-    def _outlasted(self, at):
-        return any(began - 1 <= at <= end and end - began > self.lease for began, end in self.system.outages)
-
-    def _countable(self, attempts):
-        """Where the broker counts no deliveries, a try whose lease ends in an outage leaves no trace."""
-        return sum(self.system.broker.counts_deliveries or not self._outlasted(at) for _, at, _ in attempts)
 
     def _strays(self):
         return [pid for master in self.system.masters for pid in master.descendants()]
