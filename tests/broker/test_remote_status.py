@@ -69,6 +69,7 @@ class WritingTests(SynchronousTestCase):
         )
         self.assertEqual([len(each) for each in slices[:2]], [45_000, 45_000])
         del document["pools"]
+        document["pool_status"] = [{**lane, "kinds": []} for lane in document["pool_status"]]
         self.assertEqual(json.loads(content), document)
 
     def test_each_publication_has_its_own_mark(self):
