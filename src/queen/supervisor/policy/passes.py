@@ -190,7 +190,7 @@ class Passes:
             watched = pool.watched
             for crew in pool.crews:
                 blind = crew.queues[0].error and crew.reporting and crew.seen.saturated_since <= now
-                if crew.staff in rolling or crew.brake.engaged or crew.seen.kinds.alert or blind:
+                if crew.staff in rolling or crew.brake.alert or crew.seen.kinds.alert or blind:
                     interests.append((crew, "all"))
                 else:
                     interests.append((crew, pool.strategy.wants_reports(crew, now) if watched else "none"))

@@ -118,7 +118,7 @@ class Supervision:
         if isinstance(answer, Depth):
             if observed.error:
                 self._emit(about(queue, "info", "depth_recovered", "depth is known again"))
-            observed.record_depth(answer, now)
+            observed.record_depth(answer, crew.taken(self.layout.pools[queue.pool].size.share), now)
             self._passes.count_leases(crew, now)
             self._passes.waking.record_depth(crew, now)
         else:

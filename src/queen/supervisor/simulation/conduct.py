@@ -91,6 +91,12 @@ class Conduct:
         self._waiting[message] = since
         return SetAside(min(wait, LOOK_SECONDS), in_hand=True)
 
+    def is_held(self, message: Message) -> bool:
+        return message.job.kind in self._turns.held.get(message.queue.name, {})
+
+    def forget(self, message: Message) -> None:
+        self._waiting.pop(message, None)
+
     def began(self, attempt: Try) -> None:
         if not attempt.message.has_begun:
             self._count(attempt.message, waits=1, waited=attempt.began - attempt.message.due)
@@ -161,6 +167,6 @@ class Conduct:
         if began > kind["succeeded_at"]:
             kind["run"] = (*kind["run"], began)[-LISTED_MISSES:]
         worth_it = len(kind["run"]) >= turns.ring_after.get(queue, {}).get(message.job.kind, 1)
-        if worth_it and message.job.kind not in turns.held.get(queue, {}):
+        if worth_it and not self.is_held(message):
             self._master.policy.rang(self._version, self._master.clock.now)
             self._master.settle()

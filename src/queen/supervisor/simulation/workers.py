@@ -14,6 +14,8 @@ from queen.supervisor.simulation.tries import Try
 
 # What `queen-worker` waits before each further try, unless the pool says otherwise.
 USUAL_BACKOFFS = (2.5, 8)
+# It gives a job that is due back to the broker, if it has had no slot for it in this long.
+PASS_ON_SECONDS = 2
 
 
 class Host(Protocol):
@@ -42,6 +44,7 @@ class Process(ABC):
         self._activity: Activity = "starting"
         self._since, self._paused_until, self._leaving = 0.0, 0.0, False
         self._report: Report | None = None
+        self._paused_until = 0.0
 
     def report(self, timeout: float) -> Report:
         if self._report is None:
@@ -151,7 +154,7 @@ class Process(ABC):
             self.take()
 
     def _wait_for_a_job(self) -> None:
-        for queue in self._queues:
+        for queue in self._queues if self._clock.now >= self._paused_until else ():
             queue.takers[self._offered] = None
 
     def _stop_waiting(self) -> None:
@@ -198,7 +201,19 @@ class PythonWorker(Process):
     def _keep(self, message: Message, seconds: float) -> None:
         message.due = self._clock.now + seconds
         self.kept.append(message)
-        self._clock.after(seconds, self.take)
+        self._clock.after(seconds, self._take_or_pass_on, message)
+
+    def _take_or_pass_on(self, message: Message) -> None:
+        self.take()
+        if self.gone or message.due > self._clock.now or message not in self.kept:
+            return
+        if self._clock.now - message.due < PASS_ON_SECONDS or self._conduct.is_held(message):
+            self._clock.after(PASS_ON_SECONDS, self._take_or_pass_on, message)
+        else:
+            self.kept.remove(message)
+            self._conduct.forget(message)
+            self._report = None
+            message.queue.hand_back(message)
 
 
 class LaravelWorker(Process):

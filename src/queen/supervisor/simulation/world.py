@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from queen.supervisor.config.model import Config, Pool
 from queen.supervisor.policy.actions import Action, Start
@@ -113,7 +113,8 @@ class World(Master):
     # For the policy.
 
     def start(self, start: Start) -> None:
-        pool = self.policy.workers[start.worker].crew.settings
+        worker = self.policy.workers[start.worker]
+        pool = evolve(worker.crew.settings, max_jobs=1) if worker.one_job else worker.crew.settings
         served = pool.queues if pool.balance == "off" else [start.queue.name]
         model = LaravelWorker if start.launch.laravel else PythonWorker
         plain = self.plain and not any(each.per_second for each in pool.limits.values())

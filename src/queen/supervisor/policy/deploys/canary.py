@@ -74,6 +74,8 @@ def proof(crew: Crew, comparison: Comparison) -> str:
         words += f"; the old workers were failing {listed([jobs_of(kind) for kind in cured])}"
     if dead := comparison.dead_on_old:
         words += f"; {count(dead, 'job')} failed for good on the old workers meanwhile"
+    missed = {kind.id.name: kind.counts.missed for kind in crew.version.program.kinds if kind.counts.missed}
+    unseen = [f"{name} ({missed[name]} tried without success)" if name in missed else name for name in unseen]
     return words + (f"; not seen yet, and still watched: {listed(unseen)}" if unseen else "")
 
 
@@ -95,4 +97,4 @@ def tells_outcomes(crew: Crew) -> bool:
 def _more_to_come(crew: Crew, now: float) -> bool:
     depth = crew.depth
     flowing = bool(depth and depth.pending) or now - crew.active_at < FLOWING_SECONDS
-    return flowing and tells_outcomes(crew) and not crew.held
+    return flowing and tells_outcomes(crew) and not (crew.held or crew.is_stopped(now))

@@ -15,8 +15,6 @@ from queen.supervisor.policy.workers.crew import Crew, Version
 
 # The usual kinds are those that succeeded within this long before the deploy.
 USUAL_SECONDS = 86_400
-# Errors that begin alike have one cause. What follows often names the job's own data.
-ERROR_CHARACTERS = 60
 
 
 class Before(NamedTuple):
@@ -125,7 +123,7 @@ class Comparison:
                 yield witness
 
     def _explains(self, witness: Witness, kind: Kind) -> bool:
-        alike = witness.error == _error_of(kind)
+        alike = witness.error == kind.cause
         if witness.kind in (kind.id, KindId(kind.id.queue, UNNAMED)):
             on_new = kind.counts.succeeded and not witness.in_trouble and witness.since in kind.run
             return not on_new and (witness.in_trouble or alike)
@@ -135,8 +133,4 @@ class Comparison:
 
 
 def _witness(kind: Kind, since: float, in_trouble: bool) -> Witness:
-    return Witness(kind.id, since, _error_of(kind), in_trouble)
-
-
-def _error_of(kind: Kind) -> str:
-    return kind.failure.error[:ERROR_CHARACTERS] if kind.failure else ""
+    return Witness(kind.id, since, kind.cause, in_trouble)

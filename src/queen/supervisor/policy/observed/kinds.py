@@ -6,7 +6,7 @@ before a fault does not hide it, and a slow failure from before a mend does not 
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from attrs import define, field
@@ -24,15 +24,17 @@ RATE_SECONDS = 10
 ACTIVE_SECONDS = 600
 # A run that a success ends this soon was bad luck, and so tells of the usual share. A longer one was a fault.
 LUCK_SECONDS = 10
-# Jobs are often put back for a moment, so that is a trouble only after this long. One job alone can make it
-# one by being put back this many times.
-PUT_BACK_SECONDS = 10
+# Jobs are often put back, or slow, for a moment. So only failures are shown before a trouble is this old.
+PASSING_SECONDS = 10
+# One job alone makes a trouble by being put back this many times.
 PUT_BACK_TRIES = 20
 # A try counts as a miss while it has run this many times as long as any lately, and at least this long.
-OVERDUE_TIMES = 4
-OVERDUE_SECONDS = 2
+OVERDUE_TIMES = 2
+OVERDUE_SECONDS = 1
 # A trouble is forgotten when its kind has had no try for this long.
 FORGOTTEN_SECONDS = 86_400
+# Errors that begin alike have one cause. What follows often names the job's own data.
+CAUSE_CHARACTERS = 60
 
 TroubleCode = Literal["failing", "put_back", "hanging"]
 
@@ -55,7 +57,9 @@ class Kind:
     trouble: KindTrouble | None = None
     failure: Failure | None = None
     failed_at: float = -math.inf
+    # When a try last ended, and when one last did so without success.
     active_at: float = -math.inf
+    refused_at: float = -math.inf
     # When its latest success began, and when each miss since then did.
     succeeded_at: float = -math.inf
     run: list[float] = field(factory=list)
@@ -78,12 +82,16 @@ class Kind:
         return self.counts.since(self._when_sound)
 
     @property
+    def cause(self) -> str:
+        return self.failure.error[:CAUSE_CHARACTERS] if self.failure else ""
+
+    @property
     def per_second(self) -> float:
         return self._recent_jobs / RATE_SECONDS
 
     def shown_trouble(self, now: float) -> KindTrouble | None:
         trouble = self.trouble
-        passing = trouble and trouble.code == "put_back" and now - trouble.since < PUT_BACK_SECONDS
+        passing = trouble and trouble.code != "failing" and now - trouble.since < PASSING_SECONDS
         return None if passing else trouble
 
     def record(self, news: News, now: float) -> None:
@@ -95,6 +103,8 @@ class Kind:
             self.wait = self.wait.plus(new.waits, new.waited)
         if new.succeeded and not new.failed:
             self._longest = max(new.seconds / ran, self._longest * (1 - 1 / MOST_MISSES))
+        if new.failed or new.put_back:
+            self.refused_at = now
         if news.failure:
             self.failure, self.failed_at = news.failure, now
         if new.tries or new.dead:
@@ -106,8 +116,11 @@ class Kind:
     def record_in_hand(self, running: Sequence[float], waiting: int) -> None:
         self.running, self.waiting = running, waiting
 
-    def judge(self, *, has_neighbours: bool, now: float) -> None:
-        """A try that hangs matters here only for the worker that it keeps from other kinds."""
+    def judge(self, known_causes: Collection[str], *, has_neighbours: bool, now: float) -> None:
+        """A try that hangs matters here only for the worker that it keeps from other kinds.
+
+        `known_causes` are those of the kinds in trouble. Failing for one of them is no chance.
+        """
         run, before = self.run, self.trouble
         limit = max(OVERDUE_SECONDS, OVERDUE_TIMES * self._longest)
         watched = has_neighbours and self.counts.succeeded >= FEWEST_MISSES
@@ -118,12 +131,13 @@ class Kind:
         # Tries that began between the misses may yet succeed.
         among = sum(first < at < last for at in self.running if at not in overdue)
         cost = self.cost
-        if self.usual.is_exceeded(len(misses), among):
+        shares_a_cause = len(run) >= FEWEST_MISSES - 1 and cost.failed > 1 and self.cause in known_causes
+        if shares_a_cause or self.usual.is_exceeded(len(misses), among):
             self.trouble = KindTrouble(self._code(cost), before.since if before and stands else first)
             if before and not stands:
                 self.trouble = self.trouble._replace(since=max(first, self.succeeded_at))
         elif before and stands:
-            self.trouble = KindTrouble(self._code(cost), before.since) if run else before
+            self.trouble = KindTrouble(self._code(cost), before.since) if misses else before
         elif cost.put_back >= PUT_BACK_TRIES and now - self.active_at < QUIET_SECONDS:
             self.trouble = KindTrouble("put_back", max(self._unsound_since, self.succeeded_at + 1e-3))
         else:
@@ -144,9 +158,9 @@ class Kind:
             self.usual, self.succeeded_at = usual, succeeded_at
 
     def _code(self, cost: Counts) -> TroubleCode:
-        if not self.run:
+        if len(self.run) < min(self.overdue, FEWEST_MISSES):
             return "hanging"
-        return "failing" if cost.failed >= min(FEWEST_MISSES, cost.put_back) else "put_back"
+        return "failing" if cost.failed >= min(PUT_BACK_TRIES / 2, cost.put_back) else "put_back"
 
     def _extend_run(self, news: News, now: float) -> None:
         new, run = news.counts, [*self.run, *news.run]
@@ -157,7 +171,9 @@ class Kind:
         ended = sum(at <= self.succeeded_at for at in run) + new.missed - len(news.run)
         self.usual = self.usual.plus(new.succeeded, min(ended, 1) if lasting else ended)
         if mended:
-            late = Counts(failed=min(new.failed, len(news.run)), put_back=min(new.put_back, len(news.run)))
+            # The misses that still stand began after that success.
+            cost, left = self.cost, len(self.run)
+            late = Counts(0, min(cost.failed, left), min(cost.put_back, left), min(cost.dead, left))
             self._when_sound, self._unsound_since = self.counts.since(late), math.inf
         if self.run or (new.put_back and not mended):
             self._unsound_since = min(self._unsound_since, now)
@@ -210,10 +226,11 @@ class Kinds:
                 self._stirred[id] = kind
         kinds, self._stirred = self._stirred, {}
         flowing = self.flowing(now) if running else []
+        causes = [kind.cause for kind in self.troubled if kind.run and kind.cause]
         for id, kind in kinds.items():
             kind.record_in_hand(running.get(id, ()), waiting.get(id, 0))
             alone = id.name == UNNAMED or all(each is kind for each in flowing)
-            kind.judge(has_neighbours=not alone, now=now)
+            kind.judge(() if kind.trouble else causes, has_neighbours=not alone, now=now)
             if kind.trouble or kind.running or kind.waiting:
                 self._stirred[id] = kind
         self.troubled = [kind for kind in self._stirred.values() if kind.trouble]

@@ -32,7 +32,8 @@ class ObservedQueue:
     counted_runtime: RecentMean = field(factory=RecentMean)
     telemetry_runtime: float | None = None
 
-    def record_depth(self, depth: Depth, now: float) -> None:
+    def record_depth(self, depth: Depth, taken: int, now: float) -> None:
+        """`taken` jobs are with workers, for a broker that does not say how many wait."""
         before = self.depth
         finished = max(0, before.pending - depth.pending) if before else 0
         if before and before.leased:
@@ -40,7 +41,7 @@ class ObservedQueue:
             self.counted_runtime = self.counted_runtime.plus(finished, before.leased * (now - self.depth_at))
         if before is None or before.pending != depth.pending:
             self.changed_at = now
-        waits = depth.pending if depth.waiting is None else depth.waiting
+        waits = max(0, depth.pending - taken) if depth.waiting is None else depth.waiting
         self.waiting_since = min(self.waiting_since, now) if waits else math.inf
         if depth.pending:
             self.active_at = now

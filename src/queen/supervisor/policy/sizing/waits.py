@@ -40,8 +40,7 @@ def estimated_wait(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, now: 
 def waiting_jobs(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue) -> int:
     if (depth := queue.depth) is None:
         return 0
-    taken = crew.busy(pool.size.share) + crew.seen.backing_off
-    return max(0, depth.pending - taken) if depth.waiting is None else depth.waiting
+    return max(0, depth.pending - crew.taken(pool.size.share)) if depth.waiting is None else depth.waiting
 
 
 def standstill(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue) -> float:

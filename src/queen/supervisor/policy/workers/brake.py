@@ -12,7 +12,7 @@ from attrs import define, field
 
 from queen.supervisor.policy.observed.kinds import Kind, Kinds
 from queen.supervisor.policy.observed.tries import OTHER, Counts, KindId
-from queen.supervisor.policy.workers.admission import Admission
+from queen.supervisor.policy.workers.admission import SETTLING_SECONDS, Admission
 
 # Probes start this far apart, so that a false alarm is over at once. They stay within the second figure while
 # a fault may be a short one, and within the third for as long as there are tries to spare.
@@ -39,12 +39,12 @@ class KindBrake:
     probing_since: float
     tried_at: float
     updated_at: float
+    admission: Admission
     mended_at: float = math.inf
     # Jobs that Laravel has on timers for it, by estimate.
     on_timers: float = 0
     _longest_try: float = 0
     _counts: Counts = field(factory=Counts)
-    _admission: Admission = field(factory=Admission)
 
     @property
     def mending(self) -> bool:
@@ -59,7 +59,7 @@ class KindBrake:
     def _is_harmless(self) -> bool:
         """Some jobs are put back by design, and come to no harm until their last try."""
         trouble = self.kind.trouble
-        return trouble is not None and trouble.code == "put_back" and not self._admission.made_wait
+        return trouble is not None and trouble.code == "put_back" and not self.admission.made_wait
 
     @property
     def waiting(self) -> int:
@@ -68,7 +68,8 @@ class KindBrake:
     def gap(self, most_at_once: int, now: float) -> float | None:
         """Between tries that are not a job's last. It may have `most_at_once` of them running."""
         if self.mending:
-            return max(FIRST_GAP * 2 ** (self.mended_at + 1 - now), self._admission.gap(now))
+            ramp = FIRST_GAP * 2 ** (self.mended_at - now) if self._is_ramping(now) else 0
+            return max(ramp, self.admission.gap(now))
         if self._is_harmless:
             return 0
         if len(self.kind.running) >= most_at_once:
@@ -77,11 +78,11 @@ class KindBrake:
         # Where jobs are few, their spare tries must last: each doubling of the age takes about a sixth.
         gap = max(min(age / MANY_JOBS_PART, LONG_FAULT_GAP), age / max(FEW_JOBS_PART, self.waiting / 4))
         gap = min(gap, SHORT_FAULT_GAP) if age < SHORT_FAULT_SECONDS else gap
-        return max(FIRST_GAP, gap, self._longest_try / most_at_once, self._admission.gap(now))
+        return max(FIRST_GAP, gap, self._longest_try / most_at_once, self.admission.gap(now))
 
     def last_gap(self, most_at_once: int, now: float) -> float | None:
-        if self.mending and self._admission.is_open:
-            return self.gap(most_at_once, now)
+        if self.mending and self.admission.is_open(now):
+            return max(self.gap(most_at_once, now) or 0, self.admission.gap(now, last_try=True))
         quiet = min(max(LAST_GAPS[0], self.tried_at - self.probing_since), LAST_GAPS[1])
         quiet = LAST_GAPS[0] if self.mending else quiet
         return quiet if now - self.tried_at >= quiet else None
@@ -96,8 +97,10 @@ class KindBrake:
         )
 
     def is_over(self, now: float) -> bool:
-        ramp = min(MENDING_SECONDS, self.mended_at - self.probing_since)
-        return now - self.mended_at >= ramp and not self._admission.is_needed(now)
+        return self.mending and not (self._is_ramping(now) or self.admission.is_needed(now))
+
+    def _is_ramping(self, now: float) -> bool:
+        return now - self.mended_at < min(MENDING_SECONDS, self.mended_at - self.probing_since)
 
     def update(self, *, timer_seconds: float, timers_per_second: float, backlog: bool, now: float) -> None:
         """`backlog` stands in for waiting jobs where workers do not count them."""
@@ -112,7 +115,7 @@ class KindBrake:
         self._longest_try = max(self._longest_try, now - min(kind.running, default=now))
         self.on_timers *= math.exp(-seconds / timer_seconds)
         self.on_timers += min(new.set_aside, math.ceil(timers_per_second * seconds))
-        self._admission.record(new, waited=bool(new.set_aside or kind.waiting or backlog), now=now)
+        self.admission.record(kind, waited=bool(new.set_aside or kind.waiting or backlog), now=now)
 
     def probe_afresh(self, now: float) -> None:
         self.probing_since = now
@@ -124,6 +127,8 @@ class Brake:
 
     held: dict[KindId, KindBrake] = field(factory=dict)
     lifted_at: float = -math.inf
+    # Of each kind that has had a try refused lately, whether it is held or not.
+    _admissions: dict[KindId, Admission] = field(factory=dict)
     # Kinds that were let go while still in trouble. They are not held again until that has ended.
     excused: set[KindId] = field(factory=set)
 
@@ -131,16 +136,26 @@ class Brake:
     def engaged(self) -> bool:
         return bool(self.held)
 
+    @property
+    def alert(self) -> bool:
+        """Whether the next few tries may change it."""
+        return self.engaged or any(each.is_crowding for each in self._admissions.values())
+
     def engage(self, kinds: Kinds, now: float) -> list[KindBrake]:
         """Returns those that are new."""
         if self.excused:
-            self.excused &= {kind.id for kind in kinds.troubled}
-        new = [
-            KindBrake(kind, kind.trouble.since, kind.trouble.since, now, now, counts=kind.counts)
-            for kind in kinds.troubled
-            if kind.trouble and kind.id not in self.held and kind.id not in self.excused
-            if kind.id.name != OTHER and not (kind.endless and kind.trouble.code == "put_back")
-        ]
+            limited = {id for id, each in self._admissions.items() if each.is_needed(now)}
+            self.excused &= {kind.id for kind in kinds.troubled} | limited
+        new, before, self._admissions = [], self._admissions, {}
+        for kind in kinds:
+            if kind.id in self.held:
+                self._admissions[kind.id] = self.held[kind.id].admission
+            elif kind.trouble or now - kind.refused_at < SETTLING_SECONDS:
+                admission = self._admissions[kind.id] = before.get(kind.id) or Admission(kind.counts)
+                admission.record(kind, waited=False, now=now)
+                if self._needs_holding(kind, admission, now):
+                    since = kind.trouble.since if kind.trouble else now
+                    new.append(KindBrake(kind, since, since, now, now, admission, counts=kind.counts))
         self.held.update({each.kind.id: each for each in new})
         return new
 
@@ -150,6 +165,13 @@ class Brake:
         self.excused.add(id)
 
     def lift(self, id: KindId, now: float) -> None:
-        if self.held.pop(id).kind.trouble:
+        held, self.lifted_at = self.held.pop(id), now
+        if held.kind.trouble or held.admission.is_needed(now):
             self.excused.add(id)
-        self.lifted_at = now
+
+    def _needs_holding(self, kind: Kind, admission: Admission, now: float) -> bool:
+        if kind.id in self.excused or kind.id.name == OTHER:
+            return False
+        failing = kind.trouble is not None and kind.trouble.code != "put_back"
+        # Being put back costs nothing where tries cannot run out.
+        return failing or (not kind.endless and bool(kind.trouble or admission.is_needed(now)))

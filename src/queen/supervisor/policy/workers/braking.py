@@ -34,8 +34,8 @@ class Braking:
             if now - held.since >= limit:
                 brake.lift(held.kind.id, now)
             else:
-                words = in_trouble(crew, held.kind, now)
-                self._say(crew, held, "info" if held.only_paces else "error", "brake_engaged", words)
+                level: Level = "error" if held.kind.shown_trouble(now) else "info"
+                self._say(crew, held, level, "brake_engaged", in_trouble(crew, held.kind, now))
         for held in list(brake.held.values()):
             self._follow(crew, held, replicas, now)
         self.tell(crew, replicas, now)
@@ -105,4 +105,6 @@ def _may_be_its_own_fault(crew: Crew, worker: Worker, kind: Kind, run: int, now:
     if not kind.trouble:
         return kind.usual.is_exceeded(run - 1)
     age = now - kind.trouble.since if kind.id in crew.brake.held else -math.inf
-    return age >= FRESH_SECONDS and worker.started_at < kind.trouble.since + age / FRESH_GROWTH
+    # Workers that still do other kinds are less likely to be at fault, and are missed more.
+    least = FRESH_SECONDS * (1 if crew.is_stopped(now) else FRESH_GROWTH)
+    return age >= least and worker.started_at < kind.trouble.since + age / FRESH_GROWTH

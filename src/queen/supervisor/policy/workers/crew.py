@@ -29,6 +29,8 @@ DrainCause = Literal[
 
 # A dead worker's jobs are handed back within this long, if they can be.
 HAND_BACK_SECONDS = 2
+# A false alarm is over sooner than this, and should not cost the crew its workers.
+STOPPED_SECONDS = 3
 
 
 @frozen(eq=False)
@@ -144,7 +146,8 @@ class Crew:
     def is_stopped(self, now: float) -> bool:
         """Whether nothing but probes is left for it to run."""
         held = self.brake.held.values()
-        return bool(held) and not any(each.only_paces for each in held) and not self.others_flow(now)
+        lasting = all(not each.only_paces and now - each.since >= STOPPED_SECONDS for each in held)
+        return bool(held) and lasting and not self.others_flow(now)
 
     # Its workers.
 
@@ -226,6 +229,11 @@ class Crew:
         if self.reporting or depth is None:
             return self.in_hand
         return min(self.capacity, share.of(depth.pending if depth.leased is None else depth.leased))
+
+    def taken(self, share: Share) -> int:
+        """The most jobs that its workers, and those of the rest of its fleet, may have from the broker."""
+        others = (share.replicas - 1) * max(1, self.capacity)
+        return (self.in_hand if self.reporting else self.capacity) + self.seen.backing_off + others
 
     # Its queues, taken together.
 

@@ -41,14 +41,17 @@ def jobs_of(kind: Kind) -> str:
 
 
 def in_trouble(crew: Crew, kind: Kind, now: float) -> str:
-    code = kind.trouble.code if kind.trouble else "failing"
+    code = kind.trouble.code if kind.trouble else None
     what = {
+        None: "are often refused, as by a service with a limit",
         "failing": "are failing",
         "put_back": "are only being put back",
         "hanging": "run far longer than usual, and none has succeeded since",
     }[code]
     cost = f" ({kind.cost.dead} failed for good)" if kind.cost.dead else ""
     words = f"{jobs_of(kind)} {what}{cost}"
+    if code is None:
+        return f"{words}; the brake slows them to what it admits, or until queen-ctl continue {crew.id.pool}"
     if held := crew.brake.held.get(kind.id):
         left = duration(max(0, held.since + crew.settings.max_brake_seconds - now))
         ending = f"until one succeeds, until queen-ctl continue {crew.id.pool}, or for {left} more"

@@ -15,6 +15,8 @@ TIMERS_PER_SECOND = 20
 UNHURRIED_TIMERS_PER_SECOND = 2
 # Past that, a job goes to the back of its partition, which draws on no allowance but does cost a write.
 REQUEUES_PER_SECOND = 150
+# A try begins a moment after its turn, and those moments differ.
+LIMIT_MARGIN = 1.01
 # A worker that lists no kinds slows itself to one try in this long after a run of failures.
 SLOW_SECONDS = 1
 
@@ -22,7 +24,9 @@ SLOW_SECONDS = 1
 def of(crew: Crew, version: Version, replicas: int, heard_at: float, now: float) -> SetTurns:
     armed, workers = crew.settings.max_brake_seconds > 0, max(1, crew.staff.versions[version])
     limits = {
-        queue: Gate(GateName(f"limit {crew.settings.connection} {queue}"), replicas / each.per_second)
+        queue: Gate(
+            GateName(f"limit {crew.settings.connection} {queue}"), LIMIT_MARGIN * replicas / each.per_second
+        )
         for queue, each in crew.settings.limits.items()
         if each.per_second and queue in crew.queue_names
     }
