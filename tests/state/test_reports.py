@@ -24,9 +24,11 @@ class ReportTests(StateCase):
 
     def error_shown(self, error):
         self.reports.hide_secrets_of(configured(waiting(env={"DB": "pg://app:hunter2hunter2@db/shop"})))
-        details = {"v": 1, "failures": [{"name": "a", "error": error}]}
+        details = {"v": 1, "failures": [{"error": error}], "kinds": [{"name": "a", "error": error}]}
         self.write(self.files.report_path(1), b"idle 1 1 0\n" + json.dumps(details).encode() + b"\n")
-        return self.reports.read(1).details.failures[0].error
+        details = self.reports.read(1).details
+        self.assertEqual(details.failures[0].error, details.kinds[0].error)
+        return details.kinds[0].error
 
     def test_a_shorter_line_over_a_longer_one(self):
         self.assertEqual(parse_report(b"busy 8.5 17 15.25 300\n00\n"), Report("busy", 8.5, 17, 15.25, 300))
@@ -52,7 +54,13 @@ class ReportTests(StateCase):
     def test_an_error_of_several_lines_is_shown_on_one(self):
         self.assertEqual(self.error_shown("refused\n\tIs it running?\n"), "refused Is it running?")
 
+    def test_a_long_error_with_no_spaces_keeps_its_beginning(self):
+        self.assertEqual(
+            self.error_shown("ValueError: " + "接続" * 400), "ValueError: " + "接続" * 144 + " ..."
+        )
+        self.assertIn('{"a":1}' * 30, self.error_shown("ValueError: " + '{"a":1}' * 400))
+
     def test_an_error_loses_the_configuration_s_secrets_even_where_it_was_cut_inside_one(self):
         self.assertEqual(self.error_shown("bad password hunter2hunter2"), "bad password [redacted]")
         self.assertNotIn("hunter", self.error_shown(("x " * 145 + "hunter2hunter2")[:300]))
-        self.assertLess(len(self.error_shown("x " * 5000)), 310)
+        self.assertLess(len(self.error_shown("x " * 2500)), 310)

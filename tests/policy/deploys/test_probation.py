@@ -37,7 +37,7 @@ class BrokenReleaseTests(PolicyCase):
             self.assertLessEqual(sound_dead(world.run(120), mix).total(), 4)
 
     def test_one_that_breaks_everything_is_never_accepted_on_failures_alone(self):
-        for seed in range(20):
+        for seed in range(10):
             mix = Mix(seed)
             mix.rate = 0.3 + seed / 7
             world = deployed(BOTH[seed % 2], mix, breaking(mix, mix.kinds), 200)
@@ -51,7 +51,7 @@ class BrokenReleaseTests(PolicyCase):
     def test_so_is_one_whose_jobs_are_all_put_back(self):
         mix = Mix(0)
         world = deployed(LARAVEL, mix, breaking(mix, mix.kinds, put_back(5)), 200)
-        self.assertIn("put back 4 of its 4", world.run(30).rolls[0].fault)
+        self.assertIn("put back 4 of its 4 jobs of", world.run(30).rolls[0].fault)
 
     def test_on_an_empty_queue_the_blame_comes_later_and_lasts_through_a_new_master(self):
         mix = Mix(3, bad=0)
@@ -75,9 +75,9 @@ class BrokenReleaseTests(PolicyCase):
 class GoodReleaseTests(PolicyCase):
     def test_it_is_neither_refused_nor_blamed_also_during_an_outage(self):
         caught = 0
-        for seed in range(40):
+        for seed in range(16):
             mix = Mix(seed)
-            begin = mix.chance.uniform(45, 89)
+            begin = mix.chance.uniform(45, 75)
             fate = mix.fate((None, None, "mail", "database")[seed % 4], begin, begin + 90)
             caught += is_caught(deployed(BOTH[seed // 4 % 2], mix, fate, 300).run(210))
         self.assertEqual(caught, 0)

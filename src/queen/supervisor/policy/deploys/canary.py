@@ -53,7 +53,7 @@ def evidence(kinds: list[Kind]) -> str:
         sum(kind.counts.succeeded for kind in kinds),
     )
     how = "failed" if any(kind.counts.failed or kind.counts.dead for kind in kinds) else "put back"
-    jobs = listed([jobs_of(kind) for kind in kinds])
+    jobs = jobs_of(kinds[0]) if len(kinds) == 1 else f"jobs of {listed([kind.id.name for kind in kinds])}"
     error = last_error(max(kinds, key=lambda kind: kind.failed_at))
     return f"{how} {missed} of its {missed + succeeded} {jobs}{error}"
 
@@ -63,7 +63,7 @@ def proof(crew: Crew, comparison: Comparison) -> str:
     counts, unseen = crew.version.program.counts, comparison.unseen()
     if counts.succeeded:
         words = f"{counts.succeeded} of its first {count(counts.succeeded + counts.missed, 'job')} succeeded"
-    elif counts.failed:
+    elif counts.failed or crew.seen.kinds.troubled:
         words = "only the boot was proven, since jobs were failing already"
     else:
         why = (

@@ -42,5 +42,10 @@ def _in_the_queue(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, now: f
     # Jobs that began during this backlog show how old its front is.
     began = measured_wait(crew, queue, now) if crew.seen.wait_at >= queue.waiting_since else None
     known = min(began + now - crew.seen.wait_at, now - queue.waiting_since) if began is not None else None
+    if known is not None:
+        # A kind with partitions of its own can be far behind the rest.
+        kinds = crew.seen.kinds.of_queue(queue.id.name)
+        behind = max((each.wait.mean or 0 for each in kinds if each.running), default=0)
+        known = max(known, min(behind, now - queue.waiting_since))
     stood = standstill(pool, crew, queue)
     return max(known or 0, stood) if known is not None or stood > 1 or crew.version.program.detailed else None

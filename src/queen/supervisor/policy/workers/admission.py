@@ -12,7 +12,7 @@ from attrs import define, field
 from queen.supervisor.policy.observed.kinds import Kind
 from queen.supervisor.policy.observed.tries import Counts
 
-# Most limits are counted by the second, so the window sees two whole periods. Fewer refusals in it are chance.
+# Most limits are counted by the second, so the window sees two whole periods. Fewer refusals are chance.
 WINDOW_SECONDS = 2
 FEWEST_REFUSALS = 8
 # The pace is this part of the most that a window has admitted, which a window can overstate by half.

@@ -23,7 +23,7 @@ LONG_FAULT_GAP = 60
 FEW_JOBS_PART, MANY_JOBS_PART = 3, 20
 # The least and the most quiet before a last try is risked.
 LAST_GAPS = 8, 3600
-# The pace doubles each second after a mend, for this long, or for as long as the trouble lasted if less.
+# The pace doubles each second after a mend, for this long, or for about as long as the trouble lasted.
 MENDING_SECONDS = 10
 
 Change = Literal["engaged", "mended", "expired"]
@@ -80,11 +80,13 @@ class KindBrake:
         gap = min(gap, SHORT_FAULT_GAP) if age < SHORT_FAULT_SECONDS else gap
         return max(FIRST_GAP, gap, self._longest_try / most_at_once, self.admission.gap(now))
 
-    def last_gap(self, most_at_once: int, now: float) -> float | None:
+    def last_gap(self, most_at_once: int, tries: int, now: float) -> float | None:
+        """`tries` are the pool's. With one, no other try will come, so a false alarm must end by this."""
         if self.mending and self.admission.is_open(now):
             return max(self.gap(most_at_once, now) or 0, self.admission.gap(now, last_try=True))
-        quiet = min(max(LAST_GAPS[0], self.tried_at - self.probing_since), LAST_GAPS[1])
-        quiet = LAST_GAPS[0] if self.mending else quiet
+        age = 0 if self.mending else self.tried_at - self.probing_since
+        least = min(LAST_GAPS[0], FIRST_GAP + 2 * age) if tries == 1 else LAST_GAPS[0]
+        quiet = min(max(least, age), LAST_GAPS[1])
         return quiet if now - self.tried_at >= quiet else None
 
     def blind_gap(self, now: float) -> float:
@@ -100,7 +102,7 @@ class KindBrake:
         return self.mending and not (self._is_ramping(now) or self.admission.is_needed(now))
 
     def _is_ramping(self, now: float) -> bool:
-        return now - self.mended_at < min(MENDING_SECONDS, self.mended_at - self.probing_since)
+        return now - self.mended_at < min(MENDING_SECONDS, self.mended_at - self.probing_since - 1)
 
     def update(self, *, timer_seconds: float, timers_per_second: float, backlog: bool, now: float) -> None:
         """`backlog` stands in for waiting jobs where workers do not count them."""

@@ -40,7 +40,7 @@ def of(crew: Crew, version: Version, replicas: int, heard_at: float, now: float)
         held.setdefault(id.queue, {})[id.name] = HeldKind(
             GateName(f"kind {version.key} {id.queue} {id.name}"),
             _rounded(each.gap(most_at_once(crew), now)),
-            _rounded(each.last_gap(most_at_once(crew), now)),
+            _rounded(each.last_gap(most_at_once(crew), crew.settings.tries, now)),
             delay(crew, each, replicas, now),
         )
     timers = requeues = None
