@@ -1,3 +1,3 @@
 """A supervisor for the workers of a Queen broker."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
