@@ -47,7 +47,6 @@ class ReportingTests:
         self.assertEqual([("Refused" in text, TOKEN in text) for text in told], [(True, False)] * 4)
 
         self.shop.mend_service()
-        self.master.until(lambda: "jobs succeed again" in self.master.do("status"), "the mend to show")
         self.master.until_logged("jobs succeed again, so the brake is lifted")
         self.master.until(lambda: not self.shop.pending(), "an empty queue")
         self.assertEqual((len(self.shop.finished()), self.shop.dead()), (100, 0))

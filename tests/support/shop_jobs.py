@@ -6,12 +6,17 @@ import signal
 import time
 from pathlib import Path
 
-from queen.supervisor.worker import current_job
+from queen.supervisor.worker import current_job, job_name
 
 
 def note(record):
     with open("journal.jsonl", "a") as journal:
         journal.write(json.dumps(record) + "\n")
+
+
+@job_name
+def name_of(data):
+    return "shop_jobs:handle"
 
 
 def handle(data):

@@ -36,6 +36,7 @@ class RecordTests(PolicyCase):
     def test_a_slow_success_from_before_the_misses_does_not_end_the_trouble(self):
         rig = self.rig(waiting(min_processes=2))
         first, second = rig.alive
+        say(rig, second, kinds=())
         run = (rig.now - 0.3, rig.now - 0.2, rig.now - 0.1)
         say(rig, first, failed=3, kinds=(KindReport("a", failed=3, missed=3, run=run, error="down"),))
         say(rig, second, succeeded=1, kinds=(KindReport("a", succeeded=1, succeeded_at=run[0] - 1),))

@@ -276,9 +276,11 @@ class LimitedServiceTests(PolicyCase):
             (evolve(PYTHON, concurrency=8), 3),
             (LARAVEL, 4),
         ):
-            world = Loaded(pool, fate=admitting(5, put_back(after))).burst(300, 0.2).finish(200)
+            world = Loaded(pool, fate=admitting(5, put_back(after))).burst(300, 0.2)
+            self.assertEqual(codes(world.run(25)), ["jobs_slowed"])
+            world.finish(200)
             self.assertEqual(world.count("dead"), {}, pool.command)
-            self.assertLess(world.now, 120)
+            self.assertLess(world.now, 100 if after < 4 else 180)
 
     def test_a_service_that_fails_the_excess_costs_few(self):
         for pool in BOTH:

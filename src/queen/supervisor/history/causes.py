@@ -38,6 +38,7 @@ LASTING = (
     _lasting("dead_worker_lease", "Jobs wait for a dead worker", 5),
     _lasting("lost_lease", "Jobs wait for a lost lease", 5),
     _lasting("job_outlives_lease", "A job may run twice"),
+    _lasting("jobs_slowed", "Jobs are slowed to what a service admits"),
     _lasting("long_wait", "Jobs wait long"),
 )
 # A kind of job has these, and not a queue.

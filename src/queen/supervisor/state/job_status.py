@@ -26,7 +26,7 @@ def work_status(
     decision, first = crew.size.decision, queue.id == crew.id
     busy = crew.seen.busy_workers if crew.reporting else crew.busy(pool.size.share)
     if not crew.reporting and crew.depth and (orphaned := crew.orphaned_leases(now)):
-        busy = min(busy, (crew.depth.leased or 0) - orphaned)
+        busy = max(0, min(busy, (crew.depth.leased or 0) - orphaned))
     return {
         "strategy": crew.settings.strategy,
         "concurrency": crew.settings.concurrency,

@@ -8,7 +8,7 @@ NOT_CONSUMING_SECONDS = 60
 
 # Our master's own codes. A new master would not mend these, so they leave it ready.
 JOB_TROUBLES = (
-    *("jobs_failing", "jobs_put_back", "jobs_hanging", "release_blamed", "long_wait"),
+    *("jobs_failing", "jobs_put_back", "jobs_hanging", "jobs_slowed", "release_blamed", "long_wait"),
     *("dead_worker_lease", "lost_lease", "job_outlives_lease"),
 )
 TROUBLES = (*JOB_TROUBLES, "pool_held_back", "master_fault")

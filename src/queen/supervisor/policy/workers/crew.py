@@ -65,7 +65,8 @@ class Worker:
     @property
     def job_name(self) -> str:
         job = self.seen.job
-        return "a job" if job is None else f"job {job.name} ({job.id})" if job.id else f"job {job.name}"
+        name = f"job {job.name}" if job and job.name else "a job"
+        return f"{name} ({job.id})" if job and job.id else name
 
     def leaving_order(self) -> tuple[int, bool, int]:
         """Sorts the worker that is cheapest to lose first: fewest jobs in hand, not yet booted, newest."""
@@ -190,7 +191,8 @@ class Crew:
         known = sum(
             o.leases for o in self.staff.orphans.values() if o.since + HAND_BACK_SECONDS <= now < o.until
         )
-        return max(0, min(known, (depth.leased or 0) - self.in_hand - self.seen.backing_off))
+        leased = depth.pending if depth.leased is None else depth.leased
+        return max(0, min(known, leased - self.in_hand - self.seen.backing_off))
 
     def unheld_leases(self, now: float) -> int:
         """Those that none of its workers, living or dead, can account for."""

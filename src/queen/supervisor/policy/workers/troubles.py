@@ -8,6 +8,9 @@ from queen.supervisor.policy.observed.tries import OTHER
 from queen.supervisor.policy.words import count, duration, listed
 from queen.supervisor.policy.workers.crew import Crew, Worker
 
+# A service that refuses a few calls for less than this is not worth a word.
+SLOWED_SECONDS = 5
+
 
 class Trouble(NamedTuple):
     code: str
@@ -19,6 +22,10 @@ def kind_troubles(crew: Crew, queue: str, now: float) -> Iterator[Trouble]:
     for kind in crew.seen.kinds.troubled:
         if kind.id.queue == queue and (trouble := kind.shown_trouble(now)):
             yield Trouble(f"jobs_{trouble.code}", in_trouble(crew, kind, now), kind.id.name or None)
+    for id, held in crew.brake.held.items():
+        slowed = held.admission.binds and held.admission.made_wait and now - held.since >= SLOWED_SECONDS
+        if slowed and id.queue == queue and not held.kind.shown_trouble(now):
+            yield Trouble("jobs_slowed", slowed_down(crew, held.kind), id.name or None)
 
 
 def troubles(crew: Crew, now: float) -> Iterator[Trouble]:
@@ -41,22 +48,27 @@ def jobs_of(kind: Kind) -> str:
 
 
 def in_trouble(crew: Crew, kind: Kind, now: float) -> str:
-    code = kind.trouble.code if kind.trouble else None
+    if kind.trouble is None:
+        return slowed_down(crew, kind)
     what = {
-        None: "are often refused, as by a service with a limit",
         "failing": "are failing",
         "put_back": "are only being put back",
         "hanging": "run far longer than usual, and none has succeeded since",
-    }[code]
+    }[kind.trouble.code]
     cost = f" ({kind.cost.dead} failed for good)" if kind.cost.dead else ""
     words = f"{jobs_of(kind)} {what}{cost}"
-    if code is None:
-        return f"{words}; the brake slows them to what it admits, or until queen-ctl continue {crew.id.pool}"
     if held := crew.brake.held.get(kind.id):
         left = duration(max(0, held.since + crew.settings.max_brake_seconds - now))
         ending = f"until one succeeds, until queen-ctl continue {crew.id.pool}, or for {left} more"
         words += f"; the brake holds {'their last tries' if held.only_paces else 'them'} {ending}"
-    return words + (last_error(kind) if kind.trouble and kind.failed_at >= kind.trouble.since else "")
+    return words + (last_error(kind) if kind.failed_at >= kind.trouble.since else "")
+
+
+def slowed_down(crew: Crew, kind: Kind) -> str:
+    return (
+        f"{jobs_of(kind)} are often refused, as by a service with a limit; the brake slows them to what it "
+        f"admits until none waits, or until queen-ctl continue {crew.id.pool}"
+    )
 
 
 def braked(crew: Crew) -> str:
