@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import random
 import signal
 import statistics
@@ -146,6 +147,11 @@ def reading():
                 rows = ((step, now - age * step, id + 1, *row) for age in ages for id in range(len(kinds)))
                 file.executemany(f"INSERT INTO work VALUES ({', '.join('?' * 10)})", rows)
         show("a full history of 256 queues", (folder / database.NAME).stat().st_size / 2**20, "MiB")
+
+        jobs = pool(["work"], queues=[queue for _, queue in lanes[1:]], max_processes=1000)
+        config, before = write_config(folder, "http://queen.test", {"jobs": jobs}), os.times().children_user
+        ctl("advise", "--state-directory", folder, "--config", config, timeout=600).check_returncode()
+        show("advice on that week", os.times().children_user - before, "s of CPU")
 
         def week(lane):
             began = time.monotonic()
