@@ -8,7 +8,7 @@ from attrs import frozen
 from msgspec import Meta, Struct, field
 
 Activity = Literal["starting", "idle", "busy", "stopping"]
-Held = Literal["maintenance", "paused"]
+Suspension = Literal["maintenance", "paused"]
 
 SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
 
@@ -120,7 +120,7 @@ class Details(Struct, frozen=True, gc=False):
     running_since: Seconds = 0
     backing_off: Count = 0
     polls: Count = 0
-    held: Held | None = None
+    held: Suspension | None = None
     leaves: bool = False
     wakes: bool = False
     problems: tuple[str, ...] = ()

@@ -34,7 +34,7 @@ def work_status(
         "jobs_in_hand": crew.in_hand if first and crew.reporting else None,
         "reporting": crew.reporting,
         "provider": _provider(crew),
-        "held": crew.held,
+        "held": crew.suspended,
         "release": crew.version.launch.release,
         "boot_seconds": round(crew.version.program.boot_seconds, 3) if crew.reporting else None,
         "job_seconds": round(crew.seen.job_seconds, 3) if first and crew.reporting else None,

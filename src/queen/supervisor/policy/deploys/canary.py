@@ -29,7 +29,7 @@ def objection(crew: Crew, comparison: Comparison, booted_seconds: float, force: 
         return evidence(broken)
     if _has_only_failed(crew, comparison) and booted_seconds >= UNPROVEN_SECONDS:
         return evidence([kind for kind in program.kinds if kind.counts.missed])
-    silent = not (program.reporting or program.counts.tries or crew.held or force)
+    silent = not (program.reporting or program.counts.tries or crew.suspended or force)
     if silent and old and old.program.detailed and _program_of(old) == _program_of(crew.version):
         return SILENT
     return None
@@ -97,4 +97,4 @@ def tells_outcomes(crew: Crew) -> bool:
 def _more_to_come(crew: Crew, now: float) -> bool:
     depth = crew.depth
     flowing = bool(depth and depth.pending) or now - crew.active_at < FLOWING_SECONDS
-    return flowing and tells_outcomes(crew) and not (crew.held or crew.is_stopped(now))
+    return flowing and tells_outcomes(crew) and not (crew.suspended or crew.is_stopped(now))

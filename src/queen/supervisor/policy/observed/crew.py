@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from attrs import define, field
 
-from queen.supervisor.policy.observations import NO_DETAILS, Details, Failure, Held, Report
+from queen.supervisor.policy.observations import NO_DETAILS, Details, Failure, Report, Suspension
 from queen.supervisor.policy.observed.cpu import ObservedCpu
 from queen.supervisor.policy.observed.kinds import Kinds
 from queen.supervisor.policy.observed.leases import LostLeases
@@ -45,9 +45,9 @@ class ObservedCrew:
     backing_off: int = 0
     lost_leases: LostLeases = field(factory=LostLeases)
     # What they say keeps them from taking jobs; whether Laravel's file says so; and when either last did.
-    held: Held | None = None
+    suspended: Suspension | None = None
     maintenance: bool = False
-    held_at: float = -math.inf
+    suspended_at: float = -math.inf
 
     # Over all the workers that it has had.
     jobs_finished: int = 0
@@ -144,7 +144,7 @@ class ObservedCrew:
 
     def count(self, running: Iterable[ObservedWorker], now: float) -> None:
         in_hand, busy, idle, backing_off, oldest = 0, 0, 0, 0, now
-        self.held, idle_since, problems = None, now, set[str]()
+        self.suspended, idle_since, problems = None, now, set[str]()
         for worker in running:
             if worker.in_hand:
                 in_hand, busy, oldest = in_hand + worker.in_hand, busy + 1, min(oldest, worker.since)
@@ -153,8 +153,8 @@ class ObservedCrew:
             if worker.details:
                 backing_off += worker.details.backing_off
                 problems.update(worker.details.problems)
-                self.held, self.polled_at = (
-                    self.held or worker.details.held,
+                self.suspended, self.polled_at = (
+                    self.suspended or worker.details.held,
                     max(self.polled_at, worker.polled_at),
                 )
         self.lately = self.work.close(now - self.counted_at)
@@ -167,8 +167,8 @@ class ObservedCrew:
         self.saturated_since = math.inf if spare else min(self.saturated_since, now)
         if in_hand:
             self.worked_at = now
-        if self.held or self.maintenance:
-            self.held_at = now
+        if self.suspended or self.maintenance:
+            self.suspended_at = now
 
     def record_maintenance(self, down: bool) -> None:
         self.maintenance = down

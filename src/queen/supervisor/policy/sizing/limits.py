@@ -43,8 +43,8 @@ def _standstill(pool: SizedPool, crew: SizedCrew, now: float) -> Ceiling | None:
     """What stops jobs whatever the number of workers. A worker is kept to learn of its end."""
     if words := pool.settings.held_back:
         return Ceiling(0, Reason("held_back", words, forces=True))
-    if crew.held:
-        cause = "queue:pause is in force" if crew.held == "paused" else MAINTENANCE
+    if crew.suspended:
+        cause = "queue:pause is in force" if crew.suspended == "paused" else MAINTENANCE
         kept = max(1, pool.least_of(crew), crew.size.allowed)
         return Ceiling(kept, Reason("held", f"{cause}, so its workers take no jobs"))
     return Ceiling(1, Reason("brake", braked(crew), forces=True)) if crew.is_stopped(now) else None

@@ -20,7 +20,13 @@ def oldest_wait(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, now: flo
 def long_wait(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, now: float) -> Trouble | None:
     """Not where jobs wait on purpose, which is said already."""
     limit = crew.settings.long_wait_seconds
-    if not limit or now - queue.waiting_since < limit or pool.size.paused or crew.held or crew.brake.engaged:
+    if (
+        not limit
+        or now - queue.waiting_since < limit
+        or pool.size.paused
+        or crew.suspended
+        or crew.brake.engaged
+    ):
         return None
     if (seconds := _in_the_queue(pool, crew, queue, now) or 0) < limit:
         return None

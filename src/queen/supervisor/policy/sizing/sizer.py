@@ -59,7 +59,7 @@ def record_observation(pool: SizedPool, crew: SizedCrew, now: float) -> None:
         depth.pending or crew.in_hand or any(queue.error for queue in crew.queues)
     )
     plain = (
-        not crew.held
+        not crew.suspended
         and decision.reason.name in ("demand", "minimum", "fixed")
         and decision.desired == decision.target
     )

@@ -28,7 +28,7 @@ def estimated_wait(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, now: 
     if not (waiting := waiting_jobs(pool, crew, queue)) or crew.contended.withheld.sure:
         return 0
     at_once = max(crew.ready_capacity * share.replicas, (depth.leased or 0) * (share.replicas > 1))
-    if not at_once or crew.is_stopped(now) or crew.held:
+    if not at_once or crew.is_stopped(now) or crew.suspended:
         return None
     runtime = crew.measured_runtime or pool.strategy.runtime(crew, share)
     # Earlier queues are served first.

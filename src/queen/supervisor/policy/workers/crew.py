@@ -16,7 +16,7 @@ from queen.supervisor.config.model import Pool
 from queen.supervisor.policy.actions import Level, Note, about
 from queen.supervisor.policy.events import EventName
 from queen.supervisor.policy.launch import Launch
-from queen.supervisor.policy.observations import Depth, Held, QueueId, Share
+from queen.supervisor.policy.observations import Depth, QueueId, Share, Suspension
 from queen.supervisor.policy.observed.crew import SPARE_SECONDS, ObservedCrew
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.observed.worker import ObservedProgram, ObservedWorker
@@ -180,9 +180,9 @@ class Crew:
         return [w for w in workers if self.is_outdated(w)], [w for w in workers if not self.is_outdated(w)]
 
     @property
-    def held(self) -> Held | None:
+    def suspended(self) -> Suspension | None:
         """Why its workers take no jobs on purpose, if they do not."""
-        return "maintenance" if self.seen.maintenance else self.seen.held
+        return "maintenance" if self.seen.maintenance else self.seen.suspended
 
     def orphaned_leases(self, now: float) -> int:
         """Those of its dead workers that the broker still counts, and that nobody is about to hand back."""
@@ -198,9 +198,9 @@ class Crew:
         """Those that none of its workers, living or dead, can account for."""
         workers = [worker.seen for worker in (*self.staff.running.values(), *self.staff.draining.values())]
         # One between two jobs may hold the lease of either.
-        held = sum(max(each.in_hand, now - each.since < SPARE_SECONDS) for each in workers)
+        in_hand = sum(max(each.in_hand, now - each.since < SPARE_SECONDS) for each in workers)
         leased = (self.depth.leased or 0) if self.depth else 0
-        return max(0, leased - held - self.seen.backing_off - self.orphaned_leases(now))
+        return max(0, leased - in_hand - self.seen.backing_off - self.orphaned_leases(now))
 
     def lost_leases(self, now: float) -> int:
         return min(self.seen.lost_leases.count(now), self.depth.leased or 0) if self.depth else 0
@@ -268,7 +268,7 @@ class Crew:
     @property
     def claimable_since(self) -> float:
         """Since when a job has been free. Without reports, any job that runs excuses all the workers."""
-        since = max(self.seen.held_at, min(queue.claimable_since for queue in self.queues))
+        since = max(self.seen.suspended_at, min(queue.claimable_since for queue in self.queues))
         return since if self.reporting else max(since, *(queue.served_at for queue in self.queues))
 
     @property

@@ -93,7 +93,7 @@ def _reading(pool: SizedPool, crew: SizedCrew) -> Reading:
         ordered=crew.size.allowed * share.replicas,
         least=max(1, pool.least_of(crew) * share.replicas),
         most=min(pool.most * share.replicas, crew.workers_for(depth.holding or depth.pending)),
-        waiting=0 if limited or crew.outdated or crew.held or crew.brake.engaged else max(0, waiting),
+        waiting=0 if limited or crew.outdated or crew.suspended or crew.brake.engaged else max(0, waiting),
         seconds=lately.seconds,
         load=load,
         own_load=own,

@@ -45,7 +45,7 @@ class Withheld:
 def _leaves_jobs_lying(crew: Crew) -> bool:
     version, settings = crew.version, crew.settings
     limited = any(each.per_second for name, each in settings.limits.items() if name in crew.queue_names)
-    if limited or not version.program.detailed or crew.brake.engaged or crew.held:
+    if limited or not version.program.detailed or crew.brake.engaged or crew.suspended:
         return False
     pause = settings.rest + (settings.sleep + LARAVEL_SECONDS if version.launch.laravel else 0)
     return (
