@@ -91,6 +91,11 @@ class OneServiceTests(PolicyCase):
         self.assertLessEqual(world.finish().count("dead")["mail"], 4)
         self.assertEqual(codes(world.run(20)), [])
 
+    def test_a_long_job_of_another_kind_does_not_leave_the_rest_with_one_worker(self):
+        world = Loaded(PYTHON, fate=lambda t: FAILS if t.kind == "mail" else SUCCEEDS, partitions=None)
+        self.assertEqual(world.burst(10, kind="mail").run(30).lane["running"], 1)
+        self.assertEqual(len(world.burst(5, 40, "report").run(5).waits_of["report"]), 5)
+
     def test_the_status_names_the_kind_and_the_way_out_until_it_succeeds(self):
         world, _ = shop(LARAVEL, 0)
         status = world.run(100).status()

@@ -108,7 +108,7 @@ class Engine(Part):
         return [name for name, pool in pools.items() if pool.watched or any(map(can_be_woken, pool.crews))]
 
     def awaited_queues(self, connection: str) -> Collection[str]:
-        crews = self._policy.crews_on(connection)
+        crews = self._policy.layout.crews_on(connection)
         return {name for crew in crews if awaits_jobs(crew, self._now()) for name in crew.queue_names}
 
     def unfit_pools(self) -> Collection[str]:

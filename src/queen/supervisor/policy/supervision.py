@@ -4,11 +4,11 @@ The master, the simulator and the tests drive the same object. It only routes ea
 the state in question.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal
 
 from queen.supervisor.config.model import Config
-from queen.supervisor.policy import recollection
+from queen.supervisor.policy import pushes, recollection
 from queen.supervisor.policy.actions import Action, about
 from queen.supervisor.policy.deploys.deploys import Deploys
 from queen.supervisor.policy.deploys.layout import Layout
@@ -27,14 +27,12 @@ from queen.supervisor.policy.observations import (
     Telemetry,
 )
 from queen.supervisor.policy.observed.depth_schedule import DepthSchedule
-from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.passes import Passes
 from queen.supervisor.policy.recollection import Recollection, TroubleRecord
 from queen.supervisor.policy.sizing import sizer
 from queen.supervisor.policy.sizing.contention.watch import Contention
 from queen.supervisor.policy.sizing.headroom import Headroom
 from queen.supervisor.policy.sizing.pool import SizedPool
-from queen.supervisor.policy.sizing.size import SizedCrew
 from queen.supervisor.policy.words import Refused
 from queen.supervisor.policy.workers import health
 from queen.supervisor.policy.workers.crew import DrainCause, Staff, Worker
@@ -88,9 +86,6 @@ class Supervision:
             raise Refused(f"there is no pool {name!r}; the pools are {', '.join(self.layout.pools)}")
         return self.layout.pools[name]
 
-    def crews_on(self, connection: str) -> list[SizedCrew]:
-        return [crew for crew in self.layout.crews.values() if crew.settings.connection == connection]
-
     # Asking what to do.
 
     def tick(self, now: float) -> list[Action]:
@@ -130,25 +125,12 @@ class Supervision:
         sizer.record_observation(self.layout.pools[queue.pool], crew, now)
 
     def pushed(self, connection: str, queues: Collection[str], now: float) -> None:
-        """A queue is named once for each partition that was written."""
-        self._passes.waking.record_pushes(self.crews_on(connection), queues)
-        for pool, crew, queue in self._watched(connection):
-            if queue.id.name in queues:
-                self._passes.wake(pool, crew, queue, now)
-                if crew.staff.running:
-                    # A short job is gone before any read, and its worker may not report it.
-                    queue.record_push(now)
+        if self.state == "running":
+            pushes.to_queues(self.layout, self._passes, connection, queues, now)
 
     def pushed_somewhere(self, connection: str, now: float) -> None:
-        """A push went to an unwatched partition. A busy queue explains it; else try the unstaffed."""
-        for crew in self.crews_on(connection):
-            self._passes.waking.record_jobs(crew, 1)
-        watched = list(self._watched(connection))
-        if any(c.in_hand or now - c.active_at < 1 or (q.depth and q.depth.pending) for _, c, q in watched):
-            return
-        for pool, crew, queue in watched:
-            if not crew.staff.running or len(watched) == 1:
-                self._passes.wake(pool, crew, queue, now)
+        if self.state == "running":
+            pushes.to_somewhere(self.layout, self._passes, connection, now)
 
     def share_changed(self, pool: str, share: Share) -> None:
         if pool in self.layout.pools:
@@ -315,11 +297,6 @@ class Supervision:
         actions = self._actions.copy()
         self._actions.clear()
         return actions
-
-    def _watched(self, connection: str) -> Iterator[tuple[SizedPool, SizedCrew, ObservedQueue]]:
-        for pool in self.layout.pools.values() if self.state == "running" else ():
-            if pool.watched and pool.settings.connection == connection:
-                yield from ((pool, crew, queue) for crew in pool.crews for queue in crew.queues)
 
     def _stop(self, pool: str | None, cause: DrainCause, now: float) -> None:
         workers = [worker for worker in self.workers.values() if pool in (None, worker.crew.id.pool)]

@@ -46,6 +46,9 @@ class Layout:
         }
         self.queues = {queue.id: (crew, queue) for crew in self.crews.values() for queue in crew.queues}
 
+    def crews_on(self, connection: str) -> list[SizedCrew]:
+        return [crew for crew in self.crews.values() if crew.settings.connection == connection]
+
     def crew_of(self, worker: Worker) -> Crew:
         """With the settings in force. A dropped crew keeps those that the worker was started with."""
         return self.crews.get(worker.crew.staff, worker.crew)

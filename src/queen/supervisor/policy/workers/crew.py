@@ -142,7 +142,10 @@ class Crew:
 
     def others_flow(self, now: float) -> bool:
         """Whether it has kinds that the brake does not hold."""
-        return any(kind.id not in self.brake.held for kind in self.seen.kinds.flowing(now))
+        held = self.brake.held
+        probes = sum(len(each.kind.running) for each in held.values())
+        running_others = self.version.program.takes_turns and self.in_hand > probes
+        return running_others or any(kind.id not in held for kind in self.seen.kinds.flowing(now))
 
     def is_stopped(self, now: float) -> bool:
         """Whether nothing but probes is left for it to run."""
