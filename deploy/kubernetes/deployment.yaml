@@ -74,7 +74,7 @@ spec:
             defaultMode: 288 # 0440
         - name: state
           # In memory it is sticky. On disk anyone could replace the state directory, and the master refuses.
-          # The history takes up to 64 MiB of it, with 256 queues.
-          emptyDir: { medium: Memory, sizeLimit: 96Mi }
+          # The history takes up to 100 MiB of it, with 256 queues.
+          emptyDir: { medium: Memory, sizeLimit: 128Mi }
         - name: tmp
           emptyDir: { sizeLimit: 1Gi }

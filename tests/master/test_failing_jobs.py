@@ -91,7 +91,7 @@ class ReportingTests:
     def test_a_queue_of_nothing_but_such_jobs_is_braked_and_stays_ready(self):
         self.open(prefork=True, tries=1)
         self.shop.push([{"kill": True}] * 200)
-        self.until_lane(lambda lane: lane["brake"] and not lane["running"], "a gap between probes")
+        self.until_lane(lambda lane: lane["brake"] and lane["exits"].get("job", 0) > 4, "the first probes")
         self.assertEqual((self.checks(), self.master.lane()["restart_failures"]), ([True, True, False], 0))
 
     def test_a_timeout_names_its_job(self):

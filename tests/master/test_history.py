@@ -131,7 +131,7 @@ class HistoryTests(MasterCase):
         master.signal(signal.SIGTERM)
         master.exit_status()
         self.assertRegex(
-            master.do("history"), r"A worker died in a job; jobs/default.* \d times\n.*SIGKILL inside job"
+            master.do("history"), r"A worker died in a job; jobs/default.* \d times\n.*SIGKILL inside a job"
         )
         self.assertEqual(sum(b"died_in_job" in request.body for request in hook.requests), 1)
 

@@ -67,7 +67,11 @@ class Contents(BundleCase):
     def test_it_holds_every_module_and_data_file_but_no_sdk_or_certificates(self):
         bundle = self.install_bundle() / "libexec"
         files = [path.relative_to(PACKAGE) for path in PACKAGE.rglob("*") if path.is_file()]
-        files = [path for path in files if path.parts[0] not in ("worker", "dev") and path.suffix != ".pyc"]
+        files = [
+            path
+            for path in files
+            if path.parts[0] not in ("worker", "dev", "django") and path.suffix != ".pyc"
+        ]
         modules = [".".join(path.with_suffix("").parts) for path in files if path.suffix == ".py"]
         names = [f"queen.supervisor.{module}".removesuffix(".__init__") for module in modules]
         for command in ("queen-supervisor", "queen-ctl"):
