@@ -48,7 +48,8 @@ class ReportingTests:
 
         self.shop.mend_service()
         self.master.until_logged("jobs succeed again, so the brake is lifted")
-        self.master.until(lambda: not self.shop.pending(), "an empty queue")
+        # A job that Laravel has set aside on a timer is in no queue meanwhile.
+        self.master.until(lambda: len(self.shop.finished()) >= 100 and not self.shop.pending(), "every job")
         self.assertEqual((len(self.shop.finished()), self.shop.dead()), (100, 0))
 
     def test_continue_lets_bad_jobs_fail_and_each_try_is_counted_once(self):
