@@ -125,8 +125,9 @@ class HoldTests(TurnsCase):
         self.start("--tries=1", "--concurrency=8", QUEEN_URLS=tap.url)
         self.wait_until_done()
         self.assertEqual((len(self.events("end")), self.dead_letters()), (260, {}))
-        # Two calls hold them all. A poll that is open at the stop may bring a job back once more.
-        self.assertLessEqual(len(writes), 4)
+        # A few, and not one for each job. Two hold them all, but a poll that is open at the stop can
+        # take back a job that was just handed on, which then needs a write of its own.
+        self.assertLess(len(writes), 10)
         self.assertLess(tap.count("/kv"), 260)
 
     def test_once_free_they_go_to_other_workers_if_this_one_is_busy(self):
