@@ -1,4 +1,6 @@
+import os
 import signal
+from urllib.parse import quote
 
 from tests.worker.case import WorkerCase
 from tests.worker.tap import Tap
@@ -140,7 +142,8 @@ class UncountedDeliveryTests(WorkerCase):
         )
 
     def variables(self):
-        return {**super().variables(), "QUEEN_URLS": self.tap.url, "QUEEN_WORKER_RETRY_AFTER": "8"}
+        own = {"QUEEN_URLS": self.tap.url, "QUEEN_WORKER_RETRY_AFTER": "8", "TMPDIR": str(self.home)}
+        return {**super().variables(), **own}
 
     def test_tries_pass_from_worker_to_worker_and_the_note_goes_with_the_job(self):
         self.push("bad", exit=1)
@@ -154,3 +157,97 @@ class UncountedDeliveryTests(WorkerCase):
         self.assert_exits(self.start("--max-jobs=50", "--retry-after=4"), 0)
         self.assertLessEqual(set(self.operations), {"getPrefix"})
         self.assertLess(len(self.operations), 20)
+
+    def test_tries_that_fail_in_an_outage_longer_than_the_lease_stay_spent(self):
+        self.push("bad", until="gate", exit=1)
+        flags = "--tries=3", "--backoff=0", "--retry-after=2"
+        worker = self.start(*flags, "--max-jobs=3")
+        self.wait_for("start", "bad")
+        self.tap.refuse = lambda path, headers: (503, {})
+        self.release()
+        self.wait(lambda: self.outcomes().get("failed"), "a failure")
+        worker.terminate()
+        self.assert_exits(worker, 0)
+        self.assert_has_only_its_tries("bad", flags, 3)
+
+    def test_a_death_that_the_broker_never_hears_of_is_a_try(self):
+        self.push("poison", kill=True)
+        flags = "--tries=2", "--retry-after=1"
+        for _ in range(2):
+            self.assert_exits(self.start(*flags), -signal.SIGKILL)
+            (self.home / "report.leases").unlink()
+        self.assert_has_only_its_tries("poison", flags, 2)
+
+    def test_a_success_that_the_broker_never_hears_of_spends_no_try(self):
+        self.push("good")
+        self.tap.refuse = lambda path, headers: None if "/pop" in path else (503, {})
+        self.assert_exits(self.start("--tries=1", "--retry-after=1", "--max-jobs=1"), 0)
+        self.tap.refuse = lambda path, headers: None
+        self.assert_exits(self.start("--tries=1", "--max-jobs=1"), 0)
+        self.assertEqual((self.attempts("good"), self.dead_letters()), ([1, 1], {}))
+
+    def test_old_records_are_pruned_and_a_folder_that_others_can_write_is_not_used(self):
+        (folder := self.home / f"queen-worker-{os.geteuid()}").mkdir()
+        (folder / "new.tries").touch()
+        (folder / "old.tries").touch()
+        os.utime(folder / "old.tries", (0, 0))
+        for mode, names, problems in [(0o777, ["new", "old"], 1), (0o700, ["new"], 0)]:
+            folder.chmod(mode)
+            self.push("good")
+            self.assert_exits(self.start("--max-jobs=1"), 0)
+            self.assertEqual(sorted(path.stem for path in folder.iterdir()), names)
+            self.assertEqual(len(self.outcomes().get("problems", ())), problems)
+
+    def assert_has_only_its_tries(self, name, flags, tries):
+        self.tap.refuse = lambda path, headers: None
+        self.start(*flags)
+        self.wait(self.dead_letters, "the dead letter")
+        self.assertEqual(self.attempts(name), list(range(1, tries + 1)))
+        self.wait(lambda: not list(self.home.glob("queen-worker-*/*")), "its record to go")
+
+
+class RefusedDeadLetterTests(WorkerCase):
+    """Queen 1.3.0 refuses by itself, and the tap does so for a broker that would not."""
+
+    def setUp(self):
+        super().setUp()
+        self.tap, bodies = Tap(self, self.broker), []
+        self.tap.refuse_body = bodies.append
+        refusal = 200, [{"success": False, "error": "db error"}]
+        if self.broker.counts_deliveries:
+            self.tap.refuse = lambda *request: refusal if "'dlq'" in str(bodies[-1]) else None
+
+    def kept(self):
+        query = "consumerGroup=operator&subscriptionMode=all"
+        path = f"/api/v1/pop/queue/{quote(self.queue, safe='')}.dead?{query}"
+        return [message["data"] for message in self.broker.request("GET", path)[1]["messages"]]
+
+    def test_the_job_is_kept_whole_and_named_and_its_partition_goes_on(self):
+        self.push("a\0b", partition="only", exit=1)
+        self.push("good", partition="only")
+        self.assert_exits(self.start("--tries=1", "--max-jobs=2", QUEEN_URLS=self.tap.url), 0)
+        self.assertEqual((self.names("start"), self.depth()["pending"]), (["a\0b", "good"], 0))
+        self.assertEqual((self.kept(), self.outcomes()["dead"]), ([{"name": "a\0b", "exit": 1}], 1))
+        self.assertIn(f"{self.queue}.dead", self.outcomes()["problems"][0])
+
+    def test_so_is_one_that_ends_its_worker_by_a_timeout(self):
+        self.push("a\0b", until="never")
+        self.assert_exits(self.start("--tries=1", "--timeout=0.2", QUEEN_URLS=self.tap.url), -signal.SIGKILL)
+        self.assertEqual((self.kept(), self.depth()["pending"]), ([{"name": "a\0b", "until": "never"}], 0))
+
+    def test_it_stays_in_its_partition_until_the_copy_is_stored(self):
+        refuse = self.tap.refuse
+        self.tap.refuse = lambda path, headers: (507, {}) if "/push" in path else refuse(path, headers)
+        self.push("a\0b", exit=1)
+        self.start("--tries=1", QUEEN_URLS=self.tap.url)
+        self.wait(lambda: self.tap.count("/push") > 1, "a second push")
+        self.assertEqual(self.depth()["pending"], 1)
+        self.tap.refuse = refuse
+        self.wait_until_done()
+        self.assertEqual((len(self.kept()), len(self.names("start"))), (1, 1))
+
+    def test_a_nul_in_the_error_alone_makes_an_ordinary_dead_letter(self):
+        self.push("bad")
+        target = self.application("def plain(job): raise ValueError(chr(0))")
+        self.assert_exits(self.start("--tries=1", "--max-jobs=1", target=target), 0)
+        self.assertEqual(self.dead_letters(), {"bad": r"ValueError: \x00"})

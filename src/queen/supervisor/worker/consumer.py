@@ -155,8 +155,6 @@ class Consumer:
         judgement = self._failures.refuse(run)
         if self._keeper.conclude(run.lease, judgement.verdict, judgement.record):
             self._count_failure(run, judgement.outcome, run.started)
-        elif rb"\u0000" in run.lease.delivery.body:
-            self._report.complain("a partition is blocked: the broker keeps no dead letter that holds a NUL")
 
     def _count_failure(self, run: Run, outcome: Outcome, ended: float) -> None:
         misses = self._report.count(run, outcome, ended)

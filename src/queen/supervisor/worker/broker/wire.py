@@ -52,6 +52,13 @@ class _Pop(msgspec.Struct, rename="camel", gc=False):
     messages: list[_Message] | None = None
 
 
+class _Unread(msgspec.Struct, gc=False):
+    """A pop's answer, or one of its messages, with the payload left as it came."""
+
+    messages: list["_Unread"] = []
+    data: msgspec.Raw = msgspec.Raw(b"null")
+
+
 class _Ack(msgspec.Struct, rename="camel", gc=False):
     transaction_id: str
     partition_id: str
@@ -100,6 +107,21 @@ def hand_back(deliveries: list[Delivery], group: str) -> bytes:
         for each in deliveries
     ]
     return _encode({"consumerGroup": group, "acknowledgments": acknowledgments})
+
+
+def copy_to(queue: str, delivery: Delivery) -> bytes:
+    """A push of the same payload, under an id by which the broker drops a second copy."""
+    try:
+        payload: object = msgspec.json.decode(delivery.body, type=_Unread).messages[0].data
+    except (ValueError, RecursionError):  # It cannot be cut out, so the whole answer is kept as text.
+        payload = delivery.body.decode(errors="backslashreplace")
+    place = {"queue": queue, "partition": delivery.job.partition, "transactionId": delivery.key}
+    return _encode({"items": [{**place, "payload": payload}]})
+
+
+def confirm_push(body: bytes) -> None:
+    if (status := json.loads(body)[0]["status"]) not in ("queued", "duplicate"):
+        raise ValueError(f"the push was {status}")
 
 
 def delivery_in(body: bytes, queue: str, group: str, ends_at: float) -> Delivery | None:

@@ -19,9 +19,10 @@ from queen.supervisor.worker.reporting.report import Report
 from queen.supervisor.worker.rules import Verdict
 from queen.supervisor.worker.settings import Settings
 from queen.supervisor.worker.settling.background import Background
+from queen.supervisor.worker.settling.host_records import HostRecords
 from queen.supervisor.worker.settling.leases import MARGIN, Lease, Leases
 from queen.supervisor.worker.settling.leases_file import LeasesFile
-from queen.supervisor.worker.settling.notes import LIST_SECONDS, MOST_OPERATIONS, Note, Notes, note_on
+from queen.supervisor.worker.settling.notes import LIST_SECONDS, MOST_OPERATIONS, Notes, note_on
 from queen.supervisor.worker.settling.record import BLANK, Record, guess_from_deliveries
 from queen.supervisor.worker.settling.verdicts import give_verdict
 from queen.supervisor.worker.stop import Stop
@@ -38,7 +39,7 @@ class LeaseKeeper:
         self._tries, self._broker, self._turns, self._report = settings.tries, broker, turns, report
         self.leases, self.file = Leases(settings, turns), LeasesFile(settings)
         self._notes, self._background = Notes(broker, settings, report.complain), Background()
-        self._lock = threading.Lock()
+        self._on_host, self._lock = HostRecords(report.complain), threading.Lock()
         # What the store holds for a lease, and since when.
         self._saved: dict[Lease, tuple[Record, float]] = {}
         self._save_at = self._tend_at = 0.0
@@ -53,13 +54,13 @@ class LeaseKeeper:
 
     def receive(self, delivery: Delivery, kind: str) -> Lease | None:
         """The lease, if it is running or settling now."""
-        record, is_explained = self._notes.read(delivery)
-        now = time.monotonic()
-        lease = Lease(delivery, kind, record or BLANK, now + record.due_at - time.time() if record else now)
+        noted, is_explained = self._notes.read(delivery)
+        record, now = max(noted or BLANK, self._on_host.read(delivery)), time.monotonic()
+        lease = Lease(delivery, kind, record, now + record.due_at - time.time() if record.due_at else now)
         with self._lock:
             begun = self.leases.receive(lease, now)
-            if record:
-                self._saved[lease] = record, -math.inf
+            if noted:
+                self._saved[lease] = noted, -math.inf
             if not is_explained:
                 self._unexplained.add(lease)
             if begun:
@@ -86,6 +87,7 @@ class LeaseKeeper:
     def put_back(self, lease: Lease, record: Record, due_at: float) -> None:
         with self._lock:
             self.leases.wait(lease, record, due_at)
+            self._on_host.write(lease.delivery, record)
             self._list_as_waiting(lease)
 
     def conclude(self, lease: Lease, verdict: Verdict, record: Record | None = None) -> bool:
@@ -93,15 +95,18 @@ class LeaseKeeper:
         if lease.state == "running":
             with self._lock:
                 self.leases.conclude(lease)
+        self._on_host.write(lease.delivery, kept := record or lease.record)
         while True:
             delivery = lease.delivery
-            taken = give_verdict(self._broker, delivery, verdict, lease.ends_at)
+            taken = give_verdict(self._broker, delivery, verdict, lease.ends_at, self._report.complain)
             with self._lock:
                 if self.leases.end(lease, delivery):
                     self.file.remove(lease, at_once=not taken)
                     if self._saved.pop(lease, None) and taken:
                         self._notes.forget(delivery)
                     break
+        if taken and kept != BLANK:
+            self._on_host.write(delivery, BLANK)
         if record and not taken:
             self._notes.write([note_on(delivery, record)])
         return taken
@@ -143,6 +148,7 @@ class LeaseKeeper:
         with self._lock:
             for lease, record in records.items():
                 self.file.put(lease, note_on(lease.delivery, record), is_running=True)
+                self._on_host.write(lease.delivery, record)
         self._notes.write(note_on(lease.delivery, record) for lease, record in records.items())
         return time.monotonic() + LIST_SECONDS * any(not lease.delivery.number for lease in records)
 
@@ -153,10 +159,10 @@ class LeaseKeeper:
         if not alone:
             # Whether that one ran alone decides if a death is its end.
             if (only := self._only) and only.state == "running":
-                self.file.put(only, self._death_note(only, False), is_running=True)
+                self._provide_for_death(only, alone=False)
             alone = len(self.leases.running) == 1 and lease.record.is_on_last_try(self._tries)
             self._only = lease if alone else None
-        self.file.put(lease, self._death_note(lease, alone), is_running=True)
+        self._provide_for_death(lease, alone)
 
     def _list_as_waiting(self, lease: Lease) -> None:
         self.file.put(lease, note_on(lease.delivery, lease.record), is_running=False)
@@ -171,8 +177,10 @@ class LeaseKeeper:
         waiting = self.leases.waiting
         self._report.count_waiting(waiting.count, waiting.held(self._turns), self.leases.set_aside)
 
-    def _death_note(self, lease: Lease, alone: bool) -> Note:
-        return note_on(lease.delivery, lease.record.after_death(alone))
+    def _provide_for_death(self, lease: Lease, alone: bool) -> None:
+        if_dead = lease.record.after_death(alone)
+        self.file.put(lease, note_on(lease.delivery, if_dead), is_running=True)
+        self._on_host.write(lease.delivery, lease.record, if_dead)
 
     def _warn_of_start(self, lease: Lease) -> Lease | None:
         """Nobody may be left to note a death, so it is noted beforehand. A first one proves nothing."""

@@ -110,12 +110,16 @@ class LeasesFile:
             pass
 
 
-def _temporary_stem(settings: Settings) -> str:
+def temporary_folder() -> str:
     folder = os.path.join(tempfile.gettempdir(), f"queen-worker-{os.geteuid()}")
     with suppress(FileExistsError):
         os.mkdir(folder, 0o700)
     found = os.lstat(folder)
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
         raise PermissionError(folder)
+    return folder
+
+
+def _temporary_stem(settings: Settings) -> str:
     work = repr((settings.urls, settings.consumer_group, settings.queues)).encode()
-    return os.path.join(folder, hashlib.sha256(work).hexdigest()[:16])
+    return os.path.join(temporary_folder(), hashlib.sha256(work).hexdigest()[:16])
