@@ -43,6 +43,7 @@ class KindBrake:
     mended_at: float = math.inf
     # Jobs that Laravel has on timers for it, by estimate.
     on_timers: float = 0
+    _spare_turns: float = 0
     _longest_try: float = 0
     _counts: Counts = field(factory=Counts)
 
@@ -116,7 +117,10 @@ class KindBrake:
             self.tried_at = now
         self._longest_try = max(self._longest_try, now - min(kind.running, default=now))
         self.on_timers *= math.exp(-seconds / timer_seconds)
-        self.on_timers += min(new.set_aside, math.ceil(timers_per_second * seconds))
+        # Workers do not say how they set a job aside. Those past the timers' turns went to the queue's back.
+        turns = min(self._spare_turns + timers_per_second * seconds, timers_per_second)
+        timed = min(new.set_aside, turns)
+        self.on_timers, self._spare_turns = self.on_timers + timed, turns - timed
         self.admission.record(kind, waited=bool(new.set_aside or kind.waiting or backlog), now=now)
 
     def probe_afresh(self, now: float) -> None:
