@@ -17,8 +17,6 @@ TELEMETRY_REFRESH = 1.0
 TELEMETRY_MILESTONES = frozenset({1, *range(10, 101, 10)})
 MOST_TELEMETRY_QUEUES = 256
 NEWEST_RUNTIME_WEIGHT = 0.2
-LEASE_LINE_BYTES = 1024
-MOST_LEASE_LINES = 1024
 MASTER_CHECK_SECONDS = 1.0
 
 
@@ -46,42 +44,6 @@ class MasterLife:
                 self.has_ended = True
                 fcntl.flock(self._descriptor, fcntl.LOCK_UN)  # The next master may want it.
         return self.has_ended
-
-
-class LeasesFile:
-    """Lists the jobs in hand, each on a line of fixed width, for the master to hand back if we are killed."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._free: list[int] = []
-        self._taken: dict[str, int] = {}
-        if settings.report_file:
-            with suppress(OSError):
-                self._descriptor = open_private(f"{settings.report_file}.leases")
-                lines = min(settings.concurrency, MOST_LEASE_LINES)
-                os.write(self._descriptor, _padded("") * lines)
-                self._free = list(range(lines))
-
-    def add(self, names: str) -> None:
-        try:
-            line = self._taken[names] = self._free.pop()
-        except IndexError:
-            return
-        self._write(line, f"{{{names}}}" if len(names) + 2 < LEASE_LINE_BYTES else "")
-
-    def remove(self, names: str, erase: bool) -> None:
-        """The line of a lease that has ended does no harm, and need not be erased."""
-        if (line := self._taken.pop(names, None)) is not None:
-            if erase:
-                self._write(line, "")
-            self._free.append(line)
-
-    def _write(self, line: int, text: str) -> None:
-        with suppress(OSError):
-            os.pwrite(self._descriptor, _padded(text), line * LEASE_LINE_BYTES)
-
-
-def _padded(text: str) -> bytes:
-    return text.encode().ljust(LEASE_LINE_BYTES - 1) + b"\n"
 
 
 class PopFailures:

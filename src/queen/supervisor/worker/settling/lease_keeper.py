@@ -82,7 +82,7 @@ class LeaseKeeper:
         if not self._turns.is_limited(queue):
             return 0
         with self._lock:
-            return self._turns.wait_to_pop(queue, self.leases.waiting.new_to(queue, self._turns))
+            return self._turns.wait_to_pop(queue, self.leases.waiting.new_to(queue))
 
     def put_back(self, lease: Lease, record: Record, due_at: float) -> None:
         with self._lock:
@@ -175,7 +175,7 @@ class LeaseKeeper:
 
     def _tell_of_waiting(self) -> None:
         waiting = self.leases.waiting
-        self._report.count_waiting(waiting.count, waiting.held(self._turns), self.leases.set_aside)
+        self._report.count_waiting(waiting.count, waiting.held(), self.leases.set_aside)
 
     def _provide_for_death(self, lease: Lease, alone: bool) -> None:
         if_dead = lease.record.after_death(alone)

@@ -19,7 +19,8 @@ from queen.supervisor.worker.broker.wire import Delivery
 from queen.supervisor.worker.settings import Settings
 from queen.supervisor.worker.settling.record import Record, Suspicion
 from queen.supervisor.worker.taking.quarantine import Quarantine
-from queen.supervisor.worker.taking.waiting_jobs import Gates, Line, WaitingJobs
+from queen.supervisor.worker.taking.turns import Turns
+from queen.supervisor.worker.taking.waiting_jobs import Line, WaitingJobs
 
 State = Literal["delivered", "waiting", "running", "settling", "leaving", "gone"]
 Event = Literal["begin", "wait", "conclude", "hand on", "end"]
@@ -57,11 +58,11 @@ class Lease:
 
 
 class Leases:
-    def __init__(self, settings: Settings, gates: Gates) -> None:
+    def __init__(self, settings: Settings, gates: Turns) -> None:
         self._tries, self._seconds, self._gates = settings.tries, settings.retry_after, gates
         self._has_one_slot = settings.concurrency == 1
         self._by_job: dict[str, Lease] = {}
-        self.waiting, self._quarantine = WaitingJobs[Lease](), Quarantine(settings.concurrency)
+        self.waiting, self._quarantine = WaitingJobs(gates), Quarantine(settings.concurrency)
         # Each with the time at which it began, oldest first.
         self.running: dict[Lease, float] = {}
         self.set_aside = Counter[tuple[str, str]]()
@@ -95,7 +96,7 @@ class Leases:
 
     def begin_waiting(self, now: float, queue_is_empty: bool) -> Lease | None:
         """The waiting job whose try begins now, if any."""
-        heads = self.waiting.heads(now, self._gates)
+        heads = self.waiting.heads(now)
         self.ready_at, self.is_blocked = self.waiting.next_due_at, False
         waits = {line: self._gates.wait_for_turn(line.queue, line.kind, line.is_last) for line in heads}
         suspects = [lease for line, lease in heads.items() if line.suspicion == "strong" and not waits[line]]
@@ -148,7 +149,7 @@ class Leases:
 
     def hand_on(self, now: float, everything: bool) -> list[Lease]:
         """The waiting jobs that go back to the broker, to run on any worker."""
-        leases = self.waiting.all() if everything else self.waiting.free(now, LONGEST_NEGLECT, self._gates)
+        leases = self.waiting.all() if everything else self.waiting.free(now, LONGEST_NEGLECT)
         for lease in leases:
             self.waiting.remove(lease)
             self._apply(lease, "hand on")
