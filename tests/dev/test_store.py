@@ -2,19 +2,21 @@
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import Raw
+from msgspec.structs import replace
 from twisted.trial.unittest import SynchronousTestCase
 
 from queen.supervisor.dev.errors import Refusal
-from queen.supervisor.dev.groups import QUEUE_MODE
-from queen.supervisor.dev.store import MESSAGE_OVERHEAD_BYTES, Ack, Pop, Store
+from queen.supervisor.dev.store import MESSAGE_OVERHEAD_BYTES, Store
+from queen.supervisor.dev.wire import QUEUE_MODE, Ack, Pop, PushItem
 
 
 def ids(deliveries):
-    return [delivery.message.transaction_id for delivery in deliveries]
+    return [delivery.transaction_id for delivery in deliveries]
 
 
 def ack_for(delivery, status="completed"):
-    return Ack(delivery.message.transaction_id, delivery.partition.id, status, delivery.lease_id)
+    return Ack(delivery.transaction_id, delivery.partition_id, status, delivery.lease_id)
 
 
 class StoreCase(SynchronousTestCase):
@@ -24,16 +26,18 @@ class StoreCase(SynchronousTestCase):
 
     def push(self, *names):
         """Each name is a transaction id, and its first letter is its partition."""
-        return [self.store.push("q", name[0], b"0", name, self.now)[1] for name in names]
+        return [self.store.push(PushItem("q", Raw(b"0"), name[0], name), self.now)[1] for name in names]
 
-    def pop(self, **options):
-        return self.store.pop(Pop("q", **{"group": "g", "from_oldest": True, **options}), self.now)
+    def pop(self, group="g", from_oldest=True, batch=1, **options):
+        mode = "all" if from_oldest else "new"
+        pop = Pop("q", consumer_group=group, subscription_mode=mode, batch=batch, **options)
+        return self.store.pop(pop, self.now)
 
     def ack(self, delivery, status="completed", group="g"):
         return self.store.acknowledge(group, [ack_for(delivery, status)], self.now)[0]
 
     def depth(self, group="g"):
-        return self.store.depth("q", group, self.now)
+        return self.store.depth("q", group, self.now, 1000)
 
 
 class DeliveryTests(StoreCase):
@@ -61,7 +65,7 @@ class DeliveryTests(StoreCase):
 
     def test_duplicates_are_per_partition_and_lapse_after_an_hour(self):
         self.assertEqual(self.push("a1", "a1"), [True, False])
-        self.assertTrue(self.store.push("q", "b", b"0", "a1", self.now)[1])
+        self.assertTrue(self.store.push(PushItem("q", Raw(b"0"), "b", "a1"), self.now)[1])
         self.now = 3600
         self.assertEqual(self.push("a1"), [True])
         self.ack(self.pop(partition="a")[0])
@@ -75,14 +79,15 @@ class DeliveryTests(StoreCase):
         self.now = 19
         self.assertEqual(self.pop(), [])
         self.now = 20
-        self.assertEqual(self.pop()[0].attempt, 2)
+        self.assertEqual(self.pop()[0].delivery_attempt, 2)
         self.assertEqual(self.ack(first).error, "invalid or expired lease")
         self.assertIsNone(self.store.extend(first.lease_id, 1, self.now))
 
     def test_the_default_lease_depends_on_what_made_the_queue(self):
         self.push("a1")
         self.assertEqual(self.store.extend(self.pop()[0].lease_id, 1, self.now).expires_at, 60)
-        self.assertEqual(self.store.configure("other").lease_seconds, 300)
+        self.store.configure("other", {})
+        self.assertEqual(self.store.queues["other"].options.lease_time, 300)
 
     def test_auto_ack_commits_on_delivery(self):
         self.push("a1", "a2", "b1")
@@ -99,7 +104,7 @@ class DeliveryTests(StoreCase):
         self.assertEqual(self.depth().pending, 1)
 
     def test_delayed_jobs_count_as_ready_and_come_each_at_its_time(self):
-        self.store.configure("q", delayed_processing=10)
+        self.store.configure("q", {"delayedProcessing": 10})
         self.push("a1")
         self.now = 5
         self.push("a2", "b1")
@@ -110,7 +115,7 @@ class DeliveryTests(StoreCase):
         self.assertEqual(ids(self.pop(batch=9, partitions=9)), ["b1"])
 
     def test_a_window_buffer_holds_a_partition_until_it_is_quiet(self):
-        self.store.configure("q", window_buffer=10)
+        self.store.configure("q", {"windowBuffer": 10})
         for self.now in 0, 9, 18:
             self.push(f"a{self.now}")
             self.assertEqual(self.pop(), [])
@@ -135,7 +140,7 @@ class AcknowledgementTests(StoreCase):
 
     def test_failures_past_the_limit_are_dead_lettered_and_retries_are_free(self):
         self.push("a1", "a2")
-        self.store.configure("q", retry_delay=0)
+        self.store.configure("q", {"retryDelay": 0})
         statuses = ["retry"] * 5 + ["failed"] * 4
         self.assertEqual([self.ack(self.pop()[0], status).dlq for status in statuses], [False] * 8 + [True])
         self.assertTrue(self.ack(self.pop()[0], "dlq").dlq)
@@ -171,7 +176,9 @@ class AcknowledgementTests(StoreCase):
         self.ack(self.pop(batch=2)[0])
         self.push("a3")
         self.now = 60
-        self.assertEqual([(each.offset, each.attempt) for each in self.pop(batch=2)], [(1, 2), (2, 2)])
+        self.assertEqual(
+            [(each.offset, each.delivery_attempt) for each in self.pop(batch=2)], [(1, 2), (2, 2)]
+        )
 
     def test_a_partial_ack_keeps_the_count(self):
         self.push("a1", "a2")
@@ -179,14 +186,14 @@ class AcknowledgementTests(StoreCase):
         self.now = 60
         self.ack(self.pop(batch=2)[0])
         self.now = 120
-        self.assertEqual([(each.offset, each.attempt) for each in self.pop()], [(1, 3)])
+        self.assertEqual([(each.offset, each.delivery_attempt) for each in self.pop()], [(1, 3)])
 
     def test_without_a_lease_id_the_lease_is_not_checked(self):
         self.push("a1")
         [delivery] = self.pop()
         self.now = 100
-        self.assertFalse(self.ack(delivery._replace(lease_id=None), group="another").success)
-        self.assertTrue(self.ack(delivery._replace(lease_id=None)).success)
+        self.assertFalse(self.ack(replace(delivery, lease_id=None), group="another").success)
+        self.assertTrue(self.ack(replace(delivery, lease_id=None)).success)
         self.assertEqual(self.depth().pending, 0)
 
 

@@ -7,9 +7,11 @@ import resource
 import signal
 import sys
 import time
+from functools import partial
 from typing import Any
 
 from twisted.internet.error import CannotListenError
+from twisted.internet.protocol import ServerFactory
 from twisted.logger import (
     FilteringLogObserver,
     LogLevel,
@@ -20,36 +22,22 @@ from twisted.logger import (
 
 from queen.supervisor.dev.api import Broker
 from queen.supervisor.dev.conditions import Conditions
-from queen.supervisor.dev.errors import Refusal
-from queen.supervisor.dev.server import Server
+from queen.supervisor.dev.server import Connection
 from queen.supervisor.reactor import installed_reactor
 
 LOOPBACK = "127.0.0.1"
 WANTED_FILES = 10_240  # one for each parked pop; also the most that macOS grants
 
 
-def serve(port: int, settings: dict[str, object]) -> int:
-    conditions = Conditions()
-    for name, value in settings.items():
-        try:
-            conditions.update({name: value})
-        except Refusal as refusal:
-            print(
-                f"queen-dev: --{name.replace('_', '-')}: {str(refusal).partition(' - ')[0]}", file=sys.stderr
-            )
-            return 2
+def serve(port: int, conditions: Conditions) -> int:
     reactor = _steady_reactor()
     _raise_file_limit()
-    server = Server(reactor, Broker(reactor, conditions).handle)
+    server = ServerFactory.forProtocol(partial(Connection, reactor, Broker(reactor, conditions).handle))
     try:
         listener = reactor.listenTCP(port, server, backlog=4096, interface=LOOPBACK)
     except CannotListenError as error:
         reason = os.strerror(error.socketError.errno)
-        print(
-            f"queen-dev: cannot listen on {LOOPBACK}:{port}: {reason}. Choose another --port.",
-            file=sys.stderr,
-        )
-        return 1
+        sys.exit(f"queen-dev: cannot listen on {LOOPBACK}:{port}: {reason}. Choose another --port.")
 
     def announce() -> None:
         for number in (signal.SIGTERM, signal.SIGINT):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from queen.supervisor.dev.errors import bad_request
+from queen.supervisor.dev.wire import Request
 
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=3600)]
 
@@ -16,17 +16,8 @@ MEANINGS = {
 }
 
 
-class Conditions(msgspec.Struct, forbid_unknown_fields=True):
+class Conditions(Request, rename=None, forbid_unknown_fields=True):
     commit_seconds: Seconds = 0
     late_pop_seconds: Seconds = 0
     read_seconds: Seconds = 0
     memory_percent: Annotated[float, msgspec.Meta(ge=0, le=100)] = 0
-
-    def update(self, changes: dict[str, object]) -> None:
-        """Take all of the changes, or refuse them all."""
-        try:
-            checked = msgspec.convert(changes, Conditions)
-        except msgspec.ValidationError as error:
-            raise bad_request(str(error)) from None
-        for name in changes:
-            setattr(self, name, getattr(checked, name))

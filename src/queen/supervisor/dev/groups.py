@@ -1,14 +1,14 @@
 """A consumer group's place in a queue: one cursor and at most one lease for each partition."""
 
+from bisect import insort
 from collections import OrderedDict
+from collections.abc import Collection
 from operator import attrgetter
 
 import attrs
 import msgspec
 
 from queen.supervisor.dev.partitions import Partition
-
-QUEUE_MODE = "__QUEUE_MODE__"
 
 
 class DepthRow(msgspec.Struct, gc=False):
@@ -85,13 +85,12 @@ class Group:
     _processing: int = 0
     _partitions_pending: int = 0
     _partitions_ready: int = 0
-    _rows: list[DepthRow] = attrs.Factory(list)
-    _rows_sorted: bool = True
+    _rows: list[DepthRow] = attrs.Factory(list)  # in the order of their names
 
-    def follow(self, partition: Partition, position: int) -> None:
+    def follow(self, partition: Partition) -> None:
+        position = partition.start if self.from_oldest else partition.end
         cursor = self.cursors[partition.name] = Cursor(self, partition, position, DepthRow(partition.name))
-        self._rows.append(cursor.row)
-        self._rows_sorted = False
+        insort(self._rows, cursor.row, key=attrgetter("partition"))
         self.recount(cursor)
 
     def recount(self, cursor: Cursor) -> bool:
@@ -111,11 +110,29 @@ class Group:
         self.claimable.pop(cursor, None)
         return False
 
+    def offered(self, partition: str | None) -> Collection[Cursor]:
+        """What a pop could claim, if it names that partition or none."""
+        if partition is None:
+            return self.claimable
+        named = self.cursors.get(partition)
+        return [named] if named is not None and named in self.claimable else []
+
+    def listed(self, now: float) -> dict[str, object] | None:
+        """Its row. Like the real broker's, it knows only of partitions that the group has read."""
+        read = [cursor for cursor in self.cursors.values() if cursor.batch_start is not None]
+        if not read:
+            return None
+        ages = [now - each.partition.messages[each.position].created_at for each in read if each.row.pending]
+        return {
+            "name": self.name,
+            "queueName": self.queue,
+            "totalLag": sum(cursor.row.pending for cursor in read),
+            "maxTimeLag": round(max(ages, default=0)),
+            "subscriptionMode": "all" if self.from_oldest else "new",
+        }
+
     def depth(self, asked_for: str | None, rows: int) -> Depth:
         """The counts. Its rows are live, so encode it before the next change."""
-        if not self._rows_sorted:
-            self._rows.sort(key=attrgetter("partition"))
-            self._rows_sorted = True
         ready = self.pending - self._processing
         return Depth(
             queue=self.queue,
@@ -131,24 +148,3 @@ class Group:
             partitions=self._rows[:rows],
             partitions_truncated=len(self._rows) > rows,
         )
-
-
-def unsubscribed_depth(queue: str, group: str | None, partitions: dict[str, Partition], rows: int) -> Depth:
-    """The counts for a group that has never popped, to which everything retained is pending."""
-    names = sorted(partitions)
-    sizes = [len(partitions[name].messages) for name in names]
-    pending, occupied = sum(sizes), len(sizes) - sizes.count(0)
-    return Depth(
-        queue=queue,
-        group=group,
-        pending=pending,
-        processing=0,
-        ready=pending,
-        partitions_pending=occupied,
-        partitions_ready=occupied,
-        conflation=False,
-        effective_pending=pending,
-        effective_ready=pending,
-        partitions=[DepthRow(name, size, 0, size) for name, size in zip(names[:rows], sizes, strict=False)],
-        partitions_truncated=len(names) > rows,
-    )

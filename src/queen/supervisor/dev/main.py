@@ -3,10 +3,13 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 
+import msgspec
+
 from queen.supervisor import __version__
-from queen.supervisor.dev.conditions import MEANINGS
+from queen.supervisor.dev.conditions import MEANINGS, Conditions
 
 DEFAULT_PORT = 6632
 
@@ -22,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return run(keep=arguments.keep)
     from queen.supervisor.dev.broker import serve
 
-    return serve(arguments.port, {name: getattr(arguments, name) for name in MEANINGS})
+    return serve(arguments.port, Conditions(**{name: getattr(arguments, name) for name in MEANINGS}))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -45,8 +48,9 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="0 picks a free port (default: %(default)s)",
     )
-    for name, meaning in MEANINGS.items():
-        broker.add_argument(f"--{name.replace('_', '-')}", type=float, default=0, metavar="N", help=meaning)
+    for field in msgspec.structs.fields(Conditions):
+        flag, read = f"--{field.name.replace('_', '-')}", partial(_number, field.type)
+        broker.add_argument(flag, type=read, default=0, metavar="N", help=MEANINGS[field.name])
 
     demo = commands.add_parser(
         "demo",
@@ -57,6 +61,13 @@ def _parser() -> argparse.ArgumentParser:
         "--keep", action="store_true", help="repeat the load until Ctrl-C, to try the dashboard"
     )
     return parser
+
+
+def _number(bounds: object, text: str) -> object:
+    try:
+        return msgspec.convert(float(text), bounds)
+    except (ValueError, msgspec.ValidationError) as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _port(text: str) -> int:

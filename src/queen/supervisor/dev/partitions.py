@@ -16,7 +16,7 @@ def timestamp(seconds: float) -> datetime:
 class Message(msgspec.Struct, frozen=True, gc=False):
     id: str
     transaction_id: str
-    payload: bytes  # JSON, exactly as it was pushed
+    payload: msgspec.Raw  # exactly as it was pushed
     created_at: float
 
 
@@ -47,15 +47,16 @@ class Partition:
         offsets = range(self.start, self.end)
         return self.start + bisect_right(offsets, now, key=lambda at: self.messages[at].created_at + delay)
 
-    def read(self, offset: int, max_bytes: int) -> list[tuple[int, Message]]:
+    def records(self, offset: int, max_bytes: int) -> list[dict[str, object]]:
         """Messages from `offset` on: the first whatever its size, the others while they fit."""
-        records: list[tuple[int, Message]] = []
+        records: list[dict[str, object]] = []
         for at in range(offset, self.end):
             message = self.messages[at]
             max_bytes -= len(message.payload)
             if records and max_bytes < 0:
                 break
-            records.append((at, message))
+            content = {"transactionId": message.transaction_id, "payload": message.payload}
+            records.append({"offset": at, **content, "ts": timestamp(message.created_at)})
         return records
 
     def forget_before(self, offset: int) -> None:

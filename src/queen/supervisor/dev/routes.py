@@ -1,36 +1,30 @@
-"""The development broker's requests that never wait: each goes to a store and is answered."""
-
-from typing import Any
+"""The development broker's requests that never wait: each goes to a store, and returns its answer."""
 
 import attrs
 from twisted.internet.interfaces import IReactorTime
 
 from queen.supervisor.dev import keyvalue, timers, transactions, wire
 from queen.supervisor.dev.errors import Refusal
-from queen.supervisor.dev.groups import QUEUE_MODE
-from queen.supervisor.dev.server import Exchange
-from queen.supervisor.dev.store import Store, check_names
+from queen.supervisor.dev.partitions import timestamp
+from queen.supervisor.dev.store import Store
+
+MAX_DEPTH_ROWS = 10_000
+MAX_DEAD_LETTER_ROWS = 1000
 
 
 @attrs.frozen
 class Routes:
-    """A handler takes the exchange, the query string and the path's variable segments."""
+    """A handler takes the request and the path's variable segments."""
 
     _clock: IReactorTime
     _store: Store
     _timers: timers.Timers
     _key_values: keyvalue.KeyValues
 
-    def push(self, exchange: Exchange, query: str) -> None:
-        items = wire.decode(exchange.body, wire.Push).items
-        for item in items:
-            check_names(item.queue, item.partition_name)
-        now = self._clock.seconds()
-        results = []
-        for index, item in enumerate(items):
-            message, stored = self._store.push(
-                item.queue, item.partition_name, bytes(item.payload), item.transaction_id, now
-            )
+    def push(self, push: wire.Push) -> object:
+        now, results = self._clock.seconds(), []
+        for index, item in enumerate(push.items):
+            message, stored = self._store.push(item, now)
             results.append(
                 {
                     "index": index,
@@ -40,104 +34,71 @@ class Routes:
                     "status": "queued" if stored else "duplicate",
                 }
             )
-        exchange.answer(201, results)
+        return results
 
-    def ack(self, exchange: Exchange, query: str) -> None:
-        ack = wire.decode(exchange.body, wire.SingleAck)
-        exchange.answer(200, self._store.acknowledge(ack.group, [ack], self._clock.seconds()))
+    def ack(self, ack: wire.Ack) -> object:
+        return self._store.acknowledge(ack.group, [ack], self._clock.seconds())
 
-    def ack_batch(self, exchange: Exchange, query: str) -> None:
-        batch = wire.decode(exchange.body, wire.BatchAck)
-        group = batch.consumer_group or QUEUE_MODE
-        exchange.answer(200, self._store.acknowledge(group, batch.acknowledgments, self._clock.seconds()))
+    def ack_batch(self, batch: wire.BatchAck) -> object:
+        return self._store.acknowledge(batch.group, batch.acknowledgments, self._clock.seconds())
 
-    def extend(self, exchange: Exchange, query: str, lease_id: str) -> None:
-        seconds = wire.decode(exchange.body or b"{}", wire.Extend).seconds
-        lease = self._store.extend(lease_id, seconds, self._clock.seconds())
-        exchange.answer(200, wire.extended(lease_id, lease))
+    def extend(self, extend: wire.Extend, lease_id: str) -> object:
+        lease = self._store.extend(lease_id, extend.seconds, self._clock.seconds())
+        expiry = timestamp(lease.expires_at) if lease else None
+        return {
+            "leaseId": lease_id,
+            "success": lease is not None,
+            "renewed": len(lease.cursors) if lease else 0,
+            **dict.fromkeys(("newExpiresAt", "expiresAt", "lease_expires_at"), expiry),
+        }
 
-    def transaction(self, exchange: Exchange, query: str) -> None:
-        request = wire.decode(exchange.body, transactions.Transaction)
-        if request.timer_operations:
+    def transaction(self, transaction: transactions.Transaction) -> object:
+        if transaction.timer_operations:
             self._key_values.admit("write", self._clock.seconds())
-        exchange.answer(200, transactions.commit(request, self._store, self._timers, self._clock.seconds()))
+        return transactions.commit(transaction, self._store, self._timers, self._clock.seconds())
 
-    def depth(self, exchange: Exchange, query: str, queue: str) -> None:
-        group, rows = wire.parse_depth(query)
-        exchange.answer(200, self._store.depth(queue, group, self._clock.seconds(), rows))
+    def depth(self, query: wire.DepthQuery, queue: str) -> object:
+        return self._store.depth(queue, query.group, self._clock.seconds(), min(query.limit, MAX_DEPTH_ROWS))
 
-    def groups(self, exchange: Exchange, query: str) -> None:
-        now = self._clock.seconds()
+    def groups(self, _: wire.Request) -> object:
         groups = [group for queue in self._store.queues.values() for group in queue.groups.values()]
         groups.sort(key=lambda group: (group.name, group.queue))
-        exchange.answer(200, [row for group in groups if (row := wire.listed(group, now))])
+        return [row for group in groups if (row := group.listed(self._clock.seconds()))]
 
-    def key_value(self, exchange: Exchange, query: str) -> None:
-        try:
-            call = wire.decode(exchange.body, keyvalue.Call)
-        except Refusal as refusal:
-            raise keyvalue.bad_call("bad_body", str(refusal)) from None
-        exchange.answer(200, {"results": self._key_values.apply(call, self._clock.seconds())})
+    def kv(self, call: keyvalue.Call) -> object:
+        return {"results": self._key_values.apply(call, self._clock.seconds())}
 
-    def configure(self, exchange: Exchange, query: str) -> None:
-        request = wire.decode(exchange.body, wire.Configure)
-        self._store.configure(request.queue, **request.options.settings())
-        exchange.answer(200, {"configured": True, "queue": request.queue})
+    def configure(self, request: wire.Configure) -> object:
+        self._store.configure(request.queue, request.options)
+        return {"configured": True, "queue": request.queue}
 
-    def set_timers(self, exchange: Exchange, query: str) -> None:
-        try:
-            operations = wire.decode(exchange.body, timers.Call).operations
-        except Refusal as refusal:
-            raise timers.bad_call(str(refusal)) from None
-        timers.check(operations)
-        now = self._clock.seconds()
-        self._key_values.admit("write", now)
-        exchange.answer(200, {"results": [self._timers.apply(each, now) for each in operations]})
+    def set_timers(self, call: timers.Call) -> object:
+        timers.check(call.operations)
+        self._key_values.admit("write", self._clock.seconds())
+        return {"results": [self._timers.apply(each) for each in call.operations]}
 
-    def cancel_timer(self, exchange: Exchange, query: str, queue: str, key: str) -> None:
-        cancel = timers.Cancel(queue, key, wire.parse_query(query, wire.TimerQuery).txn)
-        exchange.answer(200, self._timers.apply(cancel, self._clock.seconds()))
+    def cancel_timer(self, query: timers.Query, queue: str, key: str) -> object:
+        return self._timers.apply(timers.Cancel(queue, key, query.txn))
 
-    def read_timers(self, exchange: Exchange, query: str, queue: str, key: str | None) -> None:
-        asked, pending = wire.parse_query(query, wire.TimerQuery), self._timers.of(queue)
-        answer: dict[str, Any]
-        if key is not None:
-            timer = pending.get(key)
-            found = {**timer.row(), "payload": timer.schedule.payload} if timer else {}
-            answer = {"found": bool(found), **found}
-        elif asked.mode == "count":
-            answer = {"count": sum(key.startswith(asked.prefix) for key in pending)}
-        else:
-            keys = [key for key in pending if key > asked.after]
-            page, more = keys[: asked.limit], len(keys) > asked.limit
-            rows = [pending[key].row() for key in page]
-            answer = {"rows": rows, "truncated": more, "nextAfter": page[-1] if more else None}
-        exchange.answer(200, answer)
+    def dead_letters(self, query: wire.DeadLetterQuery) -> object:
+        rows = self._store.dead_letters.newest_first(query.queue, query.consumer_group)
+        page = rows[query.offset :][: min(query.limit, MAX_DEAD_LETTER_ROWS)]
+        return {"messages": page, "total": len(rows)}
 
-    def dead_letters(self, exchange: Exchange, query: str) -> None:
-        asked = wire.parse_query(query, wire.DeadLetterQuery)
-        rows = self._store.dead_letters.newest_first(asked.queue, asked.consumer_group)
-        page = rows[asked.offset :][: min(asked.limit, wire.MAX_DEAD_LETTER_ROWS)]
-        exchange.answer(200, {"messages": page, "total": len(rows)})
+    def purge(self, query: wire.DeadLetterQuery) -> object:
+        return {"deleted": self._store.dead_letters.purge(query.queue, query.consumer_group)}
 
-    def purge(self, exchange: Exchange, query: str) -> None:
-        asked = wire.parse_query(query, wire.DeadLetterQuery)
-        exchange.answer(200, {"deleted": self._store.dead_letters.purge(asked.queue, asked.consumer_group)})
-
-    def discard(self, exchange: Exchange, query: str, partition_id: str, transaction_id: str) -> None:
+    def discard(self, _: wire.Request, partition_id: str, transaction_id: str) -> object:
         if not self._store.dead_letters.remove_at(partition_id, transaction_id):
             raise Refusal(404, "Message not found")
-        exchange.answer(200, {"success": True})
+        return {"success": True}
 
-    def replay(self, exchange: Exchange, query: str, letter_id: str) -> None:
-        target = wire.decode(exchange.body or b"{}", wire.Replay)
+    def replay(self, target: wire.Replay, letter_id: str) -> object:
         if (letter := self._store.dead_letters.rows.get(letter_id)) is None:
-            exchange.answer(404, {"success": False, "result": "gone", "error": "Message not found"})
-            return
+            raise Refusal(404, "Message not found", success=False, result="gone")
         queue, partition = target.queue or letter.queue, target.partition or letter.partition
-        check_names(queue, partition)
-        now = self._clock.seconds()
-        _, stored = self._store.push(queue, partition, bytes(letter.data), f"dlq:{letter_id}", now)
+        item = wire.PushItem(queue, letter.data, partition, f"dlq:{letter_id}")
+        _, stored = self._store.push(item, self._clock.seconds())
         self._store.dead_letters.remove(letter_id)
         result = "moved" if stored else "duplicate"
-        exchange.answer(200, {"success": True, "result": result, "queue": queue, "partition": partition})
+        return {"success": True, "result": result, "queue": queue, "partition": partition}

@@ -18,8 +18,6 @@ from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
-from queen.supervisor.dev.errors import Refusal
-
 MAX_REQUEST_BYTES = 64 << 20
 
 _log = Logger()
@@ -37,24 +35,12 @@ class Exchange:
     target: bytes
     body: bytes
     keep_alive: bool
-    _connection: "Connection"
-    on_abandoned: Callable[[], None] | None = None
+    connection: "Connection"
+    on_abandoned: Callable[["Exchange"], object] | None = None
     on_ended: Callable[[], None] | None = None  # whether answered or abandoned
 
     def answer(self, status: int, document: object = None) -> None:
-        headers = b"Retry-After: 1\r\n" if status in (429, 503) else b""
-        if document is None:
-            self._connection.finish(self, status, headers, b"")
-        else:
-            self._connection.finish(
-                self, status, headers + b"Content-Type: application/json\r\n", _encode(document)
-            )
-
-    def refuse(self, refusal: Refusal) -> None:
-        self.answer(refusal.status, refusal.body)
-
-    def client_has_gone(self) -> bool:
-        return self._connection.peer_has_closed()
+        self.connection.finish(self, status, b"" if document is None else _encode(document))
 
 
 class Connection(protocol.Protocol):
@@ -81,17 +67,17 @@ class Connection(protocol.Protocol):
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-            self._reject(400, b"application/json", b'{"error":"not plain HTTP/1.1","code":"bad_request"}')
+            self._write(400, b'{"error":"not plain HTTP/1.1","code":"bad_request"}')
         else:
             self._serve()
 
     def connectionLost(self, reason: Failure = protocol.connectionDone) -> None:
         self._parser = None  # it refers back to us
         self._waiting.clear()
-        abandoned, self._current = self._current, None
-        if abandoned is not None:
-            for tell in filter(None, (abandoned.on_abandoned, abandoned.on_ended)):
-                tell()
+        if (abandoned := self._current) is not None:
+            if abandoned.on_abandoned is not None:
+                abandoned.on_abandoned(abandoned)
+            self._end(abandoned)
 
     def on_url(self, part: bytes) -> None:
         self._target += part
@@ -108,7 +94,7 @@ class Connection(protocol.Protocol):
     def on_message_complete(self) -> None:
         if self._size > MAX_REQUEST_BYTES:
             # Only now, as a client that is still sending would see a reset instead of the answer.
-            self._reject(413, b"text/plain", b"The request body is over 64 MiB.\n")
+            self._write(413, b"The request body is over 64 MiB.\n", content_type=b"text/plain")
         elif (parser := self._parser) is not None:
             keep_alive = parser.should_keep_alive() and parser.get_http_version() == "1.1"
             self._waiting.append(
@@ -116,14 +102,11 @@ class Connection(protocol.Protocol):
             )
         self._target, self._body, self._size = b"", [], 0
 
-    def finish(self, exchange: Exchange, status: int, headers: bytes, body: bytes) -> None:
-        exchange.on_abandoned = None
+    def finish(self, exchange: Exchange, status: int, body: bytes) -> None:
         if exchange is not self._current:
             return
-        self._current = None
-        if exchange.on_ended is not None:
-            exchange.on_ended()
-        self._write(status, headers, body, exchange.keep_alive, send_body=exchange.method != b"HEAD")
+        self._end(exchange)
+        self._write(status, body, exchange)
         if self._waiting and not self._serving:
             # Not at once: whoever answered a parked request is in the middle of something.
             self._clock.callLater(0, self._serve)
@@ -148,14 +131,19 @@ class Connection(protocol.Protocol):
                 exchange.answer(500, {"error": "internal error", "code": "internal"})
         self._serving = False
 
-    def _reject(self, status: int, content_type: bytes, body: bytes) -> None:
-        self._write(status, b"Content-Type: %s\r\n" % content_type, body, keep_alive=False)
+    def _end(self, exchange: Exchange) -> None:
+        self._current = None
+        if exchange.on_ended is not None:
+            exchange.on_ended()
 
     def _write(
-        self, status: int, headers: bytes, body: bytes, keep_alive: bool, send_body: bool = True
+        self, status: int, body: bytes, to: Exchange | None = None, content_type: bytes = b"application/json"
     ) -> None:
-        if status != 204:
-            headers += b"Content-Length: %d\r\n" % len(body)
+        """What answers no exchange ends the connection."""
+        headers = b"Content-Type: %s\r\nContent-Length: %d\r\n" % (content_type, len(body)) if body else b""
+        if status in (429, 503):
+            headers += b"Retry-After: 1\r\n"
+        keep_alive, send_body = to and to.keep_alive, not to or to.method != b"HEAD"
         if not keep_alive:
             headers += b"Connection: close\r\n"
         self._tcp.write(b"".join((_STATUS_LINES[status], headers, b"\r\n", body if send_body else b"")))
@@ -163,14 +151,3 @@ class Connection(protocol.Protocol):
             self._parser = None
             self._waiting.clear()
             self._tcp.loseConnection()
-
-
-class Server(protocol.ServerFactory):
-    noisy = False
-
-    def __init__(self, clock: IReactorTime, handle: Callable[[Exchange], None]) -> None:
-        self._clock = clock
-        self._handle = handle
-
-    def buildProtocol(self, addr: object) -> Connection:
-        return Connection(self._clock, self._handle)

@@ -8,65 +8,53 @@ transaction id is deduplicated only that long.
 import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from datetime import datetime
+from typing import Any
 
 import attrs
 import msgspec
 from msgspec.structs import replace
 
 from queen.supervisor.dev.dead_letters import DeadLetter, DeadLetters
-from queen.supervisor.dev.errors import Refusal, queue_not_found
-from queen.supervisor.dev.groups import QUEUE_MODE, Cursor, Depth, Group, unsubscribed_depth
+from queen.supervisor.dev.errors import Refusal
+from queen.supervisor.dev.groups import Cursor, Depth, Group
 from queen.supervisor.dev.leases import Lease, Leases
 from queen.supervisor.dev.partitions import Message, Partition, timestamp
+from queen.supervisor.dev.wire import QUEUE_MODE, Ack, Pop, PushItem, QueueOptions, check_names, update
 
-MAX_NAME_BYTES = 411
-DEPTH_ROWS = 1000
-CONFIGURED_LEASE_SECONDS = 300
+MAX_POP_PARTITIONS = 64
+MAX_POP_MESSAGES = 10_000
+# For a queue that a push or a pop has made.
+UNCONFIGURED_LEASE_SECONDS = 60
 # Roughly what Python spends on a remembered message, besides its payload.
 MESSAGE_OVERHEAD_BYTES = 500
 
 
 @attrs.define(eq=False)
 class Queue:
-    lease_seconds: float = 60
-    retry_limit: int = 3
-    # Seconds for which a partition is held: after a `failed`, after a message's push, after any push.
-    retry_delay: float = 1
-    delayed_processing: float = 0
-    window_buffer: float = 0
+    options: QueueOptions
     partitions: dict[str, Partition] = attrs.Factory(dict)
     groups: dict[str, Group] = attrs.Factory(dict)
 
-
-@attrs.frozen
-class Pop:
-    queue: str
-    group: str = QUEUE_MODE
-    partition: str | None = None
-    batch: int = 1
-    partitions: int = 1
-    lease_seconds: float | None = None
-    from_oldest: bool = False
-    auto_ack: bool = False
-    conflation: bool = False
+    def following(self, group: Group) -> Group:
+        for partition in self.partitions.values():
+            group.follow(partition)
+        return group
 
 
-class Delivery(NamedTuple):
-    message: Message
-    partition: Partition
+class Delivery(msgspec.Struct, rename="camel"):
+    id: str
+    transaction_id: str
+    data: msgspec.Raw
+    partition: str
+    partition_id: str
     offset: int
     lease_id: str
-    attempt: int
-
-
-class Ack(msgspec.Struct, rename="camel"):
-    transaction_id: str
-    partition_id: str
-    # What the real broker makes of another word is not known, so nothing may come to rely on one.
-    status: Literal["completed", "retry", "failed", "dlq"] = "completed"
-    lease_id: str | None = None
-    error: str | None = None
+    consumer_group: str
+    delivery_attempt: int
+    created_at: datetime
+    trace_id: None = None
+    producer_sub: None = None
 
 
 class AckResult(msgspec.Struct, rename="camel"):
@@ -79,12 +67,6 @@ class AckResult(msgspec.Struct, rename="camel"):
     noop: bool = False
 
 
-def check_names(queue: str, other: str) -> None:
-    if len(queue.encode()) + len(other.encode()) > MAX_NAME_BYTES:
-        error = f"a queue's name and its partition's or group's may total {MAX_NAME_BYTES} bytes"
-        raise Refusal(413, error, code="name_too_long")
-
-
 @attrs.define
 class Store:
     id_prefix: str = "00000000-0000-4000-8000"  # a UUID without its last field
@@ -92,19 +74,18 @@ class Store:
     queues: dict[str, Queue] = attrs.Factory(dict)
     dead_letters: DeadLetters = attrs.Factory(DeadLetters)
     written: set[str] = attrs.Factory(set)  # the queues whose fetches are yet to be woken
-    _leases: Leases = attrs.Factory(Leases)
+    claimable: set[Group] = attrs.Factory(set)  # the groups whose pops are yet to be woken
+    leases: Leases = attrs.Factory(Leases)
     _partitions: dict[str, tuple[Queue, Partition]] = attrs.Factory(dict)  # by id
-    _claimable: dict[Cursor, None] = attrs.Factory(dict)
     _commits: deque[tuple[str, int, int]] = attrs.Factory(deque)  # partition id, position, bytes
     _committed_bytes: int = 0
     _serials: Iterator[int] = attrs.Factory(itertools.count)
 
-    def configure(self, name: str, **settings: Any) -> Queue:
+    def configure(self, name: str, options: dict[str, Any]) -> None:
         check_names(name, "")
-        queue = self.queues.setdefault(name, Queue(CONFIGURED_LEASE_SECONDS))
-        for setting, value in settings.items():
-            setattr(queue, setting, value)
-        return queue
+        queue = self.queues.get(name) or Queue(QueueOptions())
+        update(queue.options, options)
+        self.queues[name] = queue
 
     def delete(self, name: str) -> bool:
         queue = self.queues.pop(name, None)
@@ -116,21 +97,25 @@ class Store:
             del self._partitions[partition.id]
         for group in queue.groups.values():
             for cursor in group.cursors.values():
-                self._leases.release(cursor)
+                self.leases.release(cursor)
         return True
 
-    def push(
-        self, queue_name: str, partition_name: str, payload: bytes, transaction_id: str | None, now: float
-    ) -> tuple[Message, bool]:
+    def original_of(self, item: PushItem, now: float) -> Message | None:
+        """The stored message of which that would be a duplicate."""
+        queue = self.queues.get(item.queue)
+        partition = queue.partitions.get(item.partition_name) if queue else None
+        return partition.duplicate_of(item.transaction_id or "", now) if partition else None
+
+    def push(self, item: PushItem, now: float) -> tuple[Message, bool]:
         """The stored message, and whether this push is the one that stored it."""
-        queue = self._queue(queue_name)
-        partition = queue.partitions.get(partition_name) or self._add_partition(queue, partition_name)
-        if transaction_id and (original := partition.duplicate_of(transaction_id, now)):
+        if item.transaction_id and (original := self.original_of(item, now)):
             return original, False
-        message_id = self.new_id()
-        message = Message(message_id, transaction_id or message_id, payload, now)
+        queue, partition_name, message_id = self._queue(item.queue), item.partition_name, self.new_id()
+        partition = queue.partitions.get(partition_name) or self._add_partition(queue, partition_name)
+        # A copy, or the whole of the request's body would stay in memory.
+        message = Message(message_id, item.transaction_id or message_id, item.payload.copy(), now)
         partition.append(message)
-        self.written.add(queue_name)
+        self.written.add(item.queue)
         for group in queue.groups.values():
             self._recount(group.cursors[partition_name])
         return message, True
@@ -138,19 +123,22 @@ class Store:
     def pop(self, pop: Pop, now: float) -> list[Delivery]:
         self.expire(now)
         queue = self._queue(pop.queue)
-        group = queue.groups.get(pop.group) or self._subscribe(queue, pop)
-        candidates = self._candidates(queue, group, pop, now)
-        if not candidates:
+        group = queue.groups.get(pop.consumer_group) or self._subscribe(queue, pop)
+        most = min(pop.batch or (1 if pop.autopilot else 200), MAX_POP_MESSAGES)
+        cursors: Iterable[Cursor] = group.offered(pop.partition)
+        if queue.options.delayed_processing or queue.options.window_buffer:
+            cursors = (cursor for cursor in list(cursors) if not self._hold_if_early(queue, cursor, now))
+        if not (candidates := list(itertools.islice(cursors, min(pop.partitions, MAX_POP_PARTITIONS, most)))):
             return []
         lease_id = "" if pop.auto_ack else self.new_id()
         deliveries: list[Delivery] = []
         claimed: list[Cursor] = []
         for cursor in candidates:
-            if room := pop.batch - len(deliveries):
+            if room := most - len(deliveries):
                 deliveries += self._deliver(queue, cursor, room, lease_id, now)
                 claimed.append(cursor)
         if not pop.auto_ack:
-            self._leases.grant(lease_id, claimed, now + (pop.lease_seconds or queue.lease_seconds))
+            self.leases.grant(lease_id, claimed, now + (pop.lease_seconds or queue.options.lease_time))
         for cursor in claimed:
             if pop.auto_ack:
                 self._commit(cursor, cursor.lease_end)
@@ -160,7 +148,7 @@ class Store:
 
     def revoke(self, lease_id: str, at: float) -> None:
         """End a lease that nobody will receive. It does not count as a delivery."""
-        for cursor in self._leases.shorten(lease_id, at).cursors:
+        for cursor in self.leases.shorten(lease_id, at).cursors:
             cursor.attempts -= 1
 
     def acknowledge(self, group_name: str, acks: Sequence[Ack], now: float) -> list[AckResult]:
@@ -190,78 +178,55 @@ class Store:
             return False
         return cursor.awaits(offset) or (offset < cursor.position and ack.status == "completed")
 
-    def has_seen(self, queue_name: str, partition_name: str, transaction_id: str | None, now: float) -> bool:
-        partition = self.queues.get(queue_name, Queue()).partitions.get(partition_name)
-        return bool(partition and transaction_id and partition.duplicate_of(transaction_id, now))
-
     def extend(self, lease_id: str, seconds: float, now: float) -> Lease | None:
         self.expire(now)
-        return self._leases.extend(lease_id, now + seconds)
+        return self.leases.extend(lease_id, now + seconds)
 
-    def depth(self, queue_name: str, group_name: str | None, now: float, rows: int = DEPTH_ROWS) -> Depth:
+    def depth(self, queue_name: str, group_name: str | None, now: float, rows: int) -> Depth:
         self.expire(now)
         queue = self.queues.get(queue_name)
         if queue is None:
-            raise queue_not_found()
+            # Clients tell this 404 from the others by its having no code.
+            raise Refusal(404, "Queue not found")
         if group_name is None:
             named = (group for group in queue.groups.values() if group.name != QUEUE_MODE)
             group = max(named, key=lambda group: group.pending, default=queue.groups.get(QUEUE_MODE))
         else:
             group = queue.groups.get(group_name)
-        if group is None:
-            # Asking must not subscribe: where a group starts is for its first pop to say.
-            return unsubscribed_depth(queue_name, group_name, queue.partitions, rows)
-        return group.depth(group_name, rows)
+        # Asking must not subscribe: where a group starts is for its first pop to say.
+        return (group or queue.following(Group(queue_name, "", from_oldest=True))).depth(group_name, rows)
 
     def expire(self, now: float) -> None:
-        for cursor in self._leases.expired(now):
-            self._leases.release(cursor)
+        for cursor in self.leases.expired(now):
+            self.leases.release(cursor)
             self._recount(cursor)
-
-    def next_expiry(self) -> float | None:
-        return self._leases.next_deadline()
-
-    def take_claimable(self) -> Iterable[Cursor]:
-        """The cursors that a change has left claimable since the last call."""
-        if not self._claimable:
-            return ()
-        cursors, self._claimable = self._claimable, {}
-        return cursors
 
     def new_id(self) -> str:
         return f"{self.id_prefix}-{next(self._serials):012x}"
 
     def _queue(self, name: str) -> Queue:
-        return self.queues.get(name) or self.queues.setdefault(name, Queue())
+        if name not in self.queues:
+            self.queues[name] = Queue(QueueOptions(lease_time=UNCONFIGURED_LEASE_SECONDS))
+        return self.queues[name]
 
     def _add_partition(self, queue: Queue, name: str) -> Partition:
         partition = queue.partitions[name] = Partition(str(next(self._serials)), name)
         self._partitions[partition.id] = queue, partition
         for group in queue.groups.values():
-            group.follow(partition, 0)
+            group.follow(partition)
         return partition
 
     def _subscribe(self, queue: Queue, pop: Pop) -> Group:
-        from_oldest = pop.from_oldest or pop.group == QUEUE_MODE
-        group = queue.groups[pop.group] = Group(pop.queue, pop.group, pop.conflation, from_oldest)
-        for partition in queue.partitions.values():
-            group.follow(partition, partition.start if from_oldest else partition.end)
-        return group
-
-    def _candidates(self, queue: Queue, group: Group, pop: Pop, now: float) -> list[Cursor]:
-        cursors: Iterable[Cursor] = group.claimable
-        if pop.partition is not None:
-            named = group.cursors.get(pop.partition)
-            cursors = [named] if named is not None and named in group.claimable else []
-        if queue.delayed_processing or queue.window_buffer:
-            cursors = (cursor for cursor in list(cursors) if not self._hold_if_early(queue, cursor, now))
-        return list(itertools.islice(cursors, min(pop.partitions, pop.batch)))
+        name = pop.consumer_group
+        from_oldest = pop.subscription_mode == "all" or name == QUEUE_MODE
+        queue.groups[name] = queue.following(Group(pop.queue, name, pop.conflation, from_oldest))
+        return queue.groups[name]
 
     def _hold_if_early(self, queue: Queue, cursor: Cursor, now: float) -> bool:
         messages = cursor.partition.messages
         due = max(
-            messages[cursor.position].created_at + queue.delayed_processing,
-            messages[cursor.partition.end - 1].created_at + queue.window_buffer,
+            messages[cursor.position].created_at + queue.options.delayed_processing,
+            messages[cursor.partition.end - 1].created_at + queue.options.window_buffer,
         )
         if due > now:
             self._hold(cursor, due)
@@ -271,17 +236,29 @@ class Store:
     def _hold(self, cursor: Cursor, until: float) -> None:
         """A lease on no messages, which nobody has, closes the partition. Depth calls its jobs ready."""
         cursor.lease_end = cursor.position
-        self._leases.grant(self.new_id(), [cursor], until)
+        self.leases.grant(self.new_id(), [cursor], until)
 
     def _deliver(self, queue: Queue, cursor: Cursor, most: int, lease_id: str, now: float) -> list[Delivery]:
         partition, end = cursor.partition, cursor.partition.end
-        if queue.delayed_processing:
-            end = partition.first_due_after(now, queue.delayed_processing)
+        if queue.options.delayed_processing:
+            end = partition.first_due_after(now, queue.options.delayed_processing)
         first = end - 1 if cursor.group.conflation else cursor.position
         cursor.begin_batch(first, min(end, first + most))
         return [
-            Delivery(partition.messages[offset], partition, offset, lease_id, cursor.attempts)
+            Delivery(
+                id=message.id,
+                transaction_id=message.transaction_id,
+                data=message.payload,
+                partition=partition.name,
+                partition_id=partition.id,
+                offset=offset,
+                lease_id=lease_id,
+                consumer_group=cursor.group.name,
+                delivery_attempt=cursor.attempts,
+                created_at=timestamp(message.created_at),
+            )
             for offset in range(first, cursor.lease_end)
+            for message in [partition.messages[offset]]
         ]
 
     def _find(self, group_name: str, ack: Ack) -> tuple[Cursor | None, int | None]:
@@ -309,7 +286,7 @@ class Store:
             else:
                 self._commit(cursor, offset + 1)
                 if cursor.position >= cursor.lease_end:
-                    self._leases.release(cursor)
+                    self.leases.release(cursor)
                 else:
                     result.lease_released = False
             self._recount(cursor)
@@ -318,13 +295,13 @@ class Store:
         """End the lease at a message that did not complete, and say whether it was dead-lettered."""
         group, queue = cursor.group, self.queues[cursor.group.queue]
         self._commit(cursor, offset)
-        self._leases.release(cursor)
+        self.leases.release(cursor)
         if ack.status == "retry":
             return False
-        if ack.status == "failed" and cursor.failures < queue.retry_limit:
+        if ack.status == "failed" and cursor.failures < queue.options.retry_limit:
             cursor.failures += 1
-            if queue.retry_delay:
-                self._hold(cursor, now + queue.retry_delay)
+            if queue.options.retry_delay:
+                self._hold(cursor, now + queue.options.retry_delay / 1000)
             return False
         message = cursor.partition.messages[offset]
         self.dead_letters.file(
@@ -335,7 +312,7 @@ class Store:
                 partition_id=cursor.partition.id,
                 consumer_group=group.name,
                 transaction_id=message.transaction_id,
-                data=msgspec.Raw(message.payload),
+                data=message.payload,
                 error_message=ack.error,
                 retry_count=cursor.failures,
                 failed_at=timestamp(now),
@@ -368,4 +345,4 @@ class Store:
 
     def _recount(self, cursor: Cursor) -> None:
         if cursor.group.recount(cursor):
-            self._claimable[cursor] = None
+            self.claimable.add(cursor.group)

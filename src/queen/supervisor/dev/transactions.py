@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 
 from queen.supervisor.dev import timers, wire
-from queen.supervisor.dev.store import Store, check_names
+from queen.supervisor.dev.store import Store
 
 
-class AckOperation(wire.SingleAck, tag_field="type", tag="ack"):
+class AckOperation(wire.Ack, tag_field="type", tag="ack"):
     pass
 
 
@@ -19,12 +19,12 @@ class PushOperation(wire.PushItem, tag_field="type", tag="push"):
     items: list[wire.PushItem] | None = None
 
 
-class Transaction(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+class Transaction(wire.Request, forbid_unknown_fields=True):
     """`kv` and `positions` are not offered, and refusing them is safer than ignoring them."""
 
     operations: list[AckOperation | PushOperation] = msgspec.field(default_factory=list)
     required_leases: list[str] = msgspec.field(default_factory=list)
-    timer_operations: list[timers.Operation] = msgspec.field(default_factory=list, name="timers")
+    timer_operations: timers.Operations = msgspec.field(default_factory=list, name="timers")
 
 
 Part = AckOperation | wire.PushItem
@@ -41,15 +41,13 @@ def commit(transaction: Transaction, store: Store, promised: timers.Timers, now:
         for ack in acks:
             [ack.lease_id] = leases
     timers.check(transaction.timer_operations)
-    for push in pushes:
-        check_names(push.queue, push.partition_name)
     store.expire(now)
 
     if not (parts or transaction.timer_operations) or not all(push.queue for push in pushes):
         return _rolled_back(store, "bad_request", "a transaction needs a part, and a push needs a queue")
     if not all(store.accepts(ack.group, ack) for ack in acks):
         return _rolled_back(store, "rejected_ack", "an acknowledged message is not held under that lease")
-    if any(store.has_seen(push.queue, push.partition_name, push.transaction_id, now) for push in pushes):
+    if any(store.original_of(push, now) for push in pushes):
         return _rolled_back(store, "duplicate", "a pushed message is a duplicate")
 
     # A group's acks go together, as one that fails decides for those behind it.
@@ -66,15 +64,13 @@ def commit(transaction: Transaction, store: Store, promised: timers.Timers, now:
             result = _push(store, part, now)
         results.append({"success": True, **result})
     for index, operation in enumerate(transaction.timer_operations):
-        results.append({"type": "timer", "opIndex": index, **promised.apply(operation, now)})
+        results.append({"type": "timer", "opIndex": index, **promised.apply(operation)})
     numbered = [{"index": index, **result} for index, result in enumerate(results)]
     return {"transactionId": store.new_id(), "success": True, "results": numbered}
 
 
 def _push(store: Store, item: wire.PushItem, now: float) -> dict[str, Any]:
-    message, stored = store.push(
-        item.queue, item.partition_name, bytes(item.payload), item.transaction_id, now
-    )
+    message, stored = store.push(item, now)
     names = {"transactionId": message.transaction_id, "messageId": message.id, "queueName": item.queue}
     return {"type": "push", **names, **({} if stored else {"duplicate": True})}
 
