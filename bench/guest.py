@@ -27,11 +27,11 @@ SETTLING_SECONDS = 8
 
 async def seconds_to_start(reactor, broker, guests):
     """For each master, from a push to its worker."""
-    await until(lambda: not any(guest.engine.running_workers() for guest in guests))
+    await until(lambda: not any(guest.is_working() for guest in guests))
     await deferLater(reactor, random.uniform(1, 2))
     pushed_at = reactor.seconds()
     broker.push("default", [1], PARTITIONS)
-    await until(lambda: all(guest.engine.running_workers() for guest in guests))
+    await until(lambda: all(guest.is_working() for guest in guests))
     broker.request("GET", TAKE_ALL)
     return [guest.started_at[-1] - pushed_at for guest in guests]
 

@@ -9,7 +9,6 @@ from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.tree import Part, Tree
 from queen.supervisor.policy.actions import Drain, Start
 from queen.supervisor.policy.observations import Exit
-from queen.supervisor.state.status import Identity
 from tests.policy.rig import configured, waiting
 
 
@@ -29,24 +28,32 @@ class Guest(Part):
             poll_interval=poll_interval,
         )
         config.connections["queen"] = Connection(urls=(url,))
-        self.engine, self.started_at = Engine(reactor, config, Identity("a", 1, "host", 0, 0), self), []
+        self.engine, self.started_at = Engine(reactor, config, self), []
         tree = Tree()
         for service in (self, Depths(reactor, self.engine, self), self.engine):
             service.setServiceParent(tree)
         tree.startService()
 
+    def is_working(self):
+        return any(each.pid and not each.drain_cause for each in self.engine.policy.workers.values())
+
     def leave(self):
-        self.engine.terminate()
+        self.engine.policy.terminate(reactor.seconds())
+        self.engine.changed()
         return self.parent.stopService()
 
     def on_action(self, action):
         if isinstance(action, Start):
             self.started_at.append(reactor.seconds())
-            self.engine.started(action.worker, 1000 + action.worker)
+            self.engine.policy.started(action.worker, 1000 + action.worker, reactor.seconds())
         else:
-            reactor.callLater(0, self.engine.exited, action.worker, Exit(0))
+            reactor.callLater(0, self._exit, action.worker)
+
+    def _exit(self, worker):
+        self.engine.policy.exited(worker, Exit(0), None, reactor.seconds())
+        self.engine.settle_soon()
 
     def _nothing(self, *_):
         return None
 
-    read = read_last = hide_secrets_of = workers_changed = depth_changed = _nothing
+    read = hide_secrets_of = workers_changed = depth_changed = _nothing

@@ -7,7 +7,6 @@ from twisted.internet.task import Clock
 from twisted.trial.unittest import SynchronousTestCase
 
 from queen.supervisor.master.follower import HOLD_SECONDS, Follower
-from queen.supervisor.master.held_starts import HeldStarts, PendingStart
 
 
 class HoldTests(SynchronousTestCase):
@@ -15,9 +14,8 @@ class HoldTests(SynchronousTestCase):
         clock, lock, started = Clock(), DeferredLock(), []
         releases = SimpleNamespace(untried=lambda: {"/current": "/42"}, on_trial=None)
         commands = SimpleNamespace(deploying=lock, follow=lambda force: lock.acquire())
-        follower = Follower(clock, SimpleNamespace(state="running"), releases, HeldStarts(), commands)
-        start = PendingStart(lambda: started.append(clock.seconds()), self.fail)
+        follower = Follower(clock, SimpleNamespace(state="running"), releases, commands)
         for seconds in (0, HOLD_SECONDS - 1, 1, 5):
-            follower.admit(start)
+            follower.admit(lambda go_ahead: started.append(go_ahead and clock.seconds()))
             clock.advance(seconds)
         self.assertEqual((started, lock.locked, lock.waiting), ([HOLD_SECONDS] * 4, True, []))

@@ -144,6 +144,15 @@ class RollbackTests(ReleaseCase):
         master.do("rollback")
         self.assertEqual(self.homes(master.pids("a") + master.pids("b")), {"a1", "b1"})
 
+    def test_pools_that_share_a_link_go_back_together_and_it_says_so(self):
+        for name in ("a1", "a2"):
+            (self.here / name).mkdir()
+        point(self.here / "a", "a1")
+        master = self.start({name: fixed(puppet(), cwd="a", queues=[name]) for name in "ab"})
+        point(self.here / "a", "a2")
+        master.do("restart")
+        self.assertIn("rolled back a, b, which share the release link of b: ", master.do("rollback", "b"))
+
 
 class LineageTests(Case):
     def after(self, *releases):

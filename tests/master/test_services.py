@@ -13,7 +13,6 @@ from queen.supervisor.config.pinning import pin
 from queen.supervisor.config.source import Source
 from queen.supervisor.master import engine, interfaces
 from queen.supervisor.master.deploys import Deploys
-from queen.supervisor.master.held_starts import HeldStarts
 from queen.supervisor.master.orders import Orders
 from queen.supervisor.master.publisher import DEPTH_GAP_SECONDS, WORKERS_GAP_SECONDS, Publisher
 from queen.supervisor.master.releases import Releases
@@ -78,13 +77,14 @@ class ServicesCase(ForkingCase):
             connections={"queen": Connection(urls=("http://queen.test",))},
             pools={"jobs": JOBS},
         )
-        reports = SimpleNamespace(read=self.reports.get, read_last=self.reports.get, hide_secrets_of=id)
-        self.engine = engine.Engine(self.clock, self.config, Identity("a", 1, "host", 0, 0), reports)
-        self.publisher = Publisher(self.clock, self.engine, StateDirectory(str(self.state)))
+        reports = SimpleNamespace(read=self.reports.get, hide_secrets_of=id)
+        self.engine = engine.Engine(self.clock, self.config, reports)
+        self.policy, identity = self.engine.policy, Identity("a", 1, "host", 0, 0)
+        self.publisher = Publisher(self.clock, self.engine, identity, StateDirectory(str(self.state)))
         self.prefork = Prefork(self.clock, self)
-        notebook, tree = SimpleNamespace(read=lambda *_: None, write=lambda *_: None), Tree()
+        notebook, tree = SimpleNamespace(read=lambda _, shape: shape(), write=lambda *_: None), Tree()
         releases, orders = Releases(pin(self.config, {}), notebook), Orders(notebook, self.config)
-        self.deploys = Deploys(self.clock, self.engine, self, self.prefork, releases, HeldStarts(), orders)
+        self.deploys = Deploys(self.clock, self.engine, self, self.prefork, releases, orders)
         for service in (self.recorder, self.publisher, self.engine, self.prefork, self.deploys):
             service.setServiceParent(tree)
         tree.startService()
@@ -102,7 +102,7 @@ class ServicesCase(ForkingCase):
         self.clock.pump([0.05] * round(seconds * 20))
 
     def boot_worker(self, worker):
-        self.engine.started(worker, 100 + worker)
+        self.policy.started(worker, 100 + worker, self.clock.seconds())
         self.reports[worker] = Report("idle")
         self.wait(4)
 
@@ -119,10 +119,8 @@ class DeployTests(ServicesCase):
         self.prefork.fork(self.recorder.heard[0].launch.fork_server, self.request())
         self.assertEqual(self.servers[0].asked(), [1])
 
-    def test_the_engine_provides_every_interface(self):
-        for name in interfaces.__dict__:
-            if getattr(getattr(interfaces, name), "__module__", None) == interfaces.__name__:
-                self.assertTrue(verifyObject(getattr(interfaces, name), self.engine))
+    def test_the_engine_provides_its_interface(self):
+        self.assertTrue(verifyObject(interfaces.IView, self.engine))
 
     def test_the_old_worker_and_server_go_once_a_new_worker_is_proven(self):
         reload = self.reload(command=("new",))
@@ -137,29 +135,29 @@ class DeployTests(ServicesCase):
         reload = self.reload(command=("new",))
         self.servers[1].become_ready()
         self.wait(1)
-        self.engine.started(2, 102)
-        self.engine.exited(2, Exit(3))
+        self.policy.started(2, 102, self.clock.seconds())
+        self.policy.exited(2, Exit(3), None, self.clock.seconds())
         self.assertNothingChanged(reload, "exited with status 3")
         self.assertIsNone(self.servers[1].requests)
 
     def test_a_server_that_fails_is_refused_if_a_pause_came_during_its_boot(self):
         reload = self.reload(command=("broken",))
-        self.engine.pause(None)
+        self.policy.pause(None, self.clock.seconds())
         self.servers[1].exit()
         self.assertNothingChanged(reload, "a new fork server failed (it exited with status 1)")
 
     def test_or_before_it_even_of_that_pool_alone(self):
         for pool in ("jobs", None):
-            self.engine.pause(pool)
+            self.policy.pause(pool, self.clock.seconds())
             reload = self.reload(timeout=7)
             self.servers[-1].exit()
             self.wait(1)
             self.failureResultOf(reload, Refused)
-            self.engine.resume(pool)
+            self.policy.resume(pool, self.clock.seconds())
         self.assertEqual(self.engine.config.pools["jobs"], JOBS)
 
     def test_a_paused_master_takes_a_server_that_boots(self):
-        self.engine.pause(None)
+        self.policy.pause(None, self.clock.seconds())
         reload = self.reload(command=("new",))
         self.servers[1].become_ready()
         self.wait(1)

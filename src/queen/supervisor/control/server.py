@@ -4,11 +4,10 @@ import os
 import socket
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-import msgspec
 from twisted.application.service import Service
 from twisted.internet import unix
 from twisted.internet.defer import maybeDeferred
@@ -19,8 +18,7 @@ from twisted.protocols import amp
 from twisted.protocols.policies import TimeoutMixin
 from twisted.python.failure import Failure
 
-from queen.supervisor.control.interface import Controls
-from queen.supervisor.control.protocol import COMMANDS, VALUE_BYTES, Command, Request
+from queen.supervisor.control.protocol import VALUE_BYTES, Request, answer_box, parse_request
 from queen.supervisor.policy.words import Refused
 from queen.supervisor.reactor import IReactor
 from queen.supervisor.state.directory import SOCKET, StateDirectory
@@ -29,14 +27,25 @@ REQUEST_BYTES = 16384
 REQUEST_SECONDS = 5
 MOST_CONNECTIONS = 64
 
+# It returns its answer or a `Deferred` of it, or raises `Refused`.
+Command = Callable[[Request], Any]
+
 log = Logger()
 
 
 class ControlSocket(Service):
-    def __init__(self, reactor: IReactor, directory: StateDirectory, controls: Controls) -> None:
-        self._reactor, self._directory, self._controls = reactor, directory, controls
+    def __init__(
+        self,
+        reactor: IReactor,
+        directory: StateDirectory,
+        commands: Mapping[bytes, Command],
+        fence: Callable[[str | None], None],
+    ) -> None:
+        self.commands, self.fence = commands, fence
+        self._reactor, self._directory = reactor, directory
         self._port: Any = None
-        self.sessions = set[_Session]()
+        # Oldest first.
+        self.sessions: list[_Session] = []
         # The socket from before an upgrade, where requests have been waiting meanwhile.
         self.inherited: int | None = None
 
@@ -44,10 +53,7 @@ class ControlSocket(Service):
         return self._port.fileno() if self._port else None
 
     def startService(self) -> None:
-        waiting: dict[_Session, None] = {}
-        factory: Any = Factory.forProtocol(
-            lambda: _Session(self._reactor, self._controls, self.sessions, waiting)
-        )
+        factory: Any = Factory.forProtocol(lambda: _Session(self._reactor, self))
         factory.noisy = False
         port: Any = unix.Port(
             os.fsencode(self._directory.socket_address), factory, mode=0o600, reactor=self._reactor
@@ -84,32 +90,25 @@ class ControlSocket(Service):
 class _Session(amp.AMP, TimeoutMixin):
     """One request, which must be small and prompt. Its answer may take as long as a restart."""
 
-    def __init__(
-        self,
-        reactor: IReactor,
-        controls: Controls,
-        sessions: "set[_Session]",
-        waiting: "dict[_Session, None]",
-    ) -> None:
-        """`waiting` holds those of the open `sessions` that have yet to send a request, oldest first."""
+    def __init__(self, reactor: IReactor, server: ControlSocket) -> None:
         super().__init__()
-        self._controls, self._sessions, self._waiting = controls, sessions, waiting
+        self._server = server
         self.callLater = reactor.callLater  # type: ignore[method-assign, assignment]
         self._received, self._dropped = 0, False
 
     def connectionMade(self) -> None:
         self.setTimeout(REQUEST_SECONDS)
-        self._sessions.add(self)
-        self._waiting[self] = None
-        if len(self._waiting) > MOST_CONNECTIONS:
+        self._server.sessions.append(self)
+        waiting = [each for each in self._server.sessions if each.timeOut]
+        if len(waiting) > MOST_CONNECTIONS:
             # The oldest goes, so that idle clients cannot lock an operator out.
-            next(iter(self._waiting)).drop(None)
+            waiting[0].drop(None)
         if _peer_uid(self.transport) not in (None, os.geteuid()):
             self.drop("it comes from another user")
 
     def connectionLost(self, reason: Failure) -> None:  # type: ignore[override]
-        self._sessions.discard(self)
-        self._done_waiting()
+        self._server.sessions.remove(self)
+        self.setTimeout(None)
         super().connectionLost(reason)
 
     def timeoutConnection(self) -> None:
@@ -133,40 +132,34 @@ class _Session(amp.AMP, TimeoutMixin):
         if b"_command" not in box or b"_ask" not in box:
             self.drop("it is not a command")
             return
-        self._done_waiting()
+        self.setTimeout(None)
         super().ampBoxReceived(box)
 
     def locateResponder(self, name: bytes) -> Any:
-        command = COMMANDS.get(name)
+        command = self._server.commands.get(name)
         return None if command is None else partial(maybeDeferred, self._answer, command)
 
     def drop(self, reason: str | None) -> None:
         if reason and not self._dropped:
             log.warn("dropped a control request: {reason}", event="control_dropped", reason=reason)
         self._dropped = True
-        self._done_waiting()
+        self.setTimeout(None)
         transport: Any = self.transport
         transport.abortConnection()
 
-    async def _answer(self, command: Callable[[Controls, Request], object], box: amp.AmpBox) -> Any:
+    async def _answer(self, command: Command, box: amp.AmpBox) -> amp.AmpBox:
         try:
-            request = Request(**Command.parseArguments(box, self))
-        except (TypeError, ValueError):
+            request = parse_request(box)
+        except ValueError:
             log.warn("dropped a control request: its arguments are malformed", event="control_dropped")
             raise amp.RemoteAmpError(b"REFUSED", "malformed arguments") from None
         try:
-            self._controls.fence(request.instance)
-            answer = await maybeDeferred(command, self._controls, request)
+            self._server.fence(request.instance)
+            return amp.AmpBox(answer_box(await maybeDeferred(command, request)))
         except Refused as refusal:
             # A longer value would drop the connection with no answer at all.
             reason = str(refusal).encode(errors="replace")[:VALUE_BYTES].decode(errors="ignore")
             raise amp.RemoteAmpError(b"REFUSED", reason) from None
-        message = answer if isinstance(answer, str) else msgspec.json.encode(answer).decode()
-        return Command.makeResponse({"message": message}, self)
-
-    def _done_waiting(self) -> None:
-        self.setTimeout(None)
-        self._waiting.pop(self, None)
 
 
 def _peer_uid(transport: Any) -> int | None:

@@ -13,7 +13,7 @@ from queen.supervisor.config.model import Config
 from queen.supervisor.config.pinning import Pinned, pin
 from queen.supervisor.config.source import Source
 from queen.supervisor.master.lineage import Lineage
-from queen.supervisor.master.notebook import Notebook, stored_sections
+from queen.supervisor.master.notebook import Notebook
 from queen.supervisor.reactor import IReactor
 from queen.supervisor.state.directory import StateDirectory
 from queen.supervisor.state.handover import Handover, decode
@@ -32,8 +32,9 @@ class Beginning(NamedTuple):
 def afresh(
     reactor: IReactor, source: Source, loaded: Loaded, targets: Targets, ownership: Ownership
 ) -> Beginning:
-    notebook = Notebook(reactor, ownership.directory, stored_sections(ownership.directory))
-    if instead := (notebook.read("releases", Lineage) or Lineage()).instead():
+    notebook = Notebook(reactor, ownership.directory)
+    notebook.load()
+    if instead := notebook.read("releases", Lineage).instead():
         loaded = load(source, os.environ, instead)
     deployed = pin(evolve(loaded.config, state_directory=ownership.directory.path), {**targets, **instead})
     return Beginning(source, ownership, notebook, deployed, loaded.warnings)
@@ -50,7 +51,8 @@ def handed_over(reactor: IReactor, fd: int) -> Beginning:
     # What only a start can apply takes effect now, and the rest with the roll.
     new = checked_config(handover)
     deployed = pin(evolve(handover.written, http=new.http, log_format=new.log_format), handover.targets)
-    notebook = Notebook(reactor, directory, handover.notebook)
+    notebook = Notebook(reactor, directory)
+    notebook.sections = handover.notebook
     return Beginning(handover.source, ownership, notebook, deployed, handover.checked.warnings, handover)
 
 

@@ -44,7 +44,9 @@ class Bell(Part):
 
     def _hear(self) -> None:
         rung, self._rung, self._answered_at = self._rung, set(), self._reactor.seconds()
-        self._engine.rang(rung)
+        for version in rung:
+            self._engine.policy.rang(version, self._answered_at)
+        self._engine.settle()
 
     def _close(self) -> None:
         if self._pipe:

@@ -1,17 +1,18 @@
 """What an operator can ask of a master, whether by the socket, the file, a signal or the dashboard."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from twisted.internet.defer import Deferred, DeferredLock
 from twisted.internet.error import ReactorNotRunning
 from twisted.internet.task import deferLater
 
 from queen.supervisor import __version__
-from queen.supervisor.broker.dead_letters.pool import Choice
 from queen.supervisor.config.faults import ConfigError
-from queen.supervisor.config.rescale import Bounds
+from queen.supervisor.control.protocol import Request
+from queen.supervisor.control.server import Command
 from queen.supervisor.master.beginning import checked_config
 from queen.supervisor.master.dead_letters import DeadLetterDesk
 from queen.supervisor.master.deploys import Deploys
@@ -30,9 +31,9 @@ from queen.supervisor.state.documents import Document
 from queen.supervisor.state.handover import Handover
 
 
-def _unattended(deploy: Deferred[str]) -> None:
+def _unattended(deploy: Coroutine[Any, Any, str]) -> None:
     """Nobody waits for the outcome, and it is logged either way."""
-    deploy.addErrback(lambda failure: failure.trap(Refused))
+    Deferred.fromCoroutine(deploy).addErrback(lambda failure: failure.trap(Refused))
 
 
 class Commands(Part):
@@ -41,7 +42,7 @@ class Commands(Part):
     def __init__(
         self,
         reactor: IReactor,
-        policy: Engine,
+        engine: Engine,
         deploys: Deploys,
         orders: Orders,
         publisher: Publisher,
@@ -52,9 +53,25 @@ class Commands(Part):
     ) -> None:
         self.exit_status = 0
         self.deploying = DeferredLock()
-        self._reactor, self._policy, self._deploys, self._orders = reactor, policy, deploys, orders
-        self._publisher, self._remote, self._instance_id = publisher, remote, instance_id
-        self._dead_letters, self._upgrade = dead_letters, upgrade
+        self._reactor, self._engine, self._deploys, self._orders = reactor, engine, deploys, orders
+        self._publisher, self._instance_id, self.fleet = publisher, instance_id, remote.instances
+        self.by_name: dict[bytes, Command] = {
+            b"Status": lambda _: self._status(),
+            b"Fleet": lambda _: self.fleet(),
+            b"Pause": lambda asked: self.pause(asked.pool),
+            b"Continue": lambda asked: self.resume(asked.pool),
+            b"Terminate": lambda _: self.terminate(),
+            b"Reload": lambda asked: self._reload(asked.force, asked.seen),
+            b"Restart": lambda asked: self.restart(asked.pool, asked.force, asked.seen),
+            b"Rollback": lambda asked: self.rollback(asked.pool, asked.force),
+            b"Scale": self._scale,
+            # It has no answer but a refusal, as this master is then gone. Ask the next with Upgraded.
+            b"Upgrade": lambda _: self._deploy("upgrade", upgrade.run),
+            b"Upgraded": lambda _: self.deploying.run(self._upgrade_outcome),
+            # Earlier masters have Failed and Retry, which would ignore `job` and `since`.
+            b"ListLetters": dead_letters.failed,
+            b"RetryLetters": dead_letters.retry,
+        }
         self._upgraded: str | Refused = Refused("the master ended during the upgrade, and this is a new one")
 
     def hand_over(self, handover: Handover) -> None:
@@ -75,49 +92,37 @@ class Commands(Part):
             self._upgraded = f"upgraded {versions}: {done}"
             return self._upgraded
 
-        _unattended(Deferred.fromCoroutine(self._deploy("upgrade", finish)))
+        _unattended(self._deploy("upgrade", finish))
 
     def fence(self, instance: str | None) -> None:
         if instance not in (None, self._instance_id):
             raise Refused(f"the running master is instance {self._instance_id}, not {instance}")
 
-    def status(self) -> Document:
-        return self._publisher.publish_fresh()
-
-    def fleet(self) -> Deferred[list[Document]]:
-        return Deferred.fromCoroutine(self._remote.instances())
-
-    def failed(self, pool: str | None, job: str | None, since: int | None, most: int) -> Deferred[Document]:
-        return Deferred.fromCoroutine(self._dead_letters.failed(pool, Choice(None, job, since), most))
-
-    def retry(
-        self, pool: str, ids: list[str] | None, job: str | None, since: int | None, force: bool
-    ) -> Deferred[str]:
-        return Deferred.fromCoroutine(self._dead_letters.retry(pool, Choice(ids, job, since), force))
-
     def pause(self, pool: str | None = None) -> Deferred[str]:
         self._refuse_when_terminating()
-        self._policy.pause(pool)
+        self._engine.policy.pause(pool, self._reactor.seconds())
         return self._ordered("pause", f"paused {pool or 'all pools'}: nothing starts until continue")
 
     def resume(self, pool: str | None = None) -> Deferred[str]:
         self._refuse_when_terminating()
-        self._policy.resume(pool)
-        still = self._policy.paused_pools
+        self._engine.policy.resume(pool, self._reactor.seconds())
+        still = self._engine.paused_pools
         note = f"; still paused by name: {', '.join(still)}" if still and pool is None else ""
-        if self._policy.state == "paused":
+        if self._engine.state == "paused":
             note = "; the whole master is still paused"
         return self._ordered("continue", f"continued{f' {pool}' if pool else ''}{note}")
 
     def terminate(self) -> str:
         """Unlike a signal, it ends a pause of the whole master, as scripts for upstream's engines expect."""
         self._refuse_when_terminating()
-        self._orders.record_pauses(False, self._orders.standing.paused_pools)
+        self._orders.record(paused=False)
         return self._terminate("on request")
 
     def _terminate(self, cause: str) -> str:
         self._refuse_when_terminating()
-        workers, grace = count(self._policy.terminate(), "worker"), self._policy.config.shutdown_grace
+        self._engine.policy.terminate(self._reactor.seconds())
+        self._engine.changed()
+        workers, grace = count(len(self._engine.policy.workers), "worker"), self._engine.config.shutdown_grace
         with suppress(ReactorNotRunning):
             self._reactor.stop()
         return self._done(
@@ -130,35 +135,35 @@ class Commands(Part):
         with suppress(Refused):
             self._terminate(cause)
 
-    def reload(self, force: bool = False, seen: str | None = None) -> Deferred[str]:
-        return Deferred.fromCoroutine(self._deploy("reload", lambda: self._deploys.reload(force, seen)))
-
-    def restart(self, pool: str | None = None, force: bool = False, seen: str | None = None) -> Deferred[str]:
+    async def restart(self, pool: str | None, force: bool = False, seen: str | None = None) -> str:
         restart = partial(self._deploys.restart, pool, force, seen, self._deploys.followed)
-        return Deferred.fromCoroutine(self._deploy("restart", restart))
+        return await self._deploy("restart", restart)
 
-    def rollback(self, pool: str | None = None, force: bool = False) -> Deferred[str]:
-        return Deferred.fromCoroutine(self._deploy("rollback", lambda: self._deploys.roll_back(pool, force)))
-
-    def scale(self, pool: str, bounds: Bounds | None) -> Deferred[str]:
-        return Deferred.fromCoroutine(self._deploy("scale", lambda: self._deploys.scale(pool, bounds)))
-
-    def upgrade(self) -> Deferred[str]:
-        """It has no answer but a refusal, as this master is then gone. Ask the next with `upgraded`."""
-        return Deferred.fromCoroutine(self._deploy("upgrade", self._upgrade.run))
-
-    async def upgraded(self) -> str:
-        async with self.deploying:
-            if isinstance(self._upgraded, Refused):
-                raise self._upgraded
-            return self._upgraded
+    async def rollback(self, pool: str | None, force: bool = False) -> str:
+        return await self._deploy("rollback", lambda: self._deploys.roll_back(pool, force))
 
     def reload_unattended(self) -> None:
-        _unattended(self.reload())
+        _unattended(self._reload(force=False, seen=None))
 
     def follow(self, force: bool) -> None:
         """Deploy what the release links point to."""
-        _unattended(Deferred.fromCoroutine(self._deploy("deploy", lambda: self._deploys.follow(force))))
+        _unattended(self._deploy("deploy", lambda: self._deploys.follow(force)))
+
+    def _status(self) -> Document:
+        self._engine.read_all_reports()
+        return self._publisher.publish()
+
+    async def _reload(self, force: bool, seen: str | None) -> str:
+        return await self._deploy("reload", lambda: self._deploys.reload(force, seen))
+
+    async def _scale(self, asked: Request) -> str:
+        scale = partial(self._deploys.scale, asked.pool or "", asked.minimum, asked.maximum)
+        return await self._deploy("scale", scale)
+
+    def _upgrade_outcome(self) -> str:
+        if isinstance(self._upgraded, Refused):
+            raise self._upgraded
+        return self._upgraded
 
     async def _deploy(self, name: Deploy, work: Callable[[], Awaitable[str]]) -> str:
         self._refuse_when_terminating()
@@ -174,7 +179,8 @@ class Commands(Part):
                 self.parent.tell(lambda part: part.on_deploy(under_way=False))
 
     def _ordered(self, event: Order, message: str) -> Deferred[str]:
-        self._orders.record_pauses(self._policy.state == "paused", self._policy.paused_pools)
+        self._engine.changed()
+        self._orders.record(paused=self._engine.state == "paused", paused_pools=self._engine.paused_pools)
         return Deferred.fromCoroutine(self._orders.once_saved(self._done(event, message)))
 
     def _done(self, event: Deploy | Order, message: str) -> str:
@@ -184,5 +190,5 @@ class Commands(Part):
         return message
 
     def _refuse_when_terminating(self) -> None:
-        if self._policy.state == "terminating":
+        if self._engine.state == "terminating":
             raise Refused("the master is already terminating")

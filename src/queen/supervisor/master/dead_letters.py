@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from contextlib import closing
 from typing import Any
 
+import msgspec
 from attrs import define
 from twisted.internet.defer import Deferred, DeferredLock
 from twisted.internet.protocol import ProcessProtocol
@@ -13,9 +14,11 @@ from queen.supervisor.broker.client import Broker, BrokerError
 from queen.supervisor.broker.dead_letters.commands import DeadLetters
 from queen.supervisor.broker.dead_letters.pool import Choice
 from queen.supervisor.broker.dead_letters.requests import total
+from queen.supervisor.control.protocol import Request
 from queen.supervisor.master.interfaces import IView
 from queen.supervisor.master.publisher import Publisher
 from queen.supervisor.master.tree import Part
+from queen.supervisor.policy.words import Refused
 from queen.supervisor.processes.children import Child
 from queen.supervisor.processes.groups import Groups
 from queen.supervisor.reactor import IReactor
@@ -86,14 +89,22 @@ class DeadLetterDesk(Part):
         if self._retried is not None:
             status["retry_progress"] = round(self._retried, 3)
 
-    async def failed(self, pool: str | None, choice: Choice, most: int) -> Document:
-        return await DeadLetters(self._reactor, self._policy.config).listing(pool, choice, most)
+    async def failed(self, asked: Request) -> Document:
+        choice = Choice(None, asked.job, asked.since)
+        return await DeadLetters(self._reactor, self._policy.config).listing(
+            asked.pool, choice, asked.most or 1
+        )
 
-    async def retry(self, pool: str, choice: Choice, force: bool) -> str:
+    async def retry(self, asked: Request) -> str:
+        try:
+            ids = msgspec.json.decode(asked.ids, type=list[str] | None)
+        except msgspec.DecodeError:
+            raise Refused("malformed arguments") from None
+        pool, choice = asked.pool or "", Choice(ids, asked.job, asked.since)
         async with self._retrying:
             letters = DeadLetters(self._reactor, self._policy.config)
             try:
-                return await letters.retry(pool, choice, force, self._spawn, self._show_progress)
+                return await letters.retry(pool, choice, asked.force, self._spawn, self._show_progress)
             finally:
                 self._retried = None
                 await self._count([key for key in self._counts if key[0] == pool])

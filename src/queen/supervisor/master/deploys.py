@@ -14,10 +14,9 @@ from queen.supervisor.config.faults import ConfigError
 from queen.supervisor.config.links import Targets, is_within, targets_on_the_way_to
 from queen.supervisor.config.model import Config
 from queen.supervisor.config.pinning import Pinned, pin
-from queen.supervisor.config.rescale import Bounds, Scaled, with_bounds
+from queen.supervisor.config.rescale import Scaled, with_bounds
 from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.exporter import SourceReader
-from queen.supervisor.master.held_starts import HeldStarts
 from queen.supervisor.master.lineage import names_of
 from queen.supervisor.master.orders import Orders
 from queen.supervisor.master.releases import Releases, check_meant, why_blind
@@ -51,16 +50,15 @@ class Deploys(Part):
     def __init__(
         self,
         clock: IReactorTime,
-        policy: Engine,
+        engine: Engine,
         reader: SourceReader,
         prefork: Prefork,
         releases: Releases,
-        held: HeldStarts,
         orders: Orders,
     ) -> None:
         self.followed: Followed | None = None
-        self._clock, self._policy, self._reader, self._prefork = clock, policy, reader, prefork
-        self._releases, self._held, self._orders = releases, held, orders
+        self._clock, self._engine, self._policy, self._reader = clock, engine, engine.policy, reader
+        self._prefork, self._releases, self._orders = prefork, releases, orders
         self._outcome = Deferred[RollEnded]()
 
     def startService(self) -> None:
@@ -85,7 +83,7 @@ class Deploys(Part):
     async def restart(self, pool: str | None, force: bool, seen: str | None, known: Followed | None) -> str:
         """`known` is `followed` as it was when the operator asked. A later one did this restart's work."""
         if pool is not None:
-            self._policy.require_pool(pool)
+            self._policy.pool_named(pool)
         if seen is None and (blind := why_blind(self._reader.source.path)):
             raise Refused(blind)
         self._check_meant(seen, {})
@@ -120,7 +118,7 @@ class Deploys(Part):
     async def roll_back(self, pool: str | None, force: bool) -> str:
         """Pools that share a release link go back together, as they are deployed together."""
         if pool is not None:
-            self._policy.require_pool(pool)
+            self._policy.pool_named(pool)
         if self._releases.claim_return():
             names = names_of(self._releases.deployed.targets.values())
             return f"the workers have gone back to release {names} with the link; to go further, ask again"
@@ -129,7 +127,8 @@ class Deploys(Part):
         moved = sorted(self._releases.changed_pools(pinned.config))
         done = await self._try(pinned, (), (), force, known_good=True)
         self._releases.record_rollback(before)
-        said = f"rolled back {', '.join(moved) or 'no pool'}: {done}"
+        shared = f", which share the release link of {pool}" if pool and len(moved) > 1 else ""
+        said = f"rolled back {', '.join(moved) or 'no pool'}{shared}: {done}"
         return "; ".join(filter(None, (said, self._releases.link_advice())))
 
     async def finish_upgrade(self, config: Config) -> str:
@@ -139,16 +138,15 @@ class Deploys(Part):
         # A queue's last worker may make way for its successor, or a full master could never be upgraded.
         return await self._try(pinned, pinned.config.pools, (), force=True, known_good=same)
 
-    async def scale(self, pool: str, bounds: Bounds | None) -> str:
+    async def scale(self, pool: str, least: int | None, most: int | None) -> str:
         """No bounds means the source's own."""
-        self._policy.require_pool(pool)
+        self._policy.pool_named(pool)
         scaled = dict(self._orders.standing.scaled)
         had_least, had_most = scaled.pop(pool, (None, None))
-        if bounds is not None:
-            least, most = bounds
+        if (least, most) != (None, None):
             scaled[pool] = (had_least if least is None else least, had_most if most is None else most)
         await self._roll(await self._prepare(self._releases.deployed.config, scaled, ()), (), force=False)
-        self._orders.record_pools(self._policy.config, scaled)
+        self._orders.record(scaled=scaled)
         settings = self._policy.config.pools[pool]
         return f"{pool} now runs {settings.min_processes} to {count(settings.max_processes, 'worker')}"
 
@@ -204,10 +202,15 @@ class Deploys(Part):
         changed, pools = self._releases.changed_pools(pinned.config), pinned.config.pools
         scaled = {name: bounds for name, bounds in self._orders.standing.scaled.items() if name in pools}
         config = await self._prepare(pinned.config, scaled, {*rebooted, *changed})
-        self._held.withdraw()
-        with self._releases.trying(pinned.targets):
+        self.parent.tell(lambda part: part.on_roll())
+        self._releases.on_trial = pinned.targets
+        try:
             done, proof = await self._roll(config, restarted, force, known_good)
-        self._orders.record_pools(config, scaled)
+        finally:
+            self._releases.on_trial = None
+        # A pool that has been removed takes its orders with it.
+        paused = tuple(name for name in self._orders.standing.paused_pools if name in pools)
+        self._orders.record(scaled=scaled, paused_pools=paused)
         self._releases.record_success(pinned, restarted)
         names = ", ".join(sorted({pool.release for pool in pools.values() if pool.release}))
         return "; ".join(filter(None, (done, names and f"release {names} runs", proof)))
@@ -239,19 +242,20 @@ class Deploys(Part):
         """Returns what it did, and what its new workers were shown to do."""
         try:
             # A failed server is normally judged by spawning workers instead, which a paused pool cannot do.
-            paused = config.pools if self._policy.state == "paused" else self._policy.paused_pools
+            paused = config.pools if self._policy.state == "paused" else self._engine.paused_pools
             if fault := self._prefork.new_boot_fault(servers_of(config, paused)):
                 raise Refused(
                     f"a new fork server failed ({fault}), and no worker can try the change during a pause; "
                     "the previous settings stay"
                 )
-            replaced, on_trial = self._policy.reconfigure(config, restarted, force, known_good)
+            roll = self._policy.reconfigure(config, self._clock.seconds(), restarted, force, known_good)
         except Refused:
             self._prefork.end(keep_new=True)
             raise
-        all_taken = self._prefork.begin(servers_of(config), on_trial)
+        on_trial = {server for crew in roll.crews.values() if (server := crew.version.launch.fork_server)}
+        all_taken, replaced = self._prefork.begin(servers_of(config), on_trial), roll.total
         self._outcome = Deferred()
-        self._policy.settle()
+        self._engine.settle()
         outcome = await self._outcome
         if outcome.fault:
             raise (RolledBack if outcome.rolled_back else Refused)(outcome.fault)

@@ -34,8 +34,8 @@ log = Logger()
 class Depths(Part):
     actions = (ReadDepth,)
 
-    def __init__(self, reactor: IReactor, policy: Engine, publisher: Publisher) -> None:
-        self._reactor, self._policy, self._publisher = reactor, policy, publisher
+    def __init__(self, reactor: IReactor, engine: Engine, publisher: Publisher) -> None:
+        self._reactor, self._engine, self._publisher = reactor, engine, publisher
         self._brokers: dict[str, Broker] = {}
         self._turns = defaultdict[str, DeferredSemaphore](lambda: DeferredSemaphore(READS_AT_ONCE))
         self._reads_out = 0
@@ -49,7 +49,7 @@ class Depths(Part):
 
     def on_change(self) -> None:
         """Clients whose settings are the same keep their connections."""
-        config, old = self._policy.config, self._brokers
+        config, old = self._engine.config, self._brokers
         self._brokers, self._last = {}, {}
         for name in sorted({pool.connection for pool in config.pools.values()}):
             settings = config.connections[name], config.http_timeout
@@ -67,8 +67,8 @@ class Depths(Part):
     def on_tick(self, now: float) -> None:
         """Whether a pool's workers can be woken shows only once they report."""
         self.next_tick = now + WATCHED_SECONDS
-        if self._policy.state == "running" and (
-            new := set(self._policy.watched_pools()) - self._watched_pools
+        if self._engine.state == "running" and (
+            new := set(self._engine.watched_pools()) - self._watched_pools
         ):
             # New watches need the partitions again.
             self._rows.clear()
@@ -80,9 +80,9 @@ class Depths(Part):
     def on_action(self, read: ReadDepth) -> None:
         Deferred.fromCoroutine(self._read(read))
 
-    def status_fields(self) -> Document:
+    def amend_status(self, status: Document) -> None:
         # By number, since a URL has no place in the status.
-        endpoints = [
+        status["endpoints"] = [
             {
                 "connection": name,
                 "number": endpoint.index + 1,
@@ -93,7 +93,6 @@ class Depths(Part):
             for name, broker in self._brokers.items()
             for endpoint in broker.endpoints
         ]
-        return {"endpoints": endpoints}
 
     async def _read(self, read: ReadDepth) -> None:
         before, depth = self._last.get(read.queue), None
@@ -105,16 +104,16 @@ class Depths(Part):
         except Exception as error:
             if not isinstance(error, BrokerError):
                 log.failure(FAULT)
-            self._policy.depth_read(read.queue, str(error))
+            self._engine.policy.depth_read(read.queue, str(error), self._reactor.seconds())
         else:
-            self._policy.depth_read(read.queue, depth := reading.depth)
+            self._engine.policy.depth_read(read.queue, depth := reading.depth, self._reactor.seconds())
             self._follow(read, reading, listed=rows.record(asked, reading, self._reactor.seconds()))
         finally:
             self._reads_out -= 1
         self._last[read.queue] = depth
         self._note_failover(read.queue.connection)
         if depth != before or not self._reads_out:
-            self._policy.settle_soon(GATHER_SECONDS if self._reads_out else 0)
+            self._engine.settle_soon(GATHER_SECONDS if self._reads_out else 0)
         if (depth is None) != (before is None):
             self._publisher.workers_changed()
         elif depth != before:
@@ -150,12 +149,12 @@ class Depths(Part):
                 log.warn(message, event="endpoint_failed", error=endpoint.error, **fields)
 
     def _start_watches(self, pools: set[str]) -> None:
-        config, self._watched_pools = self._policy.config, self._watched_pools | pools
+        config, self._watched_pools = self._engine.config, self._watched_pools | pools
         for pool in (pool for name, pool in config.pools.items() if name in pools):
             name = pool.connection
             if name not in self._watches:
-                callbacks = partial(self._policy.pushed, name), partial(self._policy.pushed_somewhere, name)
-                awaited = partial(self._policy.awaited_queues, name)
+                callbacks = partial(self._engine.pushed, name), partial(self._engine.pushed_somewhere, name)
+                awaited = partial(self._engine.awaited_queues, name)
                 self._watches[name] = Watch(self._brokers[name], name, self._rooms[name], *callbacks, awaited)
             if stripes := (config.event_driven or {}).get(name):
                 partitions = [f"{stripes.prefix}-{slot:04}" for slot in range(stripes.count)]
@@ -164,7 +163,7 @@ class Depths(Part):
 
     def _follow(self, read: ReadDepth, reading: Reading, *, listed: bool) -> None:
         if read.queue.pool in self._watched_pools and (watch := self._watches.get(read.queue.connection)):
-            if listed and read.queue.connection not in (self._policy.config.event_driven or {}):
+            if listed and read.queue.connection not in (self._engine.config.event_driven or {}):
                 watch.follow(read.queue.name, reading.partitions)
             if reading.partitions:
                 watch.exists(read.queue.name)

@@ -14,7 +14,8 @@ from queen.supervisor.broker import kv, membership, remote_status
 from queen.supervisor.broker.client import Broker, BrokerError, Rejected
 from queen.supervisor.config import model
 from queen.supervisor.config.budget import HEARTBEAT, MEMBERSHIP, own_lifetime
-from queen.supervisor.master.interfaces import IFleet, IView
+from queen.supervisor.master.engine import Engine
+from queen.supervisor.master.interfaces import IView
 from queen.supervisor.master.loops import FAULT, Trouble
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.observations import ALONE, Share
@@ -115,12 +116,11 @@ class Writer(Part):
 
 
 class Membership(Writer):
-    def __init__(self, reactor: IReactor, policy: IFleet, identity: Identity) -> None:
+    def __init__(self, reactor: IReactor, policy: Engine, identity: Identity) -> None:
         super().__init__(reactor, policy, Trouble("coordination", "coordination works again"), MEMBERSHIP)
         # As last counted. A pause or an outage is no reason to call more often, so neither resets it.
         self.replicas = 1
-        self._identity, self._share_changed = identity, policy.share_changed
-        self._unfit_pools = policy.unfit_pools
+        self._identity, self._engine = identity, policy
         self._shares: dict[str, Share] = {}
         self._joined: set[str] = set()
         self._joined_under: model.Coordination | None = None
@@ -144,7 +144,7 @@ class Membership(Writer):
 
     def _scopes(self) -> dict[str, str]:
         """By pool, for the coordinated pools that are taking work."""
-        config, paused = self._policy.config, self._policy.paused_pools
+        config, paused = self._policy.config, self._engine.paused_pools
         if config.coordination is None or self._policy.state != "running":
             return {}
         return {
@@ -159,7 +159,7 @@ class Membership(Writer):
             if self._shares.get(name, ALONE) != ALONE and (settings is None or not _is_divided(pool)):
                 self._apply({name: ALONE})
         # Such a pool keeps trying at its last share, while the other masters cover that too.
-        unfit = self._unfit_pools()
+        unfit = self._engine.unfit_pools()
         scopes = {name: scope for name, scope in scopes.items() if name not in unfit}
         await self._leave_all_but(set(scopes.values()), settings)
         if settings and scopes:
@@ -197,7 +197,7 @@ class Membership(Writer):
     def _apply(self, shares: dict[str, Share]) -> None:
         self._shares.update(shares)
         for name, share in shares.items():
-            self._share_changed(name, share)
+            self._engine.share_changed(name, share)
 
 
 def _is_divided(pool: model.Pool) -> bool:

@@ -4,13 +4,13 @@ A plain process monitor would start that worker from the new release, and `queue
 """
 
 import math
+from collections.abc import Callable
 
 from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
 from queen.supervisor.config.links import Targets
 from queen.supervisor.master.commands import Commands
-from queen.supervisor.master.held_starts import HeldStarts, PendingStart
 from queen.supervisor.master.interfaces import IView
 from queen.supervisor.master.lineage import names_of
 from queen.supervisor.master.releases import Releases
@@ -28,18 +28,18 @@ log = Logger()
 
 
 class Follower(Part):
-    def __init__(
-        self, clock: IReactorTime, policy: IView, releases: Releases, held: HeldStarts, commands: Commands
-    ) -> None:
-        self._policy, self._commands = policy, commands
-        self._releases, self._held = releases, held
+    def __init__(self, clock: IReactorTime, policy: IView, releases: Releases, commands: Commands) -> None:
+        self._policy, self._releases, self._commands = policy, releases, commands
+        # Starts that wait for a deploy to begin, so that they do not bring up the release that it replaces.
+        self._held: list[Callable[[bool], None]] = []
         self._soon, self._hold_ends = Timer(clock, self._follow), Timer(clock, self._stop_holding)
         # What a start has found the links to point to, until that has been tried.
         self._awaited: Targets | None = None
         self._holding = self._asked = False
         self.next_tick, self._retry_seconds = -math.inf, FIRST_RETRY_SECONDS
 
-    def admit(self, start: PendingStart) -> None:
+    def admit(self, start: Callable[[bool], None]) -> None:
+        """`start` is told whether to go ahead. If not, the policy decides on it afresh."""
         untried = self._releases.untried()
         if untried and untried != self._awaited:
             self._awaited, self._holding, self._asked = untried, True, False
@@ -47,9 +47,12 @@ class Follower(Part):
             self._soon.within(0)
         # A roll that is under way needs its starts to end.
         if untried and self._holding and self._releases.on_trial is None:
-            self._held.add(start)
+            self._held.append(start)
         else:
-            start.proceed()
+            start(True)
+
+    def on_roll(self) -> None:
+        self._release(go_ahead=False)
 
     def on_deploy(self, under_way: bool) -> None:
         if not under_way and self._awaited:
@@ -82,13 +85,16 @@ class Follower(Part):
         else:
             self._awaited, self._holding = untried, False
             self._hold_ends.cancel()
-            self._held.proceed()
+            self._release(go_ahead=True)
 
     def _stop_holding(self) -> None:
         self._holding = False
         if self._releases.untried():
-            message = (
-                "the deploy has not begun in {seconds} s; until it does, workers start from the old release"
-            )
-            log.warn(message, event="hold_ended", seconds=HOLD_SECONDS)
-        self._held.proceed()
+            then = "until it does, workers start from the old release"
+            log.warn(f"the deploy has not begun in {HOLD_SECONDS} s; {then}", event="hold_ended")
+        self._release(go_ahead=True)
+
+    def _release(self, go_ahead: bool) -> None:
+        held, self._held = self._held, []
+        for start in held:
+            start(go_ahead)

@@ -11,10 +11,10 @@ from twisted.logger import Logger
 from queen.supervisor.broker import kv
 from queen.supervisor.broker.client import Broker, BrokerError, Request
 from queen.supervisor.broker.hand_back import Lease, hand_back_request, note_operations, parse_leases
-from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.loops import FAULT, Trouble
 from queen.supervisor.master.tree import Part
 from queen.supervisor.policy.observations import QueueId
+from queen.supervisor.policy.supervision import Supervision
 from queen.supervisor.policy.words import count
 from queen.supervisor.reactor import IReactor
 from queen.supervisor.state.tallies import Tallies
@@ -34,7 +34,7 @@ class HandBacks(Part):
     def __init__(
         self,
         reactor: IReactor,
-        policy: Engine,
+        policy: Supervision,
         broker_of: Callable[[str], Broker | None],
         tallies: Tallies,
     ) -> None:

@@ -1,6 +1,7 @@
 """Keeps what is known of each kind of job for the next master, so that it does not pay to learn it again."""
 
 import math
+import time
 
 from twisted.internet.interfaces import IReactorTime
 
@@ -21,11 +22,12 @@ class KindMemory(Part):
     actions = (Note, RollEnded)
 
     def __init__(self, clock: IReactorTime, engine: Engine, notebook: Notebook) -> None:
-        self._engine, self._notebook = engine, notebook
+        self._clock, self._engine, self._notebook = clock, engine, notebook
         self.next_tick = clock.seconds() + SAVE_SECONDS
 
     def startService(self) -> None:
-        self._engine.recall(self._notebook.read(SECTION, Recollection) or Recollection())
+        now = self._clock.seconds()
+        self._engine.policy.recall(self._notebook.read(SECTION, Recollection), time.time() - now, now)
 
     def stopService(self) -> None:
         self._notebook.write(SECTION, self._engine.recollection())

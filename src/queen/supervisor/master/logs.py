@@ -53,8 +53,8 @@ class Notes(Part):
     def hand_over(self, handover: Handover) -> None:
         LOGS.writer.flush(FLUSH_SECONDS)
 
-    def status_fields(self) -> Document:
-        return {"log_lines_dropped": LOGS.writer.dropped}
+    def amend_status(self, status: Document) -> None:
+        status["log_lines_dropped"] = LOGS.writer.dropped
 
 
 def as_text(record: Document) -> str:

@@ -3,14 +3,14 @@
 import math
 import os
 
-from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.tree import Part
+from queen.supervisor.policy.supervision import Supervision
 
 CHECK_SECONDS = 0.5
 
 
 class Maintenance(Part):
-    def __init__(self, policy: Engine) -> None:
+    def __init__(self, policy: Supervision) -> None:
         self._policy, self.next_tick = policy, -math.inf
 
     def on_change(self) -> None:

@@ -5,9 +5,9 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
-from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.tree import Part
-from queen.supervisor.policy.observations import QueueId
+from queen.supervisor.policy.supervision import Supervision
+from queen.supervisor.policy.workers.crew import Worker
 from queen.supervisor.processes.cgroup import ContainerMemory
 
 PASS_SECONDS = 2
@@ -18,9 +18,9 @@ REPEAT_COST = 8
 
 
 class Memory(Part):
-    def __init__(self, policy: Engine, container: ContainerMemory) -> None:
-        self._policy, self._container = policy, container
-        self._unmeasured: deque[tuple[int, int, QueueId]] = deque()
+    def __init__(self, policy: Supervision) -> None:
+        self._policy, self._container = policy, ContainerMemory()
+        self._unmeasured: deque[Worker] = deque()
         self._handles: dict[int, Any] = {}
         self.next_tick = -math.inf
 
@@ -29,20 +29,22 @@ class Memory(Part):
             return
         self.next_tick = now + PASS_SECONDS
         if not self._unmeasured:
-            self._unmeasured.extend(self._policy.running_workers())
-            self._handles = {worker: self._handles.get(worker) for worker, _, _ in self._unmeasured}
+            self._unmeasured.extend(w for w in self._policy.workers.values() if w.pid and not w.drain_cause)
+            self._handles = {worker.id: self._handles.get(worker.id) for worker in self._unmeasured}
         limited = {name for name, pool in self._policy.config.pools.items() if pool.memory}
         budget = WORKERS_PER_PASS
         while self._unmeasured and budget > 0:
-            worker, pid, queue = self._unmeasured.popleft()
-            budget -= REPEAT_COST if self._handles[worker] and queue.pool not in limited else 1
-            self._measure(worker, pid)
-        self._policy.headroom_read(self._container.headroom() if self._policy.can_grow() else None)
+            worker = self._unmeasured.popleft()
+            budget -= REPEAT_COST if self._handles[worker.id] and worker.crew.id.pool not in limited else 1
+            if worker.id in self._policy.workers:
+                self._measure(worker, now)
+        can_grow = any(pool.elastic for pool in self._policy.layout.pools.values())
+        self._policy.headroom_read(self._container.headroom() if can_grow else None, now)
 
-    def _measure(self, worker: int, pid: int) -> None:
+    def _measure(self, worker: Worker, now: float) -> None:
         # Imported here to keep it off the way to the first worker.
         import psutil
 
         with suppress(psutil.Error, OSError):
-            handle = self._handles[worker] = self._handles[worker] or psutil.Process(pid)
-            self._policy.memory_read(worker, handle.memory_info().rss)
+            handle = self._handles[worker.id] = self._handles[worker.id] or psutil.Process(worker.pid)
+            self._policy.memory_read(worker.id, handle.memory_info().rss, now)

@@ -30,37 +30,32 @@ class File(msgspec.Struct):
     sections: dict[str, Any]
 
 
-def stored_sections(directory: StateDirectory) -> dict[str, Any] | str:
-    """Or why they cannot be read."""
-    try:
-        return msgspec.json.decode(directory.read(NOTEBOOK, NOTEBOOK_BYTES), type=File).sections
-    except FileNotFoundError:
-        return {}
-    except (OSError, StateError, ValueError, RecursionError) as error:
-        return str(error)
-
-
 class Notebook(Part):
-    def __init__(self, reactor: IReactor, directory: StateDirectory, stored: dict[str, Any] | str) -> None:
-        self.sections = {} if isinstance(stored, str) else stored
+    def __init__(self, reactor: IReactor, directory: StateDirectory) -> None:
+        self.sections: dict[str, Any] = {}
         # Why some of what the last master wrote is lost.
-        self.damage = stored if isinstance(stored, str) else None
+        self.damage: str | None = None
         self._reactor, self._directory, self._soon = reactor, directory, Timer(reactor, self._save)
         self._trouble = Trouble("notebook_write", f"{NOTEBOOK} is being written again")
         self._saved, self._saving = self.sections, False
         self._waiting: list[Deferred[str | None]] = []
 
-    def read(self, section: str, shape: type[T]) -> T | None:
-        """`shape` is any type that msgspec knows. None if nothing of that shape was written."""
+    def load(self) -> None:
         try:
-            return (
-                msgspec.convert(self.sections[section], shape, str_keys=True)
-                if section in self.sections
-                else None
-            )
+            content = self._directory.read(NOTEBOOK, NOTEBOOK_BYTES)
+            self.sections = self._saved = msgspec.json.decode(content, type=File).sections
+        except FileNotFoundError:
+            pass
+        except (OSError, StateError, ValueError, RecursionError) as error:
+            self.damage = str(error)
+
+    def read(self, section: str, shape: type[T]) -> T:
+        """`shape` is a Struct whose defaults stand for whatever was not written."""
+        try:
+            return msgspec.convert(self.sections.get(section, {}), shape, str_keys=True)
         except msgspec.ValidationError as error:
             self.damage = f"{section}: {error}"
-            return None
+            return shape()
 
     def write(self, section: str, value: object) -> None:
         """Returns at once. Only a change reaches the disk."""
@@ -84,7 +79,6 @@ class Notebook(Part):
 
     def take_over(self, handover: Handover) -> None:
         """The file may be behind."""
-        self._saved = {}
         self._soon.within(0)
 
     def _save(self) -> None:

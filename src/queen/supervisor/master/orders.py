@@ -1,7 +1,5 @@
 """What the operator has ordered stays ordered, also under the next master: pauses, and `scale`."""
 
-from collections.abc import Collection
-
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -29,7 +27,7 @@ class Orders(Part):
     def __init__(self, notebook: Notebook, config: Config) -> None:
         """Takes up those that still fit `config`."""
         self._notebook, self._lapsed = notebook, list[str]()
-        stored = notebook.read("orders", Standing) or Standing()
+        stored = notebook.read("orders", Standing)
         scaled = {name: bounds for name, bounds in stored.scaled.items() if name in config.pools}
         self.first_config = config
         while scaled:
@@ -44,7 +42,7 @@ class Orders(Part):
         self.standing = Standing(stored.paused, paused_pools, scaled)
 
     def startService(self) -> None:
-        self._record()
+        self.record()
         standing, damage = self.standing, self._notebook.damage
         words = [
             *(["the whole master is paused until queen-ctl continue"] if standing.paused else []),
@@ -56,25 +54,16 @@ class Orders(Part):
         if words:
             say(Note("warn", "orders_stand", f"orders from before this master: {'; '.join(words)}"))
 
-    def record_pauses(self, paused: bool, paused_pools: Collection[str]) -> None:
-        self._record(paused=paused, paused_pools=tuple(paused_pools))
-
-    def record_pools(self, config: Config, scaled: Scaled) -> None:
-        """A pool that a reload has removed takes its orders with it."""
-        self._record(
-            scaled=scaled, paused_pools=tuple(p for p in self.standing.paused_pools if p in config.pools)
-        )
+    def record(self, **changes: object) -> None:
+        self.standing = replace(self.standing, **changes)
+        self._notebook.write("orders", self.standing)
 
     async def once_saved(self, answer: str) -> str:
         fault = await self._notebook.saved()
         return f"{answer}; this is not saved yet ({fault}), so a new master may not know" if fault else answer
 
-    def status_fields(self) -> Document:
+    def amend_status(self, status: Document) -> None:
         standing = self.standing
         scaled = {name: {"min": least, "max": most} for name, (least, most) in standing.scaled.items()}
         orders = {"paused": standing.paused, "paused_pools": list(standing.paused_pools), "scaled": scaled}
-        return {"orders": orders, "scaled": scaled}
-
-    def _record(self, **changes: object) -> None:
-        self.standing = replace(self.standing, **changes)
-        self._notebook.write("orders", self.standing)
+        status.update(orders=orders, scaled=scaled)

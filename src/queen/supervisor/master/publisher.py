@@ -14,7 +14,7 @@ from queen.supervisor.state.directory import StateDirectory, StateError
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.handover import Handover
 from queen.supervisor.state.reader import STATUS, STATUS_BYTES
-from queen.supervisor.state.status import without_worker_details
+from queen.supervisor.state.status import Identity, build_status, without_worker_details
 
 # The least time between two writes. Upstream's readers fail a read that meets one, so they are kept rare.
 WORKERS_GAP_SECONDS = 0.2
@@ -28,15 +28,17 @@ GATHER_SECONDS = 0.03
 class Publisher(Part):
     actions = (Note,)
 
-    def __init__(self, clock: IReactorTime, policy: Engine, directory: StateDirectory) -> None:
-        self._clock, self._policy, self._directory = clock, policy, directory
+    def __init__(
+        self, clock: IReactorTime, engine: Engine, identity: Identity, directory: StateDirectory
+    ) -> None:
+        self._clock, self._engine, self._identity, self._directory = clock, engine, identity, directory
         self._heartbeat, self._soon = Loop(clock, self.publish), Timer(clock, self.publish)
         self._trouble = Trouble("status_write", "status.json is being written again", "status_write_failed")
         self._published_at = self._cost = 0.0
         self._stopped = False
 
     def on_change(self) -> None:
-        config = self._policy.config
+        config = self._engine.config
         self._heartbeat.start(min(config.poll_interval, config.heartbeat_timeout / 3))
 
     startService = on_change
@@ -60,15 +62,12 @@ class Publisher(Part):
     def depth_changed(self) -> None:
         self._publish_within(DEPTH_GAP_SECONDS)
 
-    def publish_fresh(self) -> Document:
-        self._policy.read_all_reports()
-        return self.publish()
-
     def publish(self) -> Document:
         self._soon.cancel()
         began = self._clock.seconds()
         # The heartbeat stands still while the policy's ticks fail, so every reader sees a stuck master.
-        status = self._policy.status(time.time() - self._policy.stalled_seconds, self._stopped)
+        epoch = time.time() - self._engine.stalled_seconds
+        status = build_status(self._engine.policy, self._identity, began, epoch, stopped=self._stopped)
         for part in self.parent.parts:
             part.amend_status(status)
         self._write(status)

@@ -2,11 +2,8 @@
 
 import os
 import shlex
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 
-import msgspec
-from attrs import frozen
 from msgspec.structs import replace
 
 from queen.supervisor.config.links import Targets, is_among_releases, is_within, release_link, target_of
@@ -20,20 +17,12 @@ from queen.supervisor.policy.actions import Note
 from queen.supervisor.policy.launch import Launch, launch_of
 from queen.supervisor.policy.words import Refused
 from queen.supervisor.state.documents import Document
-from queen.supervisor.state.handover import Handover
+from queen.supervisor.state.handover import Handover, Refusal
 
 START_IT_BY_THE_LINK = (
     "start the master with --artisan or --config by way of the link that your deploys move, "
     "such as /srv/shop/current/artisan"
 )
-
-
-@frozen
-class Refusal:
-    targets: Targets
-    reason: str
-    # The pools whose refused workers started just as their old ones did.
-    in_place: frozenset[str]
 
 
 class Releases(Part):
@@ -43,29 +32,31 @@ class Releases(Part):
         self.on_trial: Targets | None = None
         self._refusal: Refusal | None = None
         self._notebook = notebook
-        self._remember((notebook.read("releases", Lineage) or Lineage()).advanced_to(deployed.targets))
+        self._remember(notebook.read("releases", Lineage).advanced_to(deployed.targets))
 
     def startService(self) -> None:
         if advice := self.link_advice():
             say(Note("warn", "orders_stand", f"a rollback from before this master still stands: {advice}"))
 
     def hand_over(self, handover: Handover) -> None:
-        handover.refusal = msgspec.to_builtins(self._refusal)
+        handover.refusal = self._refusal
 
     def take_over(self, handover: Handover) -> None:
-        self._refusal = (handover.refusal and msgspec.convert(handover.refusal, Refusal)) or None
+        self._refusal = handover.refusal
 
     def on_status(self, status: Document) -> None:
         probation = status.get("probation")
         if probation and probation["release"] in map(os.path.basename, self.deployed.targets.values()):
             self._remember(replace(self.lineage, blamed=bool(probation["blamed"])))
 
-    def status_fields(self) -> Document:
-        previous = self.lineage.previous(self.deployed.targets)
-        return {
-            "refused": self._refusal_status(),
-            "previous_release": previous and self._new_in(previous),
-            "rolled_back": self.link_advice() or None,
+    def amend_status(self, status: Document) -> None:
+        previous, refusal = self.lineage.previous(self.deployed.targets), self._refusal
+        status["previous_release"] = previous and self._new_in(previous)
+        status["rolled_back"] = self.link_advice() or None
+        status["refused"] = refusal and {
+            "release": self._new_in(refusal.targets) or None,
+            "reason": refusal.reason,
+            "old_code_gone": bool(refusal.in_place or self.deleted()),
         }
 
     def linked(self) -> Targets:
@@ -80,14 +71,6 @@ class Releases(Part):
 
     def has_news(self, targets: Targets) -> bool:
         return not agree(targets, self.deployed.targets)
-
-    @contextmanager
-    def trying(self, targets: Targets) -> Iterator[None]:
-        self.on_trial = targets
-        try:
-            yield
-        finally:
-            self.on_trial = None
 
     def deleted(self) -> str | None:
         """A directory of the running release that is gone."""
@@ -159,15 +142,6 @@ class Releases(Part):
         else:
             return reason
         return f"release {name} was refused: {reason}. {then}" if name else f"{reason}. {then}"
-
-    def _refusal_status(self) -> Document | None:
-        if self._refusal is None:
-            return None
-        return {
-            "release": self._new_in(self._refusal.targets) or None,
-            "reason": self._refusal.reason,
-            "old_code_gone": bool(self._refusal.in_place or self.deleted()),
-        }
 
     def _links_to_the_refused(self) -> bool:
         linked = self.linked()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import Cooperator
 
+from queen.supervisor.config.model import Pool
 from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.loops import Trouble
 from queen.supervisor.master.tree import Part
@@ -18,8 +19,8 @@ URGENT_SECONDS = 0.5
 
 
 class TelemetryScans(Part):
-    def __init__(self, clock: IReactorTime, policy: Engine, files: TelemetryFiles) -> None:
-        self._policy, self._files = policy, files
+    def __init__(self, clock: IReactorTime, engine: Engine, files: TelemetryFiles) -> None:
+        self._clock, self._engine, self._policy, self._files = clock, engine, engine.policy, files
         self._cooperator = Cooperator(scheduler=lambda work: clock.callLater(0, work))
         self._trouble = Trouble("telemetry", "telemetry can be read again")
         self._scanning, self._began_at, self.next_tick = False, -math.inf, -math.inf
@@ -34,16 +35,31 @@ class TelemetryScans(Part):
         if not any(map(uses_telemetry, config.pools.values())):
             self.next_tick = now + config.poll_interval
             self._files.remove_departed()
-        elif now - self._began_at >= config.poll_interval or self._policy.lacks_outcomes():
+        elif now - self._began_at >= config.poll_interval or self._lacks_outcomes():
             self._scanning, self._began_at = True, now
             self._cooperator.cooperate(self._scan())
+
+    def _lacks_outcomes(self) -> bool:
+        """Whether jobs wait for workers of whose failures only telemetry can tell."""
+        return any(
+            crew.version.launch.laravel and not crew.version.program.detailed and crew.has_backlog
+            for crew in self._policy.layout.crews.values()
+        )
+
+    def _pass_on(self, pool: Pool) -> None:
+        readings, crews = self._files.readings(pool), self._policy.pool_named(pool.name).crews
+        # Until a first report is read, a program that counts its own tries would be counted twice.
+        if any(each.tries for each in readings.values()) and not all(c.version.program.booted for c in crews):
+            self._engine.read_all_reports()
+        self._policy.telemetry_read(pool.name, readings, self._clock.seconds())
 
     def _scan(self) -> Iterator[None]:
         try:
             yield from self._files.scan(self._policy.config.telemetry_ttl, time.time())
-            for name, pool in self._policy.config.pools.items():
-                if uses_telemetry(pool):
-                    self._policy.telemetry_read(name, self._files.readings(pool))
+            for pool in filter(uses_telemetry, self._policy.config.pools.values()):
+                # A reload may have come since the last slice.
+                if pool.name in self._policy.config.pools:
+                    self._pass_on(pool)
                     yield
             self._trouble.clear()
         except OSError as error:

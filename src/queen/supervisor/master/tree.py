@@ -35,6 +35,9 @@ class Part(Service):
 
     def on_deploy(self, under_way: bool) -> None: ...
 
+    def on_roll(self) -> None:
+        """A deploy is about to try its release."""
+
     def on_status(self, status: Document) -> None: ...
 
     def is_busy(self) -> bool:
@@ -47,11 +50,7 @@ class Part(Service):
     def take_over(self, handover: Handover) -> None:
         """The first word after one, before `startService`."""
 
-    def status_fields(self) -> Document:
-        return {}
-
-    def amend_status(self, status: Document) -> None:
-        status.update(self.status_fields())
+    def amend_status(self, status: Document) -> None: ...
 
 
 class Tree(MultiService):

@@ -15,12 +15,10 @@ from queen.supervisor.master.deploys import Deploys
 from queen.supervisor.master.depths import Depths
 from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.exporter import SourceReader
+from queen.supervisor.master.findings import Findings
 from queen.supervisor.master.fleet import Membership, RemoteStatus
-from queen.supervisor.master.fleet_sizes import FleetSizes
-from queen.supervisor.master.fleet_troubles import FleetTroubles
 from queen.supervisor.master.follower import Follower
 from queen.supervisor.master.hand_backs import HandBacks
-from queen.supervisor.master.held_starts import HeldStarts
 from queen.supervisor.master.kind_memory import KindMemory
 from queen.supervisor.master.lifecycle import Master
 from queen.supervisor.master.logs import LOGS, Notes
@@ -37,9 +35,7 @@ from queen.supervisor.master.systemd import Systemd
 from queen.supervisor.master.telemetry import TelemetryScans
 from queen.supervisor.master.upgrade import Upgrade
 from queen.supervisor.master.upkeep import StateUpkeep
-from queen.supervisor.master.wakes import Wakes
 from queen.supervisor.master.workers import Workers
-from queen.supervisor.processes.cgroup import ContainerMemory
 from queen.supervisor.processes.groups import Groups
 from queen.supervisor.processes.prefork import Prefork
 from queen.supervisor.reactor import IReactor
@@ -58,7 +54,7 @@ def assemble(reactor: IReactor, options: Options, begun: Beginning) -> Master:
     directory, environ = ownership.directory, dict(os.environ)
     releases = Releases(deployed, notebook)
     orders = Orders(notebook, releases.deployed.config)
-    config, held = orders.first_config, HeldStarts()
+    config = orders.first_config
     hostname = os.uname().nodename.encode(errors="replace").decode()
     began = reactor.seconds() - (max(0, time.time() - ownership.started_at) if handover else 0)
     identity = Identity(ownership.instance_id, ownership.pid, hostname, ownership.started_at, began)
@@ -67,25 +63,25 @@ def assemble(reactor: IReactor, options: Options, begun: Beginning) -> Master:
 
     files, telemetry = WorkerFiles(directory, ownership.instance_id), TelemetryFiles(directory)
     reports = Reports(files)
-    engine = Engine(reactor, config, identity, reports, orders.standing.pauses)
+    engine = Engine(reactor, config, reports, orders.standing.pauses)
     # First, because it takes systemd's variables out of `environ`.
     systemd = Systemd(reactor, engine, environ, ownership.pid)
-    publisher = Publisher(reactor, engine, directory)
+    publisher = Publisher(reactor, engine, identity, directory)
     depths = Depths(reactor, engine, publisher)
-    hand_backs = HandBacks(reactor, engine, depths.broker_of, Tallies(directory))
+    hand_backs = HandBacks(reactor, engine.policy, depths.broker_of, Tallies(directory))
     groups = Groups(reactor, environ, LOGS.worker_output, config.shutdown_grace)
     prefork = Prefork(reactor, groups)
     membership = Membership(reactor, engine, identity)
     remote = RemoteStatus(reactor, engine, membership)
     reader = SourceReader(reactor, groups, source, environ)
-    deploys = Deploys(reactor, engine, reader, prefork, releases, held, orders)
+    deploys = Deploys(reactor, engine, reader, prefork, releases, orders)
     dead_letters = DeadLetterDesk(reactor, engine, publisher, groups, environ)
     upgrade = Upgrade(reactor, reader, releases, environ)
     commands = Commands(
         reactor, engine, deploys, orders, publisher, remote, dead_letters, upgrade, ownership.instance_id
     )
-    follower = Follower(reactor, engine, releases, held, commands)
-    socket = ControlSocket(reactor, directory, commands)
+    follower = Follower(reactor, engine, releases, commands)
+    socket = ControlSocket(reactor, directory, commands.by_name, commands.fence)
     notifier = Notifier(reactor, engine, hostname)
 
     master = Master(reactor, commands)
@@ -107,12 +103,11 @@ def assemble(reactor: IReactor, options: Options, begun: Beginning) -> Master:
         dead_letters,
         publisher,
         TelemetryScans(reactor, engine, telemetry),
-        Memory(engine, ContainerMemory()),
-        Cpu(reactor, engine),
-        Maintenance(engine),
+        Memory(engine.policy),
+        Cpu(reactor, engine.policy),
+        Maintenance(engine.policy),
         KindMemory(reactor, engine, notebook),
         Bell(reactor, engine, files),
-        Wakes(files),
         engine,
         groups.children,
         groups.watchdog,
@@ -122,8 +117,7 @@ def assemble(reactor: IReactor, options: Options, begun: Beginning) -> Master:
         ),
         deploys,
         membership,
-        FleetSizes(reactor, engine, membership),
-        FleetTroubles(reactor, engine, membership, ownership.instance_id),
+        Findings(reactor, engine, membership, ownership.instance_id),
         reader,
         upgrade,
         Serving(reactor, options, begun, commands, lambda: engine.config),

@@ -5,7 +5,6 @@ import signal
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IReactorTime
@@ -13,15 +12,13 @@ from twisted.internet.protocol import ProcessProtocol
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
+from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.hand_backs import HandBacks
-from queen.supervisor.master.held_starts import PendingStart
-from queen.supervisor.master.interfaces import IWorkers
 from queen.supervisor.master.loops import Backlog
 from queen.supervisor.master.publisher import Publisher
 from queen.supervisor.master.tree import Part
-from queen.supervisor.policy.actions import Drain, Kill, SetTurns, Start
-from queen.supervisor.policy.launch import Launch
-from queen.supervisor.policy.observations import Exit, QueueId
+from queen.supervisor.policy.actions import Drain, Kill, SetTurns, Start, Wake
+from queen.supervisor.policy.observations import Exit
 from queen.supervisor.policy.words import Refused
 from queen.supervisor.processes.children import Child
 from queen.supervisor.processes.fork_server import Fork
@@ -38,15 +35,8 @@ SPARED_SECONDS = 0.5
 log = Logger()
 
 
-class Adoption(NamedTuple):
-    worker: int
-    launch: Launch
-    queue: QueueId
-    version: str
-
-
 class WorkerProcess(ProcessProtocol):
-    def __init__(self, workers: "Workers", start: "Start | Adoption") -> None:
+    def __init__(self, workers: "Workers", start: Start) -> None:
         self.id, self.launch, self.queue = start.worker, start.launch, start.queue
         self.version = start.version
         self.child: Child | None = None
@@ -62,19 +52,19 @@ class WorkerProcess(ProcessProtocol):
 
     def processExited(self, reason: Failure) -> None:
         assert self.child is not None
-        self._workers.exited(self, self.child.pid, self.child.exit_code)
+        self._workers.exited(self, self.child)
 
     def processEnded(self, reason: Failure) -> None:
         self._workers.ended(self)
 
 
 class Workers(Part):
-    actions = (Start, SetTurns, Drain, Kill)
+    actions = (Start, SetTurns, Wake, Drain, Kill)
 
     def __init__(
         self,
         clock: IReactorTime,
-        policy: IWorkers,
+        engine: Engine,
         groups: Groups,
         prefork: Prefork,
         files: WorkerFiles,
@@ -82,9 +72,10 @@ class Workers(Part):
         telemetry: TelemetryFiles,
         publisher: Publisher,
         hand_backs: HandBacks,
-        admit: Callable[[PendingStart], None],
+        admit: Callable[[Callable[[bool], None]], None],
     ) -> None:
-        self._clock, self._policy, self._groups, self._prefork = clock, policy, groups, prefork
+        self._clock, self._engine, self._policy = clock, engine, engine.policy
+        self._groups, self._prefork = groups, prefork
         self._files, self._telemetry, self._changed = files, telemetry, publisher.workers_changed
         self._reports, self._hand_backs, self._admit = reports, hand_backs, admit
         self._priorities = Priorities(clock)
@@ -113,13 +104,10 @@ class Workers(Part):
         self._groups.take_over(handover)
         children = {}
         for each in handover.workers:
-            version, launch = self._policy.version_of(each.id)
-            process = self._processes[each.id] = WorkerProcess(
-                self, Adoption(each.id, launch, each.queue, version)
-            )
-            self._versions[version] += 1
-            if each.drained_at is None or version not in self._inherited_turns:
-                self._inherited_turns[version] = handover.turns[each.id]
+            version = self._policy.workers[each.id].crew.version
+            process = self._add(Start(each.id, version.launch, each.queue, version.key))
+            if each.drained_at is None or version.key not in self._inherited_turns:
+                self._inherited_turns[version.key] = handover.turns[each.id]
             process.inherited, process.draining = True, each.drained_at is not None
             children[each.pid] = self._groups.adopt(process, each.pid)
         self._prefork.take_over(handover, children)
@@ -133,23 +121,21 @@ class Workers(Part):
     def on_change(self) -> None:
         self._groups.watchdog.set_grace(self._policy.config.shutdown_grace)
 
-    def on_action(self, action: Start | SetTurns | Drain | Kill) -> None:
-        if isinstance(action, SetTurns):
-            if action.version in self._versions:
+    def on_action(self, action: Start | SetTurns | Wake | Drain | Kill) -> None:
+        match action:
+            case Start():
+                self._admit(partial(self._start, self._add(action)))
+            case SetTurns() if action.version in self._versions:
                 self._files.write_turns(self._turns_of(action.version), action.turns, action.pace)
-            return
-        process = self._processes.get(action.worker)
-        if isinstance(action, Start):
-            self._versions[action.version] += 1
-            process = self._processes[action.worker] = WorkerProcess(self, action)
-            self._admit(PendingStart(partial(self._start, process), partial(self._withdraw, process)))
-        elif process and isinstance(action, Drain):
-            self._drain(process, action.gently)
-        elif process and process.child:
-            process.child.kill()
+            case Wake():
+                self._files.wake(action.worker)
+            case Drain() if process := self._processes.get(action.worker):
+                self._drain(process, action.gently)
+            case Kill() if (process := self._processes.get(action.worker)) and process.child:
+                process.child.kill()
 
     def started(self, process: WorkerProcess, child: Child) -> None:
-        self._policy.started(process.id, child.pid)
+        self._policy.started(process.id, child.pid, self._clock.seconds())
         self._files.forget_marker(child.pid)
         if process.launch.nice is not None:
             self._priorities.apply(child, process.launch.nice, process.queue.pool)
@@ -159,16 +145,17 @@ class Workers(Part):
             child.signalProcess(signal.SIGTERM)
         self._changed()
 
-    def exited(self, process: WorkerProcess, pid: int, code: int) -> None:
+    def exited(self, process: WorkerProcess, child: Child) -> None:
+        pid, code = child.pid, child.exit_code
         left_telemetry = process.launch.telemetry and self._files.has_telemetry(pid)
         exit, server = Exit(code, self._files.take_marker(pid), left_telemetry), process.launch.fork_server
         if exit.marker == "restart" and code == 0 and server and self._policy.state == "running":
             self._prefork.restart_was_asked(server, pid)
-        if code and not process.launch.laravel and process.child and self._files.has_leases(process.id):
-            # What its jobs started must be gone before they run again, and it has no lease helper to wait
-            # for.
-            process.child.kill()
-        self._policy.exited(process.id, exit)
+        if code and not process.launch.laravel and self._files.has_leases(process.id):
+            # What its jobs started must be gone before they run again, and it has no lease helper to await.
+            child.kill()
+        self._policy.exited(process.id, exit, self._reports.read_last(process.id), self._clock.seconds())
+        self._engine.settle_soon()
         self._files.forget_report(process.id, asked_to_leave=process.draining)
         if left_telemetry:
             self._telemetry.worker_left(pid)
@@ -187,10 +174,15 @@ class Workers(Part):
     def _turns_of(self, version: str) -> str:
         return self._inherited_turns.get(version) or f"{self._run}-{version}"
 
-    def _start(self, process: WorkerProcess) -> None:
-        if process.draining:
-            return
-        if server := process.launch.fork_server:
+    def _add(self, start: Start) -> WorkerProcess:
+        self._versions[start.version] += 1
+        process = self._processes[start.worker] = WorkerProcess(self, start)
+        return process
+
+    def _start(self, process: WorkerProcess, go_ahead: bool) -> None:
+        if process.draining or not go_ahead:
+            self._withdraw(process)
+        elif server := process.launch.fork_server:
             arguments, env = process.launch.fork_arguments, self._environment(process)
             process.fork = Fork(
                 arguments, env, process, lambda: self._enqueue(process), process.launch.artisan_command
@@ -252,17 +244,18 @@ class Workers(Part):
                 if other.queue == queue:
                     self._withdraw(other)
             where = f"{error.filename}: " if error.filename else ""
-            self._policy.start_failed(process.id, f"{where}{error.strerror}")
+            self._policy.start_failed(process.id, f"{where}{error.strerror}", self._clock.seconds())
             self._forget(process)
             self._changed()
 
     def _withdraw(self, process: WorkerProcess) -> None:
         process.draining = True
         if process.id in self._processes:
-            self._policy.withdrawn(process.id)
+            self._policy.withdrawn(process.id, self._clock.seconds())
             self._forget(process)
 
     def _forget(self, process: WorkerProcess) -> None:
+        self._engine.settle_soon()
         del self._processes[process.id]
         self._versions[process.version] -= 1
         if not self._versions[process.version]:

@@ -44,6 +44,13 @@ class HeldServer(Struct):
     workers: list[int]
 
 
+class Refusal(Struct, frozen=True):
+    targets: dict[str, str]
+    reason: str
+    # The pools whose refused workers started just as their old ones did.
+    in_place: frozenset[str]
+
+
 class Handover(Struct):
     format: Literal[1]
     version: str
@@ -57,7 +64,7 @@ class Handover(Struct):
     # The lock's descriptor, the instance's id, and the time of its start.
     ownership: tuple[int, str, int] | None = None
     notebook: dict[str, Any] = field(default_factory=dict)
-    refusal: dict[str, Any] | None = None
+    refusal: Refusal | None = None
     depths: list[tuple[QueueId, Depth]] = field(default_factory=list)
     workers: list[Inherited] = field(default_factory=list)
     # By worker: its report as last read, and the name of the file of turns that it obeys.

@@ -1,14 +1,20 @@
-"""Tells a fleet's masters of each other's failing kinds, so that only the first loses jobs to find one."""
+"""Tells a fleet's masters what each has found out, so that only one of them pays to learn it.
+
+That is each kind of job in trouble, and the useful sizes from the trials that the first master runs.
+"""
 
 import math
+from collections.abc import Mapping
+from contextlib import suppress
 
 from attrs import evolve
 
-from queen.supervisor.broker import membership, troubles
-from queen.supervisor.broker.client import BrokerError
+from queen.supervisor.broker import membership, troubles, useful_sizes
+from queen.supervisor.broker.client import Broker, BrokerError
 from queen.supervisor.config.budget import MEMBERSHIP
+from queen.supervisor.config.model import Coordination
+from queen.supervisor.master.engine import Engine
 from queen.supervisor.master.fleet import CALLS_PER_LIFETIME, Membership, Writer, spaced
-from queen.supervisor.master.interfaces import IFleet
 from queen.supervisor.master.loops import Trouble
 from queen.supervisor.policy.actions import Note
 from queen.supervisor.policy.recollection import TroubleRecord
@@ -25,19 +31,20 @@ def _gist(record: TroubleRecord) -> tuple[object, ...]:
     return record.queue, record.name, record.code, record.let_go
 
 
-class FleetTroubles(Writer):
+class Findings(Writer):
     actions = (Note,)
 
-    def __init__(self, reactor: IReactor, policy: IFleet, fleet: Membership, instance_id: str) -> None:
+    def __init__(self, reactor: IReactor, policy: Engine, fleet: Membership, instance_id: str) -> None:
         trouble = Trouble("held_kinds", "failing jobs are being shared with the fleet again")
         super().__init__(reactor, policy, trouble, MEMBERSHIP)
-        self._troubles, self._fleet, self._me = policy, fleet, instance_id
+        self._engine, self._fleet, self._me = policy, fleet, instance_id
         self._scopes: dict[str, str] = {}
         # By scope: what the others say, and the gist of what we last said and when.
         self._heard: dict[str, dict[str, troubles.Troubles]] = {}
         self._said: dict[str, tuple[set[tuple[object, ...]], float]] = {}
         self._heard_at = self._worked_at = -math.inf
         self._tries: object = None
+        self._published: dict[str, Mapping[str, int]] = {}
 
     def on_change(self) -> None:
         config = self._policy.config
@@ -95,10 +102,24 @@ class FleetTroubles(Writer):
         self._said |= {scope: (set(map(_gist, records)), now) for scope, records in news.items()}
         self._said = {scope: said for scope, said in self._said.items() if said[0] and scope in scopes}
         self._pass_on(heard if self._policy.config.coordination else {})
+        # The last ones hold. If the store is in trouble, the next turn says so.
+        with suppress(BrokerError):
+            await self._exchange_sizes(broker, settings)
+
+    async def _exchange_sizes(self, broker: Broker, settings: Coordination) -> None:
+        # An empty table is written once, to end a limit sooner than its lifetime would.
+        found = {self._scopes[name]: sizes for name, sizes in self._engine.useful_sizes().items()}
+        own = {scope: sizes for scope, sizes in found.items() if sizes or self._published.get(scope)}
+        following = self._engine.pools_that_follow()
+        if own or following:
+            read = await useful_sizes.exchange(broker, settings, own, [self._scopes[p] for p in following])
+            self._published = own
+            for name, sizes in zip(following, read, strict=True):
+                self._engine.policy.fleet_limits_read(name, sizes)
 
     def _news(self, stale_at: float) -> dict[str, troubles.Troubles]:
         """What must be written, by scope. Of the masters that have a trouble, only the first says so."""
-        own = self._troubles.recollection().troubles
+        own = self._engine.recollection().troubles
         news: dict[str, troubles.Troubles] = {}
         for scope in set(self._scopes.values()):
             before_me = (each for master, each in self._heard.get(scope, {}).items() if master < self._me)
@@ -114,4 +135,4 @@ class FleetTroubles(Writer):
         for pool, scope in self._scopes.items():
             if heard.get(scope) or before.get(scope):
                 records = [record for each in heard.get(scope, {}).values() for record in each]
-                self._troubles.fleet_troubles_read(pool, records)
+                self._engine.fleet_troubles_read(pool, records)

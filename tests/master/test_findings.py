@@ -1,10 +1,10 @@
-"""A fleet's masters hear of the kinds of job that any of them has found failing."""
+"""A fleet's masters hear of the kinds of job that any of them has found failing, and of useful sizes."""
 
 from attrs import evolve
 from msgspec.structs import replace
 
 from queen.supervisor.broker import kv
-from queen.supervisor.master.fleet_troubles import FleetTroubles
+from queen.supervisor.master.findings import Findings
 from queen.supervisor.policy.recollection import Recollection, TroubleRecord
 from tests.master.test_fleet import NAMESPACE, ClockCase, Policy
 from tests.support.master import MasterCase
@@ -18,13 +18,16 @@ class Knowledge(Policy):
         super().__init__()
         self.own, self.heard = (), {}
         self.recollection, self.fleet_troubles_read = lambda: Recollection(self.own), self.heard.__setitem__
+        self.policy, self.sizes, self.following, self.limits = self, {}, [], {}
+        self.useful_sizes, self.pools_that_follow = self.sizes.copy, self.following.copy
+        self.fleet_limits_read = self.limits.__setitem__
 
 
 class SharingTests(ClockCase):
     def fleet(self, size):
         self.membership.replicas, self.masters = size, [Knowledge() for _ in range(size)]
         self.parts = [
-            FleetTroubles(self.store.clock, each, self.membership, f"{number:032x}")
+            Findings(self.store.clock, each, self.membership, f"{number:032x}")
             for number, each in enumerate(self.masters)
         ]
         for number, part in enumerate(self.parts):
@@ -93,6 +96,24 @@ class SharingTests(ClockCase):
         second.own = tuple(replace(MAIL, name=str(number), error="語" * 300) for number in range(200))
         self.run_for(2)
         self.assertEqual(first.heard["jobs"][:40], list(second.own[:40]))
+
+    def test_a_limit_is_followed_until_it_is_lifted_or_its_master_is_gone(self):
+        first, second = self.fleet(2)
+        second.following.append("jobs")
+        for own in ({}, {"high": 6}, {}, {"high": 4}):
+            first.sizes["jobs"] = own
+            self.run_for(1)
+            self.assertEqual(second.limits["jobs"], own)
+        del self.parts[0]
+        self.run_for(16)
+        self.assertEqual(second.limits["jobs"], {})
+
+    def test_a_value_that_another_program_wrote_is_no_limit(self):
+        _, second = self.fleet(2)
+        second.following.append("jobs")
+        self.store.apply(kv.put(NAMESPACE, "useful-size/v1/60e032fdac129da0", {"high": -1}, 60))
+        self.run_for(1)
+        self.assertEqual(second.limits["jobs"], {})
 
 
 class TwoHostTests(MasterCase):
