@@ -44,6 +44,10 @@ def newsletter(seed):
     return outage(seed, pool=PROMPT_LARAVEL, ending=FAILS, burst=600)
 
 
+def newsletter_hangs(seed):
+    return outage(seed, pool=PROMPT_LARAVEL, ending=HANGS, burst=600, at=58)
+
+
 def five_hours(seed):
     """With a twentieth of the usual load, which leaves the brake fewer tries to spare."""
     mix = Mix(seed)
@@ -80,7 +84,8 @@ def good_release(seed):
     return {"refused or blamed": is_caught(deployed(BOTH[seed // 4 % 2], mix, fate, 240).run(150))}
 
 
-PARTS = (mail_refuses, mail_hangs, database, newsletter, a_fifth_bad, bad_release, good_release, five_hours)
+OUTAGES = mail_refuses, mail_hangs, database, newsletter, newsletter_hangs, five_hours
+PARTS = (*OUTAGES, a_fifth_bad, bad_release, good_release)
 # How many seeds each gets, for each one that is asked for.
 SEEDS = {good_release: 2, five_hours: 0.04}
 

@@ -40,11 +40,11 @@ def first_success(world, kind, after):
     )
 
 
-def shop(pool, seed, down="mail", seconds=90, ending=FAILS, burst=0, **options):
+def shop(pool, seed, down="mail", seconds=90, ending=FAILS, burst=0, at=65, **options):
     """A minute of a sound day, an outage, and a minute more."""
     mix = Mix(seed)
     world = Loaded(pool, fate=mix.fate(down, 60, 60 + seconds, ending), **options)
-    return world.load(mix.steady(120 + seconds) + mix.burst(burst, "mail", at=65)), mix
+    return world.load(mix.steady(120 + seconds) + mix.burst(burst, "mail", at=at)), mix
 
 
 def outage(pool, begin=0, end=60, jobs=5000, ending=FAILS, **options):
@@ -75,6 +75,20 @@ class OneServiceTests(PolicyCase):
                     world, mix = shop(pool, seed, ending=ending, partitions=None)
                     self.assertLess(p95(world.finish().waits_of["order"]), 3, (seed, pool.command, ending))
                     self.assertLessEqual(sound_dead(world, mix)["mail"], 4)
+
+    def test_other_kinds_get_by_when_every_worker_hangs_in_a_newsletter(self):
+        for seed in range(2):
+            world, _ = shop(PYTHON, seed, ending=HANGS, burst=600, at=58, partitions=None)
+            most = max(len(world.run(70 if second == 0 else 1).processes) for second in range(45))
+            self.assertLess(p95(world.waits_of["order"]), 6)
+            self.assertEqual(most, 15)
+            self.assertEqual(world.count("killed"), {})
+
+    def test_a_hang_takes_no_more_workers_where_memory_is_short_or_a_drain_could_cut_the_job_short(self):
+        for pool, free_bytes in ((PYTHON, 0), (evolve(PYTHON, max_drain_seconds=30), None)):
+            world, _ = shop(pool, 0, ending=HANGS, burst=600, at=58, partitions=None)
+            world.run(59.5).tell("headroom_read", free_bytes)
+            self.assertEqual(max(len(world.run(1).processes) for _ in range(30)), 10)
 
     def test_a_newsletter_is_kept_while_orders_get_by_within_the_write_allowance(self):
         for seed in range(3):

@@ -108,9 +108,11 @@ class Passes:
                     self.stir([crew])
 
     def review_kinds(self, crew: Crew, now: float) -> None:
-        crew.seen.judge_kinds([worker.seen for worker in crew.staff.running.values()], now)
+        pool = self._deploys.layout.pools[crew.id.pool]
+        crew.seen.judge_kinds([worker.seen for worker in crew.staff.everyone()], now)
         if self._braking.update(crew, self._replicas(crew), now):
-            sizer.record_change(self._deploys.layout.pools[crew.id.pool])
+            sizer.record_change(pool)
+            self._braking.relieve(crew, pool.room_for_relief, now)
         self._deploys.watch(crew, now)
 
     def count_leases(self, crew: Crew, now: float) -> None:

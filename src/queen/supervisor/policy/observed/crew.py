@@ -121,25 +121,16 @@ class ObservedCrew:
         self._record_queue(queue, news.counts, None)
         self.finished_at = now
 
-    def judge_kinds(self, running: Iterable[ObservedWorker], now: float) -> None:
+    def judge_kinds(self, workers: Iterable[ObservedWorker], now: float) -> None:
         begun: defaultdict[KindId, list[float]] = defaultdict(list)
         waiting: Counter[KindId] = Counter()
-        for worker in running:
-            if not (worker.details and (worker.in_hand or worker.details.backing_off)):
-                continue
-            listed = False
-            for kind in worker.details.kinds or ():
-                if kind.waiting:
-                    waiting[worker.kind_id(kind.queue, kind.name)] += kind.waiting
-                if kind.running:
-                    # Only the oldest is timed. The others are taken to have begun evenly since.
-                    first, listed = min(kind.running_since or now, now), True
-                    step = (now - first) / kind.running
-                    begun[worker.kind_id(kind.queue, kind.name)] += (
-                        first + step * place for place in range(kind.running)
-                    )
-            if not listed and worker.in_hand and (job := worker.job):
-                begun[worker.kind_id(job.queue, job.name)].append(worker.since)
+        for worker in workers:
+            if worker.details and (worker.in_hand or worker.details.backing_off):
+                for id, began in worker.tries(now):
+                    begun[id].append(began)
+                for kind in worker.details.kinds or ():
+                    if kind.waiting:
+                        waiting[worker.kind_id(kind.queue, kind.name)] += kind.waiting
         self.kinds.judge(begun, waiting, now)
 
     def count(self, running: Iterable[ObservedWorker], now: float) -> None:

@@ -94,6 +94,9 @@ class Kind:
         passing = trouble and trouble.code != "failing" and now - trouble.since < PASSING_SECONDS
         return None if passing else trouble
 
+    def is_overdue(self, began: float, now: float) -> bool:
+        return self.succeeded_at < began < now - max(OVERDUE_SECONDS, OVERDUE_TIMES * self._longest)
+
     def record(self, news: News, now: float) -> None:
         new = news.counts
         self.counts = self.counts.plus(new)
@@ -122,9 +125,8 @@ class Kind:
         `known_causes` are those of the kinds in trouble. Failing for one of them is no chance.
         """
         run, before = self.run, self.trouble
-        limit = max(OVERDUE_SECONDS, OVERDUE_TIMES * self._longest)
         watched = has_neighbours and self.counts.succeeded >= FEWEST_MISSES
-        overdue = [at for at in self.running if self.succeeded_at < at < now - limit] if watched else []
+        overdue = [at for at in self.running if watched and self.is_overdue(at, now)]
         self.overdue, misses = len(overdue), run + overdue
         stands = before and self.succeeded_at < before.since and now - self.active_at < FORGOTTEN_SECONDS
         first, last = min(misses, default=now), max(misses, default=now)

@@ -109,6 +109,16 @@ class ObservedWorker:
         named = self.details is not None and self.details.kinds is not None
         return KindId(queue if queue in self.queues else self.queues[0], name if named else "")
 
+    def tries(self, now: float) -> list[tuple[KindId, float]]:
+        """Those in progress. Only a kind's oldest is timed, and the others are taken to have begun evenly."""
+        tries: list[tuple[KindId, float]] = []
+        for kind in (self.details and self.details.kinds) or ():
+            if kind.running:
+                id, first = self.kind_id(kind.queue, kind.name), min(kind.running_since or now, now)
+                tries += ((id, first + (now - first) * each / kind.running) for each in range(kind.running))
+        job = self.job if self.in_hand else None
+        return tries or ([(self.kind_id(job.queue, job.name), self.since)] if job else [])
+
     def take_news(self, before: Details, now: float) -> list[News]:
         """Of the kinds that its report lists."""
         news, unchanged = [], before.kinds or ()

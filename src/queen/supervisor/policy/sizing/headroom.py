@@ -39,5 +39,5 @@ class Headroom:
         ceilings = {}
         for pool in pools:
             room = max(0, free) // max(1, len(asking if pool in asking else growing)) // sizes[pool]
-            ceilings[pool] = min(pool.allowed + room, pool.settings.max_processes)
+            ceilings[pool] = min(pool.allowed + room, 2 * pool.settings.max_processes)
         return ceilings

@@ -63,6 +63,13 @@ class SizedPool:
         return max(crew.floor, math.ceil(self.baseline / len(self.crews)))
 
     @property
+    def room_for_relief(self) -> int:
+        """How many more workers may be leaving beside their successors, to get other kinds past a hang."""
+        most, ceiling = math.ceil(self.settings.max_processes / 2), self.size.memory_ceiling
+        most = most if ceiling is None else min(most, ceiling - self.allowed)
+        return most - sum(len(crew.staff.draining) for crew in self.crews)
+
+    @property
     def most(self) -> int:
         ceiling, most = self.size.memory_ceiling, self.settings.max_processes
         return most if ceiling is None else min(most, max(ceiling, self.baseline, 1))

@@ -9,6 +9,7 @@ from queen.supervisor.policy.observed.kinds import Kind
 from queen.supervisor.policy.workers import turns
 from queen.supervisor.policy.workers.brake import KindBrake
 from queen.supervisor.policy.workers.crew import Crew, Version, Worker
+from queen.supervisor.policy.workers.drains import MAX_DRAIN_SECONDS
 from queen.supervisor.policy.workers.roster import Roster
 from queen.supervisor.policy.workers.troubles import in_trouble, jobs_of
 
@@ -43,6 +44,13 @@ class Braking:
             for worker in [worker for worker in crew.split()[1] if _is_spent(crew, worker, now)]:
                 self._roster.recycle(worker, "failing", "its jobs fail, and a fresh worker's may not", now)
         return had_a_say or brake.engaged
+
+    def relieve(self, crew: Crew, room: int, now: float) -> None:
+        """A worker whose tries hang is lost until their timeout. It waits that out as one that is leaving."""
+        if crew.has_backlog and crew.others_flow(now):
+            stuck = [worker for worker in crew.staff.running.values() if _is_stuck(crew, worker, now)]
+            for worker in stuck[: max(0, room)]:
+                self._roster.recycle(worker, "failing", f"{worker.job_name} hangs while others wait", now)
 
     def release(self, crew: Crew, replicas: int, now: float) -> None:
         for held in list(crew.brake.held.values()):
@@ -87,6 +95,14 @@ class Braking:
 
     def _say(self, crew: Crew, held: KindBrake, level: Level, event: EventName, words: str) -> None:
         self._emit(about(crew.queue_id(held.kind.id.queue), level, event, words, kind=held.kind.id.name))
+
+
+def _is_stuck(crew: Crew, worker: Worker, now: float) -> bool:
+    if not 0 < worker.timeout < (crew.settings.max_drain_seconds or MAX_DRAIN_SECONDS):
+        # A drain could cut its job short, which may only be slow.
+        return False
+    held = [(each.kind, at) for id, at in worker.seen.tries(now) if (each := crew.brake.held.get(id))]
+    return len(held) >= crew.settings.concurrency and any(kind.is_overdue(at, now) for kind, at in held)
 
 
 def _is_spent(crew: Crew, worker: Worker, now: float) -> bool:

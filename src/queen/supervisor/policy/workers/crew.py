@@ -68,6 +68,12 @@ class Worker:
         name = f"job {job.name}" if job and job.name else "a job"
         return f"{name} ({job.id})" if job and job.id else name
 
+    @property
+    def timeout(self) -> float:
+        """Of its job. 0 is none."""
+        report = self.seen.report
+        return self.crew.settings.timeout if report is None or report.timeout is None else report.timeout
+
     def leaving_order(self) -> tuple[int, bool, int]:
         """Sorts the worker that is cheapest to lose first: fewest jobs in hand, not yet booted, newest."""
         return self.seen.in_hand, self.seen.idle, -self.id
@@ -106,6 +112,9 @@ class Staff:
     starts: int = 0
     forced_kills: int = 0
     exits: Counter[str] = field(factory=Counter)
+
+    def everyone(self) -> list[Worker]:
+        return [*self.running.values(), *self.draining.values()]
 
     def all_versions(self) -> set[Version]:
         return {*self.versions, *(worker.crew.version for worker in self.draining.values())}
@@ -199,7 +208,7 @@ class Crew:
 
     def unheld_leases(self, now: float) -> int:
         """Those that none of its workers, living or dead, can account for."""
-        workers = [worker.seen for worker in (*self.staff.running.values(), *self.staff.draining.values())]
+        workers = [worker.seen for worker in self.staff.everyone()]
         # One between two jobs may hold the lease of either.
         in_hand = sum(max(each.in_hand, now - each.since < SPARE_SECONDS) for each in workers)
         leased = (self.depth.leased or 0) if self.depth else 0

@@ -64,13 +64,9 @@ def check_memory(crew: Crew, worker: Worker, roster: Roster, now: float) -> None
 def why_frozen(worker: Worker, grace: int) -> str | None:
     """Only time up to the last good read counts: a report that cannot be read says nothing of the worker."""
     report, stuck = worker.seen.report, worker.seen.read_at - worker.seen.since
-    if report is None:
-        return None
-    if report.activity == "busy":
-        limit = worker.crew.settings.timeout if report.timeout is None else report.timeout
-        if limit and stuck > limit + FROZEN_MARGIN_SECONDS:
-            return f"frozen: in {worker.job_name} for {stuck:.0f} s, past its timeout of {limit:g} s"
-    elif report.activity == "stopping" and stuck > grace:
+    if worker.seen.in_hand and 0 < worker.timeout < stuck - FROZEN_MARGIN_SECONDS:
+        return f"frozen: in {worker.job_name} for {stuck:.0f} s, past its timeout of {worker.timeout:g} s"
+    if report and report.activity == "stopping" and stuck > grace:
         return f"frozen: exiting for {stuck:.0f} s, past shutdown_grace ({grace} s)"
     return None
 
