@@ -8,7 +8,7 @@ from collections.abc import Callable
 from attrs import evolve
 
 from queen.supervisor.cli.arguments import Arguments
-from queen.supervisor.cli.output import Failure, complain, plain, say, table
+from queen.supervisor.cli.output import Failure, complain, plain, say, seconds_or_none, table
 from queen.supervisor.cli.progress import progress
 from queen.supervisor.cli.recorded import as_given, left_out, outage, record
 from queen.supervisor.cli.target import configuration
@@ -36,25 +36,30 @@ def run(arguments: Arguments) -> int:
     if arguments.pool not in (None, *config.pools):
         raise Failure(f"there is no pool {arguments.pool!r}; the pools are {', '.join(config.pools)}")
     pools = [pool for name, pool in config.pools.items() if arguments.pool in (None, name)]
-    with progress("searching") as show, record(arguments, config) as history:
-        documents: dict[str, Document] = {
-            pool.name: {"supervisor": pool.name, "too_little": _lack(history, pool)} for pool in pools
-        }
-        chosen = _affordable(history, [pool for pool in pools if not documents[pool.name]["too_little"]])
-        done: list[Document] = []
+    history = record(arguments, config)
+    documents = {pool.name: _too_little(pool, lack) for pool in pools if (lack := _lack(history, pool))}
+    chosen = _affordable(history, [pool for pool in pools if pool.name not in documents])
+    lacking = len(documents)
+    with progress("searching") as show:
+
+        def tried(part: float) -> None:
+            show((len(documents) - lacking + part) / len(chosen))
+
         for pool in chosen:
             try:
-                effort, tried = EFFORT / len(chosen), lambda part: show((len(done) + part) / len(chosen))
-                done.append(_advise(arguments, config, history, pool, effort, tried))
+                documents[pool.name] = _advise(arguments, config, history, pool, EFFORT / len(chosen), tried)
             except TraceError as error:
                 raise Failure(f"{pool.name}: {error}") from None
-    documents |= {each["supervisor"]: each for each in done}
-    shown = [each for each in documents.values() if each["too_little"] or each in done]
-    later = [name for name, each in documents.items() if each not in shown]
+    shown = [documents[pool.name] for pool in pools if pool.name in documents]
+    later = [pool.name for pool in pools if pool.name not in documents]
     say(json.dumps(shown) if arguments.json else "\n\n".join(map(_render, shown)))
     if later:
         complain(f"{len(later)} pools with shorter waits are left out for time; name one, such as {later[0]}")
     return 0 if chosen else 1
+
+
+def _too_little(pool: Pool, lack: str | None) -> Document:
+    return {"supervisor": pool.name, "too_little": lack}
 
 
 def _lack(history: Record, pool: Pool) -> str | None:
@@ -92,7 +97,7 @@ def _advise(
     queues = max(n for n in counts if n == 1 or _least_effort(history, pool, n) <= effort)
     recording = as_given(arguments, history.recording(pool, queues))
     if not recording.flows:
-        return {"supervisor": pool.name, "too_little": left_out(recording)}
+        return _too_little(pool, left_out(recording))
     stretches = choose(recording.flows, recording.seconds, queues, effort)
     gc.freeze()
     advice = Search(config, recording, stretches, tried).advise(
@@ -111,13 +116,8 @@ def _report(
 ) -> Document:
     def figures(trial: Trial) -> Document:
         mean, p95, peak_p95, seconds, workers = trial.estimate
-        waits = {
-            "wait_mean": mean,
-            "wait_p95": p95,
-            "busiest_wait_p95": peak_p95,
-            "worker_hours": seconds / 3600,
-        }
-        return {**{key: round(value, 3) for key, value in waits.items()}, "peak_workers": workers}
+        waits = {key: round(value, 3) for key, value in zip(WAITS, (mean, p95, peak_p95), strict=True)}
+        return {**waits, "worker_hours": round(seconds / 3600, 3), "peak_workers": workers}
 
     sums = recording.sums
     hours = ((sums.running or 0) + (sums.draining or 0)) / 3600
@@ -207,7 +207,7 @@ def _render(report: Document) -> str:
     rows = [
         [
             label,
-            *(None if (wait := row.get(key)) is None else duration(wait) for key in WAITS),
+            *(seconds_or_none(row.get(key)) for key in WAITS),
             f"{row['worker_hours']:.{0 if row['worker_hours'] >= 100 else 2}f}",
             row.get("peak_workers"),
         ]

@@ -5,7 +5,6 @@ from urllib.parse import quote
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.output import Failure, plain, say
 from queen.supervisor.cli.target import state_directory
-from queen.supervisor.config.faults import ConfigError
 from queen.supervisor.state.locks import current_owner
 from queen.supervisor.web.address import current_token, read_address
 
@@ -20,10 +19,7 @@ def run(arguments: Arguments) -> int:
         raise Failure(
             "this master serves no dashboard; start it with --http 127.0.0.1:9100, or set listen under [http]"
         )
-    try:
-        token = current_token(directory, address.token_file)
-    except ConfigError as error:
-        raise Failure(error) from None
+    token = current_token(directory, address.token_file)
     # A browser sends the fragment to no server, and leaves it out of Referer.
     say(plain(f"{address.url}#token={quote(token, safe='')}"))
     return 0

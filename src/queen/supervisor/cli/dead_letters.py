@@ -67,17 +67,13 @@ def _here(
 ) -> Any:
     from queen.supervisor.broker.dead_letters.commands import DeadLetters
     from queen.supervisor.broker.dead_letters.pool import Choice
-    from queen.supervisor.policy.words import Refused
 
     config, choice = configuration(arguments), Choice(ids, arguments.job, arguments.since)
     named = directory_named_alone(arguments)
     # The configuration that happens to lie here may be another application's.
     if named and os.path.realpath(named) != os.path.realpath(config.state_directory):
         raise Failure(f"no master in {named} can ask the broker; name its --config or --artisan")
-    try:
-        return from_here(config, lambda reactor, config: work(DeadLetters(reactor, config), choice))
-    except Refused as error:
-        raise Failure(plain(error)) from None
+    return from_here(lambda reactor: work(DeadLetters(reactor, config), choice))
 
 
 def _render(listing: Document) -> str:

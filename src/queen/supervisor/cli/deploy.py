@@ -17,8 +17,8 @@ from queen.supervisor.state.reader import read_assessed, read_status
 
 def run(arguments: Arguments) -> int:
     directory = state_directory(arguments)
-    names = {"instance": "instance", "pool": "pool", "force": "force", "minimum": "min", "maximum": "max"}
-    fields: dict[str, object] = {field: getattr(arguments, name, None) for field, name in names.items()}
+    names = ("instance", "pool", "force", "minimum", "maximum")
+    fields: dict[str, object] = {name: getattr(arguments, name, None) for name in names}
     if arguments.command in ("reload", "restart"):
         fields["seen"] = source_seen(arguments)
     try:

@@ -12,23 +12,16 @@ from queen.supervisor.policy.words import duration
 from queen.supervisor.simulation.kinds import slow_kind
 from queen.supervisor.state.documents import Document
 
-JOB_KEYS = (
-    "succeeded",
-    "failed",
-    "dead",
-    "measured_wait_seconds",
-    "failures",
-    "troubles",
-    "brake",
-    "slow_kind",
+JSON_KEYS = (
+    *("supervisor", "queue", "strategy", "running", "desired", "draining", "succeeded", "failed", "dead"),
+    *("measured_wait_seconds", "failures", "troubles", "brake", "slow_kind"),
 )
 
 
 def run(arguments: Arguments) -> int:
     lanes = [lane for lane in current_lanes(arguments, "explain itself") if "scaling" in lane]
     if arguments.json:
-        keys = ("supervisor", "queue", "strategy", "running", "desired", "draining", *JOB_KEYS)
-        say(json.dumps([{**{key: lane[key] for key in keys}, **lane["scaling"]} for lane in lanes]))
+        say(json.dumps([{**{key: lane.get(key) for key in JSON_KEYS}, **lane["scaling"]} for lane in lanes]))
     else:
         say("\n\n".join(map(_render, lanes)))
     return 0
@@ -44,9 +37,8 @@ def current_lanes(arguments: Arguments, purpose: str) -> list[Document]:
     lanes = [lane for lane in status["pool_status"] if arguments.pool in (None, lane["supervisor"])]
     if not lanes:
         raise Failure(f"there is no pool {arguments.pool!r}; the pools are {', '.join(status['pools'])}")
-    # A master that has not been restarted since an upgrade lacks the newer keys.
     seconds = max(1, status["uptime_seconds"])
-    return [dict.fromkeys(JOB_KEYS) | lane | {"slow_kind": _slow_kind(lane, seconds)} for lane in lanes]
+    return [lane | {"slow_kind": _slow_kind(lane, seconds)} for lane in lanes]
 
 
 def _slow_kind(lane: Document, seconds: float) -> str | None:

@@ -1,6 +1,7 @@
 """queen-ctl status --fleet: through the local master, or from the broker itself when there is none."""
 
 import json
+from functools import partial
 from typing import TYPE_CHECKING
 
 from queen.supervisor.cli.arguments import Arguments
@@ -19,12 +20,12 @@ ANSWER_SECONDS = 60
 
 def show_fleet(arguments: Arguments) -> int:
     answer = from_master(arguments, "Fleet", {}, ANSWER_SECONDS)
-    instances = json.loads(answer) if answer else from_here(configuration(arguments), _instances)
+    instances = json.loads(answer) if answer else from_here(partial(_instances, configuration(arguments)))
     say(json.dumps({"instances": instances}) if arguments.json else _render(instances))
     return 0
 
 
-async def _instances(reactor: "IReactor", config: "Config") -> list[Document]:
+async def _instances(config: "Config", reactor: "IReactor") -> list[Document]:
     from queen.supervisor.broker import remote_status
     from queen.supervisor.broker.client import Broker, BrokerError
 

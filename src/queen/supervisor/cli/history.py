@@ -5,10 +5,10 @@ import time
 from collections.abc import Collection
 
 from queen.supervisor.cli.arguments import Arguments
-from queen.supervisor.cli.output import Failure, plain, say, table
+from queen.supervisor.cli.output import Failure, plain, say, seconds_or_none, table
 from queen.supervisor.cli.target import state_directory
 from queen.supervisor.history.reader import read, totals
-from queen.supervisor.history.values import ALL, Event, HistoryError, Lane, Point, Sums, combined, ratio
+from queen.supervisor.history.values import ALL, Event, Lane, Point, Sums, combined, ratio
 from queen.supervisor.history.words import as_document, commands, cost_words, title
 from queen.supervisor.policy.words import duration
 from queen.supervisor.state.directory import StateDirectory
@@ -22,19 +22,15 @@ FIGURES = ["JOBS", "FAILED", "PUT BACK", "DEAD", "RUNTIME", "WAITED", "PEAK WAIT
 def run(arguments: Arguments) -> int:
     directory, until = state_directory(arguments), time.time()
     since = until - arguments.since
-    try:
-        queues = totals(directory, since, until)
-        whole = queues.pop(ALL, Sums())
-        if arguments.pool is not None:
-            queues = {lane: queues[lane] for lane in of_pool(queues, arguments.pool)}
-        # A short record is shown in detail, however long the span that was asked for.
-        step = next((each for each in ROW_SECONDS if whole.seconds / each <= ROWS), ROW_SECONDS[-1])
-        points, events = read(directory, since, until, step)
-        if arguments.pool is not None:
-            points = _side_by_side(directory, since, until, step, list(queues))
-            events = [each for each in events if not each.lanes or arguments.pool in dict(each.lanes)]
-    except HistoryError as error:
-        raise Failure(error) from None
+    queues = totals(directory, since, until)
+    whole = queues.pop(ALL, Sums())
+    # A short record is shown in detail, however long the span that was asked for.
+    step = next((each for each in ROW_SECONDS if whole.seconds / each <= ROWS), ROW_SECONDS[-1])
+    points, events = read(directory, since, until, step)
+    if arguments.pool is not None:
+        queues = {lane: queues[lane] for lane in of_pool(queues, arguments.pool)}
+        points = _side_by_side(directory, since, until, step, list(queues))
+        events = [each for each in events if not each.lanes or arguments.pool in dict(each.lanes)]
     if arguments.json:
         span = (int(since), arguments.since)
         document = {
@@ -106,20 +102,10 @@ def _line(event: Event) -> str:
 
 
 def _figures(sums: Sums) -> list[object]:
-    times = (
-        None if each is None else duration(each)
-        for each in (sums.runtime, sums.wait, sums.known_longest_wait)
-    )
+    times = map(seconds_or_none, (sums.runtime, sums.wait, sums.known_longest_wait))
     workers = ratio(sums.running, sums.seconds)
-    return [
-        sums.jobs,
-        sums.failed,
-        sums.put_back,
-        sums.dead,
-        *times,
-        sums.depth_peak,
-        workers and round(workers, 1),
-    ]
+    counts = sums.jobs, sums.failed, sums.put_back, sums.dead
+    return [*counts, *times, sums.depth_peak, workers and round(workers, 1)]
 
 
 def clock(epoch: float) -> str:

@@ -6,11 +6,11 @@ from contextlib import suppress
 
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.history import clock, of_pool
-from queen.supervisor.cli.output import Failure, plain, say, table
+from queen.supervisor.cli.output import plain, say, seconds_or_none, table
 from queen.supervisor.cli.target import state_directory
 from queen.supervisor.history.jobs import kind_figures
 from queen.supervisor.history.reader import totals
-from queen.supervisor.history.values import ALL, HistoryError, job_words
+from queen.supervisor.history.values import ALL, job_words
 from queen.supervisor.policy.words import duration
 from queen.supervisor.state.directory import StateError
 from queen.supervisor.state.documents import Document
@@ -26,14 +26,11 @@ def run(arguments: Arguments) -> int:
     with suppress(StateError):
         assessed = read_assessed(directory, until)
         status = assessed if assessed["live"] and assessed.get("engine") == "python" else None
-    try:
-        rows = kind_figures(directory, since, until, status)
-        if arguments.pool is not None:
-            served = [(lane["supervisor"], lane["queue"]) for lane in status["pool_status"]] if status else []
-            of_pool({*totals(directory, since, until), *served} - {ALL}, arguments.pool)
-            rows = [row for row in rows if row["supervisor"] == arguments.pool]
-    except HistoryError as error:
-        raise Failure(error) from None
+    rows = kind_figures(directory, since, until, status)
+    if arguments.pool is not None:
+        served = [(lane["supervisor"], lane["queue"]) for lane in status["pool_status"]] if status else []
+        of_pool({*totals(directory, since, until), *served} - {ALL}, arguments.pool)
+        rows = [row for row in rows if row["supervisor"] == arguments.pool]
     if arguments.json:
         say(json.dumps({"since": int(since), "until": int(until), "jobs": rows}))
     elif rows:
@@ -58,6 +55,6 @@ def _cells(row: Document) -> list[object]:
         f"{row['supervisor']}/{row['queue']}",
         row["name"] or "(no name)",
         *(row[key] for key in ("succeeded", "failed", "put_back", "dead")),
-        *(None if row[key] is None else duration(row[key]) for key in ("runtime_seconds", "wait_seconds")),
+        *(seconds_or_none(row[key]) for key in ("runtime_seconds", "wait_seconds")),
         ", ".join(filter(None, now)),
     ]

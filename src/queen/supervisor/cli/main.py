@@ -6,26 +6,16 @@ import sys
 from queen.supervisor.cli.arguments import parse_arguments
 from queen.supervisor.cli.output import Failure, complain
 from queen.supervisor.control.client import CommandFailed
+from queen.supervisor.policy.words import Refused
 from queen.supervisor.state.directory import StateError
-
-MODULES = {"pause": "control", "continue": "control", "terminate": "control"}
-MODULES |= {
-    "reload": "deploy",
-    "restart": "deploy",
-    "rollback": "deploy",
-    "upgrade": "deploy",
-    "scale": "deploy",
-}
-MODULES |= {"failed": "dead_letters", "retry": "dead_letters", "laravel-provider": "provider"}
 
 
 def main() -> None:
     arguments = parse_arguments(sys.argv[1:])
-    name = f"queen.supervisor.cli.{MODULES.get(arguments.command, arguments.command)}"
     try:
-        code = __import__(name, fromlist=["run"]).run(arguments)
+        code = __import__(f"queen.supervisor.cli.{arguments.module}", fromlist=["run"]).run(arguments)
         sys.stdout.flush()
-    except (Failure, CommandFailed, StateError) as error:
+    except _refusals() as error:
         code = complain(str(error))
     except BrokenPipeError:
         code = 1
@@ -35,3 +25,10 @@ def main() -> None:
         code = 130
     # Tearing the interpreter down would add a tenth to a probe's time.
     os._exit(code)
+
+
+def _refusals() -> tuple[type[Exception], ...]:
+    """Those that hold a finished message. A command that succeeds does not pay for the import."""
+    from queen.supervisor.config.faults import ConfigError
+
+    return Failure, CommandFailed, StateError, ConfigError, Refused

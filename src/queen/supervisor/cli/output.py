@@ -1,9 +1,9 @@
 """Words for the terminal. What they quote comes from files and workers, and stays text."""
 
 import sys
-from typing import Any
 
 from queen.supervisor.policy.words import duration
+from queen.supervisor.state.documents import Document
 
 
 class Failure(Exception):
@@ -33,7 +33,11 @@ def table(rows: list[list[object]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def failing_job(failure: dict[str, Any]) -> str:
+def seconds_or_none(seconds: object) -> str | None:
+    return duration(seconds) if isinstance(seconds, int | float) else None
+
+
+def failing_job(failure: Document) -> str:
     age = failure.get("age_seconds")
     when = f", last {duration(age)} ago" if isinstance(age, int) else ""
     return f"{failure.get('name')} ({failure.get('count')} failed{when}): {failure.get('error')}"

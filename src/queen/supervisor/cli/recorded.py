@@ -2,14 +2,11 @@
 
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from queen.supervisor.cli.arguments import Arguments
-from queen.supervisor.cli.output import Failure
 from queen.supervisor.cli.target import state_directory
 from queen.supervisor.config.model import Config
-from queen.supervisor.history.values import HistoryError, ratio
+from queen.supervisor.history.values import ratio
 from queen.supervisor.simulation.recorded import Record, Recording
 from queen.supervisor.simulation.setting import Setting
 from queen.supervisor.state.directory import StateDirectory
@@ -22,14 +19,10 @@ def given_setting(arguments: Arguments) -> Setting:
     return Setting(arguments.boot, *limits, arguments.no_provider or None)
 
 
-@contextmanager
-def record(arguments: Arguments, config: Config) -> Iterator[Record]:
+def record(arguments: Arguments, config: Config) -> Record:
     named = arguments.state_directory or os.environ.get("QUEEN_SUPERVISOR_STATE_DIRECTORY")
     directory = state_directory(arguments) if named else StateDirectory(config.state_directory)
-    try:
-        yield Record(directory, config, time.time() - arguments.recorded, time.time(), arguments.load)
-    except HistoryError as error:
-        raise Failure(error) from None
+    return Record(directory, config, time.time() - arguments.recorded, time.time(), arguments.load)
 
 
 def as_given(arguments: Arguments, recording: Recording) -> Recording:

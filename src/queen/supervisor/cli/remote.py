@@ -1,19 +1,15 @@
 """Reaching the broker: through the local master, which has the credentials, or else from here."""
 
 from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from queen.supervisor.cli.arguments import Arguments
 from queen.supervisor.cli.target import state_directory
-from queen.supervisor.control.client import CommandFailed, NoSocket, call
+from queen.supervisor.control.client import NoSocket, call
 from queen.supervisor.state.directory import StateDirectory, StateError
 
 if TYPE_CHECKING:
-    from queen.supervisor.config.model import Config
     from queen.supervisor.reactor import IReactor
-
-# How AMP begins its refusal when the master is of a version without the command.
-UNKNOWN_COMMAND = "Unhandled Command"
 
 
 def from_master(
@@ -29,21 +25,17 @@ def from_master(
         return call(directory, command, fields, seconds, lambda: meanwhile(directory))
     except (NoSocket, StateError):
         return None
-    except CommandFailed as error:
-        if str(error).startswith(UNKNOWN_COMMAND):
-            return None
-        raise
 
 
-def from_here(config: "Config", work: "Callable[[IReactor, Config], Coroutine[Any, Any, Any]]") -> Any:
+def from_here(work: "Callable[[IReactor], Coroutine[Any, Any, Any]]") -> Any:
     """The result of `work`, or its exception. A process can do this once."""
-    from twisted.internet import reactor as installed
     from twisted.internet.defer import Deferred
     from twisted.python import failure
 
-    reactor = cast("IReactor", installed)
-    outcomes: list[Any] = []
-    running = Deferred.fromCoroutine(work(reactor, config)).addBoth(outcomes.append)
+    from queen.supervisor.reactor import installed_reactor
+
+    reactor, outcomes = installed_reactor(), list[Any]()
+    running = Deferred.fromCoroutine(work(reactor)).addBoth(outcomes.append)
     running.addBoth(lambda _: reactor.callWhenRunning(reactor.stop))
     reactor.run()
     if not outcomes:

@@ -51,9 +51,9 @@ def _simulate(arguments: Arguments, config: Config) -> None:
 def _replay(arguments: Arguments, config: Config) -> None:
     """Pool by pool, since each has its own boot and its own limits, and two may have queues of one name."""
     outcomes, sections = {}, []
-    with record(arguments, config) as history:
-        recordings = [(pool, as_given(arguments, history.recording(pool))) for pool in config.pools.values()]
-    for pool, recording in recordings:
+    history = record(arguments, config)
+    for pool in config.pools.values():
+        recording = as_given(arguments, history.recording(pool))
         if words := left_out(recording):
             complain(f"warning: {pool.name}: {words}, so they are left out")
         if words := outage(recording):

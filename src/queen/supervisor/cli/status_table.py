@@ -1,6 +1,6 @@
 """The status as a person reads it. It may be another engine's, so no key is taken for granted."""
 
-from queen.supervisor.cli.output import failing_job, plain, table
+from queen.supervisor.cli.output import failing_job, plain, seconds_or_none, table
 from queen.supervisor.cli.releases import release_remarks
 from queen.supervisor.policy.words import duration
 from queen.supervisor.state.documents import Document, is_int
@@ -61,9 +61,8 @@ def _master(status: Document, now: float) -> str:
 
 
 def _jobs(lane: Document) -> list[object]:
-    wait = lane.get("oldest_wait_seconds")
     counts = map(lane.get, ("succeeded", "failed", "put_back", "dead"))
-    return [duration(wait) if isinstance(wait, int | float) else None, *counts]
+    return [seconds_or_none(lane.get("oldest_wait_seconds")), *counts]
 
 
 def _note(lane: Document) -> str:

@@ -3,16 +3,23 @@
 import os
 
 from queen.supervisor.cli.arguments import Arguments
-from queen.supervisor.cli.output import Failure, complain
+from queen.supervisor.cli.output import complain
 from queen.supervisor.state.directory import StateDirectory
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from queen.supervisor.config.model import Config
+    from queen.supervisor.config.source import Source
 
 
 def _names_a_source(arguments: Arguments) -> bool:
     return bool(arguments.config or arguments.php or arguments.artisan)
+
+
+def _source(arguments: Arguments) -> "Source":
+    from queen.supervisor.config.source import choose_source
+
+    return choose_source(arguments.config, arguments.php, arguments.artisan, os.environ)
 
 
 def _named_directory(arguments: Arguments) -> str | None:
@@ -27,16 +34,11 @@ def directory_named_alone(arguments: Arguments) -> str | None:
 
 def source_seen(arguments: Arguments) -> str | None:
     """The file that the caller means, which tells the master what release it expects."""
-    from queen.supervisor.config.faults import ConfigError
     from queen.supervisor.config.links import CURRENT, is_within, release_link, target_of
-    from queen.supervisor.config.source import choose_source
 
     if directory_named_alone(arguments):
         return None
-    try:
-        path = choose_source(arguments.config, arguments.php, arguments.artisan, os.environ).path
-    except ConfigError as error:
-        raise Failure(error) from None
+    path = _source(arguments).path
     if _names_a_source(arguments):
         return path
     # A shell that entered `current` before the link moved is left in the old release, and means the new.
@@ -53,28 +55,16 @@ def state_directory(arguments: Arguments) -> StateDirectory:
             path if path.startswith("/") and ".." not in path.split("/") else os.path.abspath(path)
         )
 
-    from queen.supervisor.config.faults import ConfigError
     from queen.supervisor.config.locate import find_state_directory
-    from queen.supervisor.config.source import choose_source
 
-    try:
-        source = choose_source(arguments.config, arguments.php, arguments.artisan, os.environ)
-        return StateDirectory(find_state_directory(source, os.environ))
-    except ConfigError as error:
-        raise Failure(error) from None
+    return StateDirectory(find_state_directory(_source(arguments), os.environ))
 
 
 def configuration(arguments: Arguments) -> "Config":
-    from queen.supervisor.config.faults import ConfigError
     from queen.supervisor.config.load import load
-    from queen.supervisor.config.source import choose_source
 
-    try:
-        source = choose_source(arguments.config, arguments.php, arguments.artisan, os.environ)
-        # Only `config` vouches that workers can start. The others may run on a laptop.
-        config, warnings = load(source._replace(runs_here=arguments.command == "config"), os.environ)
-    except ConfigError as error:
-        raise Failure(error) from None
+    # Only `config` vouches that workers can start. The others may run on a laptop.
+    config, warnings = load(_source(arguments)._replace(runs_here=arguments.command == "config"), os.environ)
     for warning in warnings:
         complain(f"warning: {warning}")
     return config

@@ -14,7 +14,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from queen.supervisor.history.values import NAME, HistoryError, Sums, Work
-from queen.supervisor.state.directory import StateDirectory, StateError
+from queen.supervisor.state.directory import StateDirectory
 
 # In SQLite's `user_version`, which is 0 in a file that is yet to be set up.
 VERSION = 2
@@ -76,8 +76,6 @@ def opened(directory: StateDirectory, *, create: bool = False) -> Iterator[sqlit
             database.execute("COMMIT")
     except OSError as error:
         raise HistoryError(f"{path}: {error.strerror}") from None
-    except StateError as error:
-        raise HistoryError(error) from None
     except (sqlite3.Error, json.JSONDecodeError) as error:
         # A plain error from our own statements means that the tables are not ours.
         damage = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from functools import reduce
 from typing import Literal, NamedTuple
 
+from queen.supervisor.state.directory import StateError
+
 NAME = "history.sqlite"
 
 # A pool and one of its queues.
@@ -22,8 +24,8 @@ NAMED_LANES = 3
 NAMED_COSTS = 8
 
 
-class HistoryError(Exception):
-    """`str()` is the finished message for the operator."""
+class HistoryError(StateError):
+    pass
 
 
 class Sums(NamedTuple):

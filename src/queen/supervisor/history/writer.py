@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from queen.supervisor.history.values import NAME, Event, HistoryError, Step
-from queen.supervisor.state.directory import StateDirectory
+from queen.supervisor.state.directory import StateDirectory, StateError
 
 # What could not be written is tried again with the next write. Beyond this much, the oldest is lost.
 WAITING_STEPS = 30
@@ -78,7 +78,7 @@ class Writer:
                 store.set_aside(self._directory)
                 raise HistoryError(f"{damage}; it is now {store.SET_ASIDE}, and a new file begins") from None
         except Exception as error:
-            self.fault = str(error) if isinstance(error, HistoryError) else repr(error)
+            self.fault = str(error) if isinstance(error, StateError) else repr(error)
             return False
         self.fault = None
         return True

@@ -9,10 +9,10 @@ from twisted.internet.defer import DeferredLock
 
 from queen.supervisor.history.jobs import kind_figures
 from queen.supervisor.history.reader import Span, read
-from queen.supervisor.history.values import Event, HistoryError, Point, ratio
+from queen.supervisor.history.values import Event, Point, ratio
 from queen.supervisor.history.words import commands, cost_words, title
 from queen.supervisor.reactor import IReactor, in_thread
-from queen.supervisor.state.directory import StateDirectory
+from queen.supervisor.state.directory import StateDirectory, StateError
 from queen.supervisor.state.documents import Document
 from queen.supervisor.web.figures import ALL, LaneKey, key_of
 from queen.supervisor.web.messages import Response, json, text
@@ -47,7 +47,7 @@ class Past:
         try:
             span = read(self._directory, since, until, window.seconds // CHART_POINTS, key)
             kinds = kind_figures(self._directory, since, until, None if window.until else status)
-        except HistoryError as error:
+        except StateError as error:
             return text(503, f"The history cannot be read: {error}")
         kinds = [each for each in kinds if key in (ALL, key_of(each))]
         totals = {
