@@ -1,6 +1,6 @@
 from twisted.trial.unittest import SynchronousTestCase
 
-from queen.supervisor.web.figures import ALL
+from queen.supervisor.history.values import ALL
 from queen.supervisor.web.recent import Recent
 
 A, B = ("shop", "a"), ("shop", "b")

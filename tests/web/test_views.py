@@ -1,9 +1,9 @@
 """What the page and the metrics make of a status, which the policy builds on a fake clock."""
 
 from queen.supervisor.cli.status_table import render
+from queen.supervisor.history.values import ALL
 from queen.supervisor.state.verdicts import assess
 from queen.supervisor.web import metrics, views
-from queen.supervisor.web.figures import ALL
 from queen.supervisor.web.recent import Recent
 from queen.supervisor.web.snapshot import Snapshot
 from tests.history.statuses import kind, trouble
@@ -13,8 +13,12 @@ FAILING = {"code": "jobs_failing", "text": "90% of recent jobs failed"}
 REFUSED = {"release": "v2", "reason": "its jobs fail", "old_code_gone": False}
 
 
+def snapshot(status):
+    return Snapshot(status, assess(status, status, EPOCH), EPOCH)
+
+
 def overview(status, recent=None):
-    return views.overview(Snapshot(status, assess(status, status, EPOCH), EPOCH), recent or Recent())
+    return views.overview(snapshot(status), recent or Recent())
 
 
 def verdict(status):
@@ -27,7 +31,7 @@ def rows(status):
 
 
 def samples(status, name, label="queue"):
-    [family] = (each for each in metrics.status_families(status, {}) if each.name == name)
+    [family] = (each for each in metrics.families(snapshot(status), {}) if each.name == name)
     return {sample.labels[label]: sample.value for sample in family.samples}
 
 

@@ -10,7 +10,7 @@ from queen.supervisor.cli.output import plain, say, seconds_or_none, table
 from queen.supervisor.cli.target import state_directory
 from queen.supervisor.history.jobs import kind_figures
 from queen.supervisor.history.reader import totals
-from queen.supervisor.history.values import ALL, job_words
+from queen.supervisor.history.values import ALL, job_words, lanes_of
 from queen.supervisor.policy.words import duration
 from queen.supervisor.state.directory import StateError
 from queen.supervisor.state.documents import Document
@@ -28,7 +28,7 @@ def run(arguments: Arguments) -> int:
         status = assessed if assessed["live"] and assessed.get("engine") == "python" else None
     rows = kind_figures(directory, since, until, status)
     if arguments.pool is not None:
-        served = [(lane["supervisor"], lane["queue"]) for lane in status["pool_status"]] if status else []
+        served = lanes_of(status) if status else {}
         of_pool({*totals(directory, since, until), *served} - {ALL}, arguments.pool)
         rows = [row for row in rows if row["supervisor"] == arguments.pool]
     if arguments.json:

@@ -1,9 +1,9 @@
 """What can happen, as the history and the webhook name it."""
 
-from typing import Literal, NamedTuple, assert_never
+from typing import Literal, NamedTuple, get_args
 
 from queen.supervisor.policy.actions import Note
-from queen.supervisor.policy.events import Kept, is_kept
+from queen.supervisor.policy.events import Refusal, is_kept
 
 
 class Cause(NamedTuple):
@@ -89,32 +89,18 @@ SINGLE = {
     )
 }
 TITLES = {cause.code: cause.title for cause in (*LASTING, *OF_KINDS.values(), *STATES, *SINGLE.values())}
+# The notes whose event is not the code of their cause.
+CODES = {
+    **dict.fromkeys(get_args(Refusal), "deploy_refused"),
+    **dict.fromkeys(("state_failed", "status_write_failed", "watchdog_failed"), "master_fault"),
+}
+EXITS = {"job": "died_in_job", "timeout": "job_timed_out"}
 
 
 def cause_of(note: Note) -> Cause | None:
     """None for what is routine."""
-    return SINGLE.get(_code(note.event, note)) if is_kept(note.event) else None
-
-
-def _code(event: Kept, note: Note) -> str:
-    match event:
-        case "exit":
-            return {"job": "died_in_job", "timeout": "job_timed_out"}.get(str(note.fields.get("cause")), "")
-        case "brake_lifted" if note.level != "info":
-            return "brake_expired"
-        case "reload_failed" | "restart_failed" | "scale_failed" | "deploy_failed":
-            return "deploy_refused"
-        case "rollback_failed" | "upgrade_failed":
-            return "deploy_refused"
-        case "state_failed" | "status_write_failed" | "watchdog_failed":
-            return "master_fault"
-        case "reload" | "restart" | "scale" | "deploy" | "rollback" | "upgrade":
-            return event
-        case "started" | "pause" | "continue" | "terminate" | "orders_stand" | "master_died":
-            return event
-        case "forced_kill" | "worker_problem" | "prefork_failed" | "brake_engaged" | "brake_lifted":
-            return event
-        case "release_blamed" | "release_proven":
-            return event
-        case _:
-            assert_never(event)
+    if note.event == "exit":
+        return SINGLE.get(EXITS.get(str(note.fields.get("cause")), ""))
+    if note.event == "brake_lifted" and note.level != "info":
+        return SINGLE["brake_expired"]
+    return SINGLE[CODES.get(note.event, note.event)] if is_kept(note.event) else None

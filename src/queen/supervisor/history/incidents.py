@@ -14,7 +14,17 @@ from attrs import Factory, define
 from queen.supervisor.history.causes import LASTING, OF_KINDS, SINGLE, Cause
 from queen.supervisor.history.deaths import Sum, Surges
 from queen.supervisor.history.signs import KindSigns, Sign, queue_signs
-from queen.supervisor.history.values import Change, Cost, Event, KindKey, Lane, Work, summed
+from queen.supervisor.history.values import (
+    Change,
+    Cost,
+    Event,
+    KindKey,
+    Lane,
+    Work,
+    kinds_of,
+    lanes_of,
+    summed,
+)
 from queen.supervisor.state.documents import Document
 
 # A cause that is gone for no longer than this is still in the same spell.
@@ -101,8 +111,7 @@ class Incidents:
     ) -> list[Change]:
         """`work` is what each kind has done since the last call."""
         before, self._observed_at = self._observed_at, now
-        lanes = {(lane["supervisor"], lane["queue"]): lane for lane in assessed["pool_status"]}
-        kinds = {(*key, kind["name"]): kind for key, lane in lanes.items() for kind in lane.get("kinds", ())}
+        kinds = kinds_of(lanes := lanes_of(assessed))
         costs = {
             key: Cost(*key, *new[1:4], kinds[key]["error"]) for key, new in work.items() if any(new[1:4])
         }

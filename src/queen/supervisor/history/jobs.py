@@ -1,7 +1,7 @@
 """Each kind's figures over a span of time, for `queen-ctl jobs` and the page. It blocks."""
 
 from queen.supervisor.history.reader import kinds
-from queen.supervisor.history.values import OTHER, KindKey, KindRecord, Work
+from queen.supervisor.history.values import OTHER, KindRecord, Work, kinds_of, lanes_of
 from queen.supervisor.state.directory import StateDirectory
 from queen.supervisor.state.documents import Document
 
@@ -11,11 +11,7 @@ def kind_figures(
 ) -> list[Document]:
     """The gravest first. A running master's `status` adds how things stand, and what it has yet to record."""
     records = kinds(directory, since, until)
-    live: dict[KindKey, Document] = {
-        (lane["supervisor"], lane["queue"], kind["name"]): kind
-        for lane in (status["pool_status"] if status else ())
-        for kind in lane.get("kinds", ())
-    }
+    live = kinds_of(lanes_of(status)) if status else {}
     is_all_of_it = status and status["started_at_epoch"] >= since
     for key, kind in live.items():
         record, totals = records.get(key, KindRecord(Work())), Work._make(map(kind.get, Work._fields))

@@ -9,7 +9,7 @@ import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from queen.supervisor.history.database import opened, unpacked
+from queen.supervisor.history.database import Row, opened, unpacked
 from queen.supervisor.history.values import (
     ALL,
     PEAKS,
@@ -30,19 +30,17 @@ from queen.supervisor.state.directory import StateDirectory
 # A master confirms what goes on with each write. After this long without one, it is taken to be gone.
 CONFIRMED_SECONDS = 90
 
-TOTALS = ", ".join(f"max({name})" if name in PEAKS else f"sum({name})" for name in Sums._fields)
+TOTALS = {
+    row: ", ".join(f"max({name})" if name in PEAKS else f"sum({name})" for name in row._fields)
+    for row in (Sums, Work)
+}
 # Points are stored by time, so one queue's are looked up one by one.
 ONE_LANE = f"""
 WITH RECURSIVE times(at) AS (
     VALUES (:start) UNION ALL SELECT at + :stored FROM times WHERE at + :stored < :end
 )
-SELECT time / :step * :step, {TOTALS}
+SELECT time / :step * :step, {TOTALS[Sums]}
 FROM times CROSS JOIN points ON step = :stored AND time = at AND lane = :lane GROUP BY 1
-"""
-EACH_LANE = f"SELECT lane, {TOTALS} FROM points WHERE step = ? AND time >= ? AND time < ? GROUP BY lane"
-EACH_KIND = f"""
-SELECT kind, {", ".join(f"sum({name})" for name in Work._fields)}
-FROM work WHERE step = ? AND time >= ? AND time < ? GROUP BY kind
 """
 
 
@@ -80,25 +78,15 @@ def read(directory: StateDirectory, since: float, until: float, step: int = 0, l
 
 def totals(directory: StateDirectory, since: float, until: float) -> dict[Lane, Sums]:
     """The whole span as one stretch, for each queue that was recorded in it and for `ALL`."""
-    parts: dict[int, list[Sums]] = {}
     with opened(directory) as database:
-        lanes = _lanes(database)
-        # The first point may begin before the span, by a small part of its length.
-        for stretch in _stretches(database, since, until, int(until - since) // 60):
-            for id, *sums in database.execute(EACH_LANE, stretch):
-                parts.setdefault(id, []).append(unpacked(Sums, sums))
+        lanes, parts = _lanes(database), _parts(database, "points", "lane", Sums, since, until)
     return {lanes[id]: combined(parts[id]) for id in sorted(lanes, key=lanes.__getitem__) if id in parts}
 
 
 def kinds(directory: StateDirectory, since: float, until: float) -> dict[KindKey, KindRecord]:
     """Each kind that ran in the span. Its error is its last, if that came in the span."""
-    parts: dict[int, list[Work]] = {}
     with opened(directory) as database:
-        lanes = _lanes(database)
-        for stretch in _stretches(database, since, until, int(until - since) // 60, "work"):
-            for id, *work in database.execute(EACH_KIND, stretch):
-                parts.setdefault(id, []).append(unpacked(Work, work))
-        found = {}
+        lanes, parts, found = _lanes(database), _parts(database, "work", "kind", Work, since, until), {}
         for id, lane, name, error, at in database.execute(
             "SELECT id, lane, name, error, error_at FROM kinds"
         ):
@@ -111,6 +99,18 @@ def kinds(directory: StateDirectory, since: float, until: float) -> dict[KindKey
 def unsettled(directory: StateDirectory) -> list[Event]:
     with opened(directory) as database:
         return list(_events(database, "unsettled", {"until": 0}))
+
+
+def _parts(
+    database: sqlite3.Connection, table: str, by: str, shape: type[Row], since: float, until: float
+) -> dict[int, list[Row]]:
+    """Each id's totals, one for each stretch. The first point may begin a little before the span."""
+    query = f"SELECT {by}, {TOTALS[shape]} FROM {table} WHERE step = ? AND time >= ? AND time < ? GROUP BY 1"
+    parts: dict[int, list[Row]] = {}
+    for stretch in _stretches(database, since, until, int(until - since) // 60, table):
+        for id, *row in database.execute(query, stretch):
+            parts.setdefault(id, []).append(unpacked(shape, row))
+    return parts
 
 
 def _stretches(

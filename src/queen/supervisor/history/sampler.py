@@ -15,6 +15,8 @@ from queen.supervisor.history.values import (
     Work,
     added,
     combined,
+    kinds_of,
+    lanes_of,
     ratio,
 )
 from queen.supervisor.state.depths import total_depth
@@ -42,7 +44,7 @@ class Sampler:
 
     def observe(self, status: Document, now: float, epoch: float, is_last: bool = False) -> Step | None:
         """A step, once it is over. `now` is monotonic."""
-        lanes = {(lane["supervisor"], lane["queue"]): lane for lane in status["pool_status"]}
+        lanes = lanes_of(status)
         for key, lane in lanes.items():
             (self._tracks.get(key) or self._tracks.setdefault(key, _Track())).observe(lane, now)
         self._total.observe({"depth": total_depth(status)}, now)
@@ -52,11 +54,10 @@ class Sampler:
         sums = {key: track.close() for key, track in self._tracks.items()}
         self._tracks = {key: self._tracks[key] for key in lanes}
         own = {name: value for name, value in self._total.close()._asdict().items() if name in _OWN_TOTALS}
-        kinds, self._work = {key: KindRecord(work) for key, work in self._work.items()}, {}
-        for key, lane in lanes.items() if kinds else ():
-            for kind in lane.get("kinds", ()):
-                if record := kinds.get(named := (*key, kind["name"])):
-                    kinds[named] = record._replace(error=kind["error"], error_at=kind["error_at"])
+        shown, kinds = kinds_of(lanes), {}
+        for named, work in self._work.items():
+            kinds[named] = KindRecord(work, *map(shown.get(named, {}).get, ("error", "error_at")))
+        self._work = {}
         return Step(ended, {ALL: combined(list(sums.values()))._replace(**own), **sums}, kinds)
 
 

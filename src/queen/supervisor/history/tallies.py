@@ -2,7 +2,7 @@
 
 from operator import itemgetter, sub
 
-from queen.supervisor.history.values import OTHER, KindKey, Lane, Work, added
+from queen.supervisor.history.values import OTHER, KindKey, Lane, Work, added, lanes_of
 from queen.supervisor.state.documents import Document
 
 _totals_of = itemgetter(*Work._fields)
@@ -16,8 +16,7 @@ class Tallies:
         """Only the kinds that have done something."""
         known, self._totals = self._totals, {}
         found: dict[KindKey, Work] = {}
-        for lane in status["pool_status"]:
-            key = lane["supervisor"], lane["queue"]
+        for key, lane in lanes_of(status).items():
             before = known.get(key, {})
             totals = {kind["name"]: Work._make(_totals_of(kind)) for kind in lane.get("kinds", ())}
             self._totals[key] = totals

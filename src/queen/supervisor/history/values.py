@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Literal, NamedTuple
 
 from queen.supervisor.state.directory import StateError
+from queen.supervisor.state.documents import Document
 
 NAME = "history.sqlite"
 
@@ -214,6 +215,18 @@ class Change(NamedTuple):
     # Whether to tell someone that it has begun or, with `over`, that it has ended.
     news: bool = False
     over: bool = False
+
+
+def key_of(lane: Document) -> Lane:
+    return lane["supervisor"], lane["queue"]
+
+
+def lanes_of(status: Document) -> dict[Lane, Document]:
+    return {key_of(lane): lane for lane in status["pool_status"]}
+
+
+def kinds_of(lanes: Mapping[Lane, Document]) -> dict[KindKey, Document]:
+    return {(*key, kind["name"]): kind for key, lane in lanes.items() for kind in lane.get("kinds", ())}
 
 
 def job_words(name: str) -> str:

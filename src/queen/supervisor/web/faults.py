@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
+from queen.supervisor.history.values import Lane, key_of, lanes_of
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.issues import about_lane
 from queen.supervisor.state.verdicts import CAPACITY_ONLY
-from queen.supervisor.web.figures import LaneKey, key_of
 
 # Every pool is below its desired size while it grows, so that alone is no fault.
 GROWING = "pool_below_desired_capacity"
@@ -37,7 +37,7 @@ class Fault(NamedTuple):
 
 
 # Only queues that have any, the gravest queue first, and likewise each queue's own.
-Faults = dict[LaneKey, list[Fault]]
+Faults = dict[Lane, list[Fault]]
 
 
 def find_faults(assessed: Document) -> Faults:
@@ -50,9 +50,8 @@ def find_faults(assessed: Document) -> Faults:
             codes[key_of(issue)].append(issue["code"])
     found: Faults = {}
     shared: list[Document] = []
-    # The longest wait comes first among the slow queues. The rest keep their order, so rows do not jump.
-    waits = {key_of(lane): lane.get("oldest_wait_seconds") or 0 for lane in assessed["pool_status"]}
-    for lane in assessed["pool_status"]:
+    lanes = lanes_of(assessed)
+    for key, lane in lanes.items():
         # Workers that serve several queues have their own troubles listed under the first.
         troubles = lane.get("troubles", [])
         if lane.get("scaling", {}).get("bound") == "first_queue":
@@ -61,13 +60,14 @@ def find_faults(assessed: Document) -> Faults:
             shared = [each for each in troubles if each["code"] not in (*KINDS_FAILING, "long_wait")]
         if lane["pool_paused"] or lane["removed"]:
             continue
-        key = key_of(lane)
         if faults := list(_faults_of(lane, codes[key], troubles)):
             found[key] = sorted(faults, key=lambda fault: fault.kind.rank)
 
-    def place(key: LaneKey) -> tuple[list[bool], float]:
+    def place(key: Lane) -> tuple[list[bool], float]:
+        # The longest wait comes first among the slow queues. The rest keep their order, so rows do not jump.
+        wait = lanes[key].get("oldest_wait_seconds") or 0
         kinds = {fault.kind for fault in found[key]}
-        return [kind not in kinds for kind in Kind], -waits[key] if kinds == {Kind.SLOW} else 0
+        return [kind not in kinds for kind in Kind], -wait if kinds == {Kind.SLOW} else 0
 
     return {key: found[key] for key in sorted(found, key=place)}
 

@@ -1,17 +1,8 @@
 """Figures that are worked out from the status. None means unknown."""
 
-from queen.supervisor.history import values
+from queen.supervisor.history.values import key_of
 from queen.supervisor.state.depths import served_lanes
 from queen.supervisor.state.documents import Document
-
-LaneKey = values.Lane
-
-# The key of all queues together, which the page passes on to the history.
-ALL = values.ALL
-
-
-def key_of(lane: Document) -> LaneKey:
-    return lane["supervisor"], lane["queue"]
 
 
 def name_of(lane: Document) -> str:

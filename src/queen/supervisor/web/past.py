@@ -3,18 +3,13 @@
 import time
 from collections.abc import Iterator
 from itertools import zip_longest
-from typing import NamedTuple
-
-from twisted.internet.defer import DeferredLock
 
 from queen.supervisor.history.jobs import kind_figures
 from queen.supervisor.history.reader import Span, read
-from queen.supervisor.history.values import Event, Point, ratio
+from queen.supervisor.history.values import ALL, Event, Lane, Point, key_of, ratio
 from queen.supervisor.history.words import commands, cost_words, title
-from queen.supervisor.reactor import IReactor, in_thread
 from queen.supervisor.state.directory import StateDirectory, StateError
 from queen.supervisor.state.documents import Document
-from queen.supervisor.web.figures import ALL, LaneKey, key_of
 from queen.supervisor.web.messages import Response, json, text
 from queen.supervisor.web.recent import SERIES, Figures
 
@@ -23,39 +18,18 @@ MOST_LISTED = 200
 MOST_KINDS = 200
 
 
-class Window(NamedTuple):
-    key: LaneKey
-    seconds: int
-    # None for now.
-    until: int | None
-
-
-class Past:
-    """Reads one window at a time, in a thread that the master never waits for, even to exit."""
-
-    def __init__(self, reactor: IReactor, directory: StateDirectory) -> None:
-        self._reactor, self._directory, self._turn = reactor, directory, DeferredLock()
-
-    async def answer(self, window: Window, status: Document) -> Response:
-        async with self._turn:
-            return await in_thread(self._reactor, lambda: self._read(window, status))
-
-    def _read(self, window: Window, status: Document) -> Response:
-        now, key = time.time(), window.key
-        until = min(now, window.until or now)
-        since = until - window.seconds
-        try:
-            span = read(self._directory, since, until, window.seconds // CHART_POINTS, key)
-            kinds = kind_figures(self._directory, since, until, None if window.until else status)
-        except StateError as error:
-            return text(503, f"The history cannot be read: {error}")
-        kinds = [each for each in kinds if key in (ALL, key_of(each))]
-        totals = {
-            name: sum(each[name] for each in kinds) for name in ("succeeded", "failed", "put_back", "dead")
-        }
-        return json(
-            chart(span, now) | {"kinds": kinds[:MOST_KINDS], "kind_count": len(kinds), "totals": totals}
-        )
+def answer(directory: StateDirectory, status: Document, key: Lane, seconds: int, end: int) -> Response:
+    """It blocks. An `end` of 0 is now."""
+    now = time.time()
+    until = min(now, end or now)
+    try:
+        span = read(directory, until - seconds, until, seconds // CHART_POINTS, key)
+        kinds = kind_figures(directory, until - seconds, until, None if end else status)
+    except StateError as error:
+        return text(503, f"The history cannot be read: {error}")
+    kinds = [each for each in kinds if key in (ALL, key_of(each))]
+    totals = {name: sum(each[name] for each in kinds) for name in ("succeeded", "failed", "put_back", "dead")}
+    return json(chart(span, now) | {"kinds": kinds[:MOST_KINDS], "kind_count": len(kinds), "totals": totals})
 
 
 def chart(span: Span, now: float) -> Document:

@@ -7,9 +7,10 @@ from collections import deque
 from collections.abc import Collection
 from itertools import product
 
+from queen.supervisor.history.values import ALL, Lane, lanes_of
 from queen.supervisor.state.depths import total_depth
 from queen.supervisor.state.documents import Document
-from queen.supervisor.web.figures import ALL, LaneKey, busy_of, key_of, longest_wait
+from queen.supervisor.web.figures import busy_of, longest_wait
 
 # `running` and `finished` hold only the workers and the jobs of which no more than that is known.
 WORKERS = ("busy", "idle", "running", "draining", "desired")
@@ -31,16 +32,16 @@ class Recent:
 
     def __init__(self) -> None:
         # How fast each of a queue's COUNTERS grows, in jobs a second. Those that are unknown are left out.
-        self.rates: dict[LaneKey, dict[str, float]] = {}
+        self.rates: dict[Lane, dict[str, float]] = {}
         # Each queue's last known depth, since the status has none while the master is paused.
-        self.last_depths: dict[LaneKey, int | None] = {}
+        self.last_depths: dict[Lane, int | None] = {}
         self._times: deque[float] = deque(maxlen=SPAN_SECONDS + 1)
         # Each queue's points, flattened. A newer queue has fewer, which go with the last of `_times`.
-        self._values: dict[LaneKey, array[float]] = {}
-        self._counts: dict[tuple[LaneKey, str], deque[tuple[float, int]]] = {}
+        self._values: dict[Lane, array[float]] = {}
+        self._counts: dict[tuple[Lane, str], deque[tuple[float, int]]] = {}
 
     def record(self, status: Document, now: float) -> None:
-        lanes = {key_of(lane): lane for lane in status["pool_status"]}
+        lanes = lanes_of(status)
         self.last_depths = {
             key: self.last_depths.get(key) if lane["depth"] is None else lane["depth"]
             for key, lane in lanes.items()
@@ -56,7 +57,7 @@ class Recent:
             values.extend(_point(figures[key]))
             del values[: -len(self._times) * len(SERIES)]
 
-    def series(self, key: LaneKey, now: float) -> Document:
+    def series(self, key: Lane, now: float) -> Document:
         """Each of SERIES, oldest first, and the `age` of each point in seconds."""
         values = self._values.get(key, array("f"))
         times = list(self._times)[len(self._times) - len(values) // len(SERIES) :]
@@ -67,11 +68,11 @@ class Recent:
         }
         return {"age": [round(now - time, 1) for time in times[first:]], **columns}
 
-    def depths(self, key: LaneKey, points: int) -> list[int | None]:
+    def depths(self, key: Lane, points: int) -> list[int | None]:
         values = self._values.get(key, array("f"))
         return [None if math.isnan(x) else int(x) for x in values[-points * len(SERIES) :: len(SERIES)]]
 
-    def _count_jobs(self, lanes: dict[LaneKey, Document], now: float) -> None:
+    def _count_jobs(self, lanes: dict[Lane, Document], now: float) -> None:
         known, self._counts, self.rates = self._counts, {}, {key: {} for key in lanes}
         for (key, lane), counter in product(lanes.items(), COUNTERS):
             if (jobs := lane.get(counter)) is None:

@@ -2,27 +2,25 @@
 
 import re
 import time
-from collections.abc import Callable, Hashable, Iterable, Reversible
+from collections.abc import Callable, Hashable, Reversible
 from functools import partial
 
 from prometheus_client.exposition import generate_latest
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, DeferredLock
 from twisted.internet.task import deferLater
 
 from queen.supervisor.control.interface import Controls
+from queen.supervisor.history.values import ALL, Lane, lanes_of
 from queen.supervisor.policy.words import Refused
-from queen.supervisor.reactor import IReactor
+from queen.supervisor.reactor import IReactor, in_thread
 from queen.supervisor.state.directory import StateDirectory
 from queen.supervisor.state.documents import Document
 from queen.supervisor.web import metrics, past, views
-from queen.supervisor.web.figures import ALL, LaneKey, key_of
 from queen.supervisor.web.messages import Request, Response, json, text
-from queen.supervisor.web.metrics import Family
 from queen.supervisor.web.recent import Recent
-from queen.supervisor.web.sharing import Shared, outcome_of
+from queen.supervisor.web.sharing import Shared
 from queen.supervisor.web.snapshot import Snapshot, take_snapshot
 
-MOST_CACHED = 16
 FLEET_SECONDS = 5
 PAST_SECONDS = 1
 LONGEST_WINDOW = 14 * 86400
@@ -46,11 +44,8 @@ class Reports:
         self._recent = Recent()
         self._status: Document = {}
         self._snapshot: Snapshot | None = None
-        self._responses: dict[Hashable, Response] = {}
-        self._scrape: tuple[Snapshot, Deferred[Response]] | None = None
-        self._status_metrics: tuple[Document | None, bytes] = (None, b"")
-        self._listing = Shared(reactor.seconds, FLEET_SECONDS)
-        self._past, self._past_answers = past.Past(reactor, directory), Shared(reactor.seconds, PAST_SECONDS)
+        self._views, self._scrapes, self._listings, self._windows = Shared(), Shared(), Shared(), Shared()
+        self._disk = DeferredLock()
 
     def published(self, status: Document) -> None:
         self._status, self._snapshot = status, None
@@ -65,11 +60,11 @@ class Reports:
         return _probe(self._current().assessed["ready"], "ready")
 
     async def status(self, request: Request) -> Response:
-        return self._cached("status", lambda snapshot: json(snapshot.assessed))
+        return await self._view("status", lambda snapshot: json(snapshot.assessed))
 
     async def overview(self, may_act: bool) -> Response:
         extras = {"fleet": self._has_fleet(), "may_act": may_act}
-        return self._cached(
+        return await self._view(
             ("overview", may_act), lambda snapshot: json(views.overview(snapshot, self._recent) | extras)
         )
 
@@ -82,7 +77,7 @@ class Reports:
             series = self._recent.series(key, self._reactor.seconds())
             return json({**detail, "now": time.time(), "history": series})
 
-        return self._cached(key, make)
+        return await self._view(key, make)
 
     async def past(self, request: Request) -> Response:
         seconds, until = request.query.get("seconds", "86400"), request.query.get("until", "0")
@@ -90,50 +85,40 @@ class Reports:
             return text(400, f"seconds must be 1 to {LONGEST_WINDOW}, and until a whole Unix time")
         if (key := self._queue_of(request)) is None:
             return NO_SUCH_QUEUE
-        window = past.Window(key, int(seconds), int(until) or None)
-        return await self._past_answers.get(window, partial(self._past.answer, window, self._status))
+        window = key, int(seconds), int(until)
+        read = partial(past.answer, self._directory, self._status, *window)
+        # One at a time, in a thread that the master never waits for, even to exit.
+        in_turn = partial(self._disk.run, in_thread, self._reactor, read)
+        return await self._windows.get(window, self._reactor.seconds() // PAST_SECONDS, in_turn)
 
     async def metrics(self, request: Request) -> Response:
         snapshot = self._current()
-        if self._scrape is None or (self._scrape[0] is not snapshot and self._scrape[1].called):
-            self._scrape = snapshot, Deferred.fromCoroutine(self._make_metrics(snapshot))
-        return await outcome_of(self._scrape[1])
+        return await self._scrapes.get("metrics", snapshot, partial(self._make_metrics, snapshot))
 
     async def fleet(self, request: Request) -> Response:
-        return await self._listing.get("fleet", self._list_fleet)
+        return await self._listings.get("fleet", self._reactor.seconds() // FLEET_SECONDS, self._list_fleet)
 
-    def _queue_of(self, request: Request) -> LaneKey | None:
+    def _queue_of(self, request: Request) -> Lane | None:
         key = request.query.get("pool", ALL[0]), request.query.get("queue", ALL[1])
-        return key if key == ALL or key in map(key_of, self._status["pool_status"]) else None
+        return key if key == ALL or key in lanes_of(self._status) else None
 
     def _current(self) -> Snapshot:
         now = time.time()
         if self._snapshot is None or self._snapshot.second != int(now):
-            self._snapshot, self._responses = take_snapshot(self._directory, self._status, now), {}
+            self._snapshot = take_snapshot(self._directory, self._status, now)
         return self._snapshot
 
-    def _cached(self, key: Hashable, make: Callable[[Snapshot], Response]) -> Response:
+    def _view(self, key: Hashable, make: Callable[[Snapshot], Response]) -> Deferred[Response]:
         snapshot = self._current()
-        response = self._responses.get(key) or make(snapshot)
-        if len(self._responses) < MOST_CACHED:
-            self._responses[key] = response
-        return response
+        return self._views.get(key, snapshot, partial(make, snapshot))
 
     async def _make_metrics(self, snapshot: Snapshot) -> Response:
-        status = snapshot.status
-        if self._status_metrics[0] is not status:
-            families = metrics.status_families(status, self._recent.rates)
-            self._status_metrics = status, await self._render(families)
-        body = await self._render(metrics.verdict_families(snapshot)) + self._status_metrics[1]
-        return Response(200, metrics.CONTENT_TYPE, body)
-
-    async def _render(self, families: Iterable[Family]) -> bytes:
         parts, began = [], self._reactor.seconds()
-        for family in families:
+        for family in metrics.families(snapshot, self._recent.rates):
             parts.append(generate_latest(family))
             if self._reactor.seconds() - began > SLICE_SECONDS:
                 began = await deferLater(self._reactor, 0, self._reactor.seconds)
-        return b"".join(parts)
+        return Response(200, metrics.CONTENT_TYPE, b"".join(parts))
 
     async def _list_fleet(self) -> Response:
         try:

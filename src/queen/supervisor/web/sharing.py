@@ -1,40 +1,36 @@
-"""Slow answers, made once for all who ask at about the same time."""
+"""Answers that are made once for all who ask, so that more pollers cost no more work."""
 
-from collections.abc import Callable, Coroutine, Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.python.failure import Failure
 
 from queen.supervisor.web.messages import Response
 
+MOST_KEPT = 16
+
 
 class Shared:
-    """An answer serves for `seconds` after it was begun, or for as long as it takes to make."""
+    def __init__(self) -> None:
+        self._answers: dict[Hashable, tuple[object, Deferred[Response]]] = {}
 
-    def __init__(self, now: Callable[[], float], seconds: float) -> None:
-        self._now, self._seconds = now, seconds
-        self._answers: dict[Hashable, tuple[float, Deferred[Response]]] = {}
-
-    def get(self, key: Hashable, make: Callable[[], Coroutine[Any, Any, Response]]) -> Deferred[Response]:
-        now = self._now()
+    def get(self, key: Hashable, edition: object, make: Callable[[], Any]) -> Deferred[Response]:
+        """An answer serves until the `edition` changes, or for as long as it takes to make."""
         self._answers = {
-            each: (begun, work)
-            for each, (begun, work) in self._answers.items()
-            if now - begun < self._seconds or not work.called
+            each: (its_edition, work)
+            for each, (its_edition, work) in self._answers.items()
+            if its_edition == edition or not work.called
         }
-        if key not in self._answers:
-            self._answers[key] = now, Deferred.fromCoroutine(make())
-        return outcome_of(self._answers[key][1])
+        _, work = entry = self._answers.get(key) or (edition, maybeDeferred(make))
+        if len(self._answers) < MOST_KEPT:
+            self._answers[key] = entry
+        # Awaiting `work` itself would take its outcome from the others.
+        copy: Deferred[Response] = Deferred()
 
+        def pass_on(outcome: Response | Failure) -> Response | Failure:
+            copy.callback(outcome)
+            return outcome
 
-def outcome_of(work: Deferred[Response]) -> Deferred[Response]:
-    """For one more request. Awaiting `work` itself would take its outcome from the others."""
-    copy: Deferred[Response] = Deferred()
-
-    def pass_on(outcome: Response | Failure) -> Response | Failure:
-        copy.callback(outcome)
-        return outcome
-
-    work.addBoth(pass_on)
-    return copy
+        work.addBoth(pass_on)
+        return copy

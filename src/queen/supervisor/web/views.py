@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 
+from queen.supervisor.history.values import ALL, Lane, key_of, lanes_of
 from queen.supervisor.policy.words import count, duration
 from queen.supervisor.state.depths import depths_of, total_depth
 from queen.supervisor.state.documents import Document
-from queen.supervisor.web import figures
 from queen.supervisor.web.faults import NO_DEPTH, Fault, Kind, find_faults
-from queen.supervisor.web.figures import ALL, LaneKey, busy_of, key_of
+from queen.supervisor.web.figures import busy_of, longest_wait
 from queen.supervisor.web.recent import Recent
 from queen.supervisor.web.snapshot import Snapshot
 from queen.supervisor.web.verdict import HOLDS, shortened, verdict
@@ -31,10 +31,8 @@ FACT_KEYS = (
 
 def overview(snapshot: Snapshot, recent: Recent) -> Document:
     status, faults = snapshot.status, find_faults(snapshot.assessed)
-    rows = {
-        key_of(lane): _row(lane, status["state"], faults.get(key_of(lane), []), recent)
-        for lane in status["pool_status"]
-    }
+    lanes = lanes_of(status)
+    rows = {key: _row(lane, status["state"], faults.get(key, []), recent) for key, lane in lanes.items()}
     return {
         "master": {key: status[key] for key in MASTER_KEYS} | {"releases": [*status.get("releases", ())]},
         "previous_release": status.get("previous_release"),
@@ -45,7 +43,7 @@ def overview(snapshot: Snapshot, recent: Recent) -> Document:
     }
 
 
-def detail(status: Document, key: LaneKey, events: Iterable[Document]) -> Document:
+def detail(status: Document, key: Lane, events: Iterable[Document]) -> Document:
     """One queue, or ALL of them. `events` are newest first."""
     lanes = [lane for lane in status["pool_status"] if key in (ALL, key_of(lane))]
     pool, queue = key
@@ -91,7 +89,7 @@ def _totals(status: Document, rows: list[Document]) -> Document:
     busy = [row["busy"] for row in rows]
     letters = depths_of(status, "dead_letters").values()
     known = [each for each in letters if each is not None]
-    wait, wait_of = figures.longest_wait(status)
+    wait, wait_of = longest_wait(status)
     return {
         **{key: sum(row[key] for row in rows) for key in ("running", "desired", "draining")},
         "busy": None if None in busy else sum(busy),
