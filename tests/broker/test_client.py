@@ -1,9 +1,12 @@
 """Requests and failover, against endpoints that misbehave."""
 
 import gzip
+import os
 import socket
 
+import certifi
 from twisted.internet import reactor
+from twisted.internet.defer import CancelledError
 from twisted.internet.task import Clock, deferLater
 from twisted.trial.unittest import TestCase
 
@@ -14,6 +17,7 @@ from queen.supervisor.broker.http import Answer
 from queen.supervisor.config.model import Connection
 from tests.support.case import Case
 from tests.support.endpoint import Endpoint, Stall, answer, depth_of
+from tests.support.https import Authority
 from tests.support.programs import require_linux
 
 HALF = b'HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n{"pending":'
@@ -90,6 +94,27 @@ class ClientTests(TestCase):
         while not broker.endpoints[0].healthy:
             await deferLater(reactor, 0.01)
         self.assertEqual(await self.depth(broker), 2)
+
+    async def test_certifi_is_trusted_too_unless_the_environment_names_the_authorities(self):
+        authority = Authority(self.folder())
+        endpoint = Endpoint.start(self, lambda _: depth_of(4), tls=authority.server_context("localhost"))
+        url = endpoint.url.replace("127.0.0.1", "localhost")
+        self.patch(certifi, "where", lambda: str(authority.path))
+        self.patch(os, "environ", {})
+        self.assertEqual(await self.depth(self.client([url])), 4)
+        os.environ["SSL_CERT_DIR"] = str(self.folder())
+        self.assertIn("TLS failed", await self.depth(self.client([url])))
+
+    async def test_a_request_that_is_called_off_closes_every_connection(self):
+        self.patch(client, "HEDGE_SECONDS", 0)
+        endpoints = self.serving(Stall(), Stall())
+        asked = self.client(endpoints, 600).ask(depth_request("orders", "shop"))
+        while not all(each.stalled for each in endpoints):
+            await deferLater(reactor, 0.01)
+        asked.cancel()
+        await self.assertFailure(asked, CancelledError)
+        while any(each.stalled for each in endpoints):
+            await deferLater(reactor, 0.01)
 
     async def test_a_redirect_is_not_followed(self):
         [target] = self.serving(depth_of(1))

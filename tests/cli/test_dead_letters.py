@@ -84,6 +84,10 @@ class FailedTests(DeadLetterCase):
         [chosen, _] = json.loads(self.ctl("failed", "--job", "sms", "--json").stdout)["queues"]
         self.assertEqual((chosen["names"], chosen["jobs"][0]["error"]), ({"sms": 1}, "job: mail"))
 
+    def test_jobs_that_a_worker_had_to_keep_in_another_queue_are_counted(self):
+        self.broker.push("c.dead", ["a\0b", "c\0d"])
+        self.assertRegex(self.ctl("failed").stdout, r"\Ajobs/c: .* 2 dead jobs.* the queue c\.dead\n\Z")
+
     def test_the_workers_program_need_not_be_on_this_host(self):
         self.configure(jobs=pool(["absent"]))
         self.assertEqual(self.ctl("failed").stdout, "no dead letters\n")

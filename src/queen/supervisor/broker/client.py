@@ -5,13 +5,14 @@ import re
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import msgspec
 from attrs import define, field, frozen
-from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet.defer import Deferred, DeferredQueue, TimeoutError
 from twisted.internet.task import deferLater
 from twisted.logger import Logger
+from twisted.python.failure import Failure
 
 from queen.supervisor import __version__
 from queen.supervisor.access import UNAUTHORISED, failover_order, request_headers
@@ -137,7 +138,7 @@ class Broker:
         """Fails with `BrokerError`."""
         if request.body is None and request.method is None and self.preferred.healthy:
             self._recheck(request)
-        return _Race(self, request, failover_order(self.endpoints, self.preferred)).start()
+        return Deferred.fromCoroutine(self._race(request))
 
     async def persist(
         self, request: Request[T], until: float, failed: Callable[[BrokerError], None] = lambda _: None
@@ -160,7 +161,40 @@ class Broker:
         for endpoint in self.endpoints:
             endpoint.channel.close()
 
-    async def attempt(self, endpoint: Endpoint, request: Request[T]) -> T:
+    async def _race(self, request: Request[T]) -> T:
+        """Asks each endpoint when the one before has failed or gone silent. The first answer wins."""
+        untried, parked = deque(failover_order(self.endpoints, self.preferred)), request.parked_seconds
+        outcomes = DeferredQueue[tuple[Endpoint, T | Failure]]()
+        pending: dict[Endpoint, Deferred[None]] = {}
+        causes: dict[int, Unanswered] = {}
+        try:
+            while untried or pending:
+                if untried:
+                    endpoint = untried.popleft()
+                    attempt = Deferred.fromCoroutine(self._attempt(endpoint, request))
+                    pending[endpoint] = attempt.addBoth(lambda got, at: outcomes.put((at, got)), endpoint)
+                first = outcomes.get()
+                if untried and not parked:
+                    first.addTimeout(HEDGE_SECONDS, self.reactor)
+                try:
+                    endpoint, outcome = await first
+                except TimeoutError:
+                    continue
+                del pending[endpoint]
+                if not isinstance(outcome, Failure):
+                    self.preferred = self.preferred if parked else endpoint
+                    for slower in pending:
+                        slower.healthy, slower.error = False, "slower than another endpoint"
+                    return outcome
+                causes[endpoint.index] = _cause(outcome)
+                if parked and outcome.check(TooLarge):
+                    break  # Another endpoint would send the same oversized records.
+            raise BrokerError(causes)
+        finally:
+            for loser in pending.values():
+                loser.cancel()
+
+    async def _attempt(self, endpoint: Endpoint, request: Request[T]) -> T:
         began = endpoint.asked_at = self.reactor.seconds()
         if (hold := endpoint.holds.get(request.route)) and began < hold.until:
             raise hold.refusal.with_traceback(None)
@@ -182,7 +216,7 @@ class Broker:
     def _recheck(self, request: Request[T]) -> None:
         for endpoint in self.endpoints:
             if endpoint.healthy is False and self.reactor.seconds() - endpoint.asked_at >= RECHECK_SECONDS:
-                answer = Deferred.fromCoroutine(self.attempt(endpoint, request))
+                answer = Deferred.fromCoroutine(self._attempt(endpoint, request))
                 answer.addErrback(lambda failure: failure.trap(Unanswered))
 
     def _interpret(self, endpoint: Endpoint, request: Request[T], answer: Answer) -> T:
@@ -218,67 +252,8 @@ class Broker:
         return headers if request.body is None else headers | {b"content-type": b"application/json"}
 
 
-class _Race(Generic[T]):
-    """Asks each endpoint when the one before has failed or gone silent. The first answer wins."""
-
-    def __init__(self, broker: Broker, request: Request[T], order: list[Endpoint]) -> None:
-        self._broker, self._request, self._untried = broker, request, deque(order)
-        self._result: Deferred[T] = Deferred(lambda _: self._call_off())
-        self._attempts: dict[Endpoint, Deferred[None]] = {}
-        self._causes: dict[int, Unanswered] = {}
-        self._hedge: Any = None
-        self._over = False
-
-    def start(self) -> Deferred[T]:
-        self._next()
-        return self._result
-
-    def _next(self) -> None:
-        self._stop_hedging()
-        endpoint = self._untried.popleft()
-        if self._untried and not self._request.parked_seconds:
-            self._hedge = self._broker.reactor.callLater(HEDGE_SECONDS, self._next)
-        self._attempts[endpoint] = Deferred.fromCoroutine(self._run(endpoint))
-
-    async def _run(self, endpoint: Endpoint) -> None:
-        try:
-            result = await self._broker.attempt(endpoint, self._request)
-        except CancelledError:
-            return
-        except Unanswered as cause:
-            self._failed(endpoint, cause)
-        except Exception as bug:
-            log.failure("while asking the broker")
-            self._failed(endpoint, Unanswered(f"internal error ({type(bug).__name__})"))
-        else:
-            if not self._request.parked_seconds:
-                self._broker.preferred = endpoint
-            for slower in self._attempts:
-                if slower is not endpoint and slower.index not in self._causes:
-                    slower.healthy, slower.error = False, "slower than another endpoint"
-            self._attempts.pop(endpoint, None)
-            self._call_off()
-            self._result.callback(result)
-
-    def _failed(self, endpoint: Endpoint, cause: Unanswered) -> None:
-        if self._over:
-            return
-        self._causes[endpoint.index] = cause
-        # Another endpoint would send the same oversized records.
-        hopeless = isinstance(cause, TooLarge) and bool(self._request.parked_seconds)
-        if hopeless or len(self._causes) == len(self._broker.endpoints):
-            self._over = True
-            self._result.errback(BrokerError(self._causes))
-        elif self._untried:
-            self._next()
-
-    def _call_off(self) -> None:
-        self._over = True
-        self._stop_hedging()
-        for endpoint, attempt in list(self._attempts.items()):
-            if endpoint.index not in self._causes:
-                attempt.cancel()
-
-    def _stop_hedging(self) -> None:
-        if self._hedge and self._hedge.active():
-            self._hedge.cancel()
+def _cause(failure: Failure) -> Unanswered:
+    if isinstance(failure.value, Unanswered):
+        return failure.value
+    log.failure("while asking the broker", failure)
+    return Unanswered(f"internal error ({type(failure.value).__name__})")

@@ -1,6 +1,8 @@
 """One HTTP exchange with one endpoint, bounded in time and size."""
 
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache, lru_cache
 from io import BytesIO
 from typing import Any
@@ -10,6 +12,7 @@ from hyperlink import EncodedURL
 from treq.client import HTTPClient
 from twisted.internet import error
 from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet.ssl import OpenSSLDefaultPaths
 from twisted.web.client import Agent, BrowserLikePolicyForHTTPS
 from twisted.web.http_headers import Headers
 
@@ -33,12 +36,24 @@ class Answer:
     retry_after: int | None = None
 
 
+class _Authorities(OpenSSLDefaultPaths):
+    """As the worker's and the webhook's. Twisted has no public way to add to the system's own."""
+
+    def _addCACertsToContext(self, context: Any) -> None:
+        context.set_default_verify_paths()
+        if not (os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")):
+            with suppress(ImportError):
+                import certifi  # For a system that has none where OpenSSL looks, as macOS.
+
+                context.load_verify_locations(certifi.where())
+
+
 class Channel:
     def __init__(self, reactor: IReactor, url: str) -> None:
         self._reactor = reactor
         self._base = url.rstrip("/")
         self._pool = BoundedConnectionPool(reactor)
-        tls: Any = BrowserLikePolicyForHTTPS()
+        tls: Any = BrowserLikePolicyForHTTPS(_Authorities())
         # Loading the trusted certificates takes tens of milliseconds, too long to do for each connection.
         tls.creatorForNetloc = cache(tls.creatorForNetloc)
         self._client = HTTPClient(Agent(reactor, tls, pool=self._pool))

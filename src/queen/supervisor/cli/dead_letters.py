@@ -12,6 +12,7 @@ from queen.supervisor.cli.output import Failure, plain, say, table
 from queen.supervisor.cli.progress import progress
 from queen.supervisor.cli.remote import from_here, from_master
 from queen.supervisor.cli.target import configuration, directory_named_alone
+from queen.supervisor.policy.words import count
 from queen.supervisor.state.directory import StateDirectory, StateError
 from queen.supervisor.state.documents import Document
 from queen.supervisor.state.reader import read_status
@@ -79,24 +80,29 @@ def _here(
 def _render(listing: Document) -> str:
     rows: list[list[object]] = []
     totals = []
-    for each in (each for each in listing["queues"] if each["total"]):
+    for each in listing["queues"]:
         queue = f"{each['pool']}/{each['queue']}"
         for job in each["jobs"]:
             failed_at = job["failed_at"] and job["failed_at"][:19].replace("T", " ")
             rows.append([queue, job["name"], job["id"], job["job_id"], failed_at, _clipped(job["error"])])
         totals += _totals(queue, each)
     heading: list[object] = ["QUEUE", "NAME", "ID", "JOB", "FAILED (UTC)", "ERROR"]
-    return "\n".join([table([heading, *rows]), *map(plain, totals)]) if rows else "no dead letters"
+    return "\n".join([table([heading, *rows])] * bool(rows) + [*map(plain, totals)]) or "no dead letters"
 
 
 def _totals(queue: str, listed: Document) -> list[str]:
     shown, total, names = len(listed["jobs"]), listed["total"], listed["names"]
     more = f"the newest {shown} of {total}; --json lists up to {JSON_ROWS}"
-    lines = [f"{queue}: {more if shown < total else f'{total} in all'}"]
+    lines = [f"{queue}: {more if shown < total else f'{total} in all'}"] if total else []
     if any(names):
         if listed["read"] < total:
             lines.append(f"  among the newest {listed['read']}:")
         lines += [f"  {number} {name or 'without a name'}" for name, number in names.items()]
+    if kept := listed["kept"]:
+        lines.append(
+            f"{queue}: the broker could not file {count(kept, 'dead job')}, of any name and time; "
+            f"to retry, run a worker on the queue {listed['queue']}.dead"
+        )
     return lines
 
 

@@ -76,7 +76,7 @@ class DeadLetters:
                 total = await requests.total(letters.ask, queue, letters.pool.consumer_group, total)
                 break
         by_name = {without_secrets(name, self._config): each for name, each in names.most_common(most)}
-        totals = {"total": total, "read": names.total(), "names": by_name}
+        totals = {"total": total, "read": names.total(), "names": by_name, "kept": await letters.kept(queue)}
         return {"pool": letters.pool.name, "queue": queue, **totals, "jobs": jobs}
 
     def _pool(self, name: str) -> Pool:

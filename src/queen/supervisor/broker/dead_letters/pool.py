@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import AsyncIterator, Collection
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 from attrs import define, field, frozen
 
-from queen.supervisor.broker.client import Broker, Request
+from queen.supervisor.broker.client import Broker, BrokerError, Request
 from queen.supervisor.broker.dead_letters import laravel
 from queen.supervisor.broker.dead_letters.requests import Letter, newest_first
+from queen.supervisor.broker.depth import depth_request
 from queen.supervisor.config.model import Config, Pool
 from queen.supervisor.config.secrets import without_secrets
 
@@ -56,6 +58,13 @@ class PoolLetters:
                     continue
             if choice.ids is None or any(id in choice.ids for id in self.ids_of(letter)):
                 yield letter
+
+    async def kept(self, queue: str) -> int | None:
+        """How many wait in the queue where queen-worker keeps those that the broker would not file."""
+        with suppress(BrokerError):
+            request = depth_request(f"{queue}.dead", self.pool.consumer_group, rows=1)
+            return (await self.broker.ask(request)).depth.pending
+        return None
 
     def name_of(self, letter: Letter) -> str:
         """Empty if it has none. Laravel's is in the payload, and a worker may put one before the error."""

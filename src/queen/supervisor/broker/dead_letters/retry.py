@@ -34,7 +34,7 @@ class Retry:
         self._waiting: defaultdict[str, set[str]] = defaultdict(set)
         self._chosen = self._queued = 0
         self._refusals: list[str] = []
-        self._has_replay, self._stopped = True, False
+        self._has_replay = True
 
     async def choose(self, choice: Choice) -> list[str]:
         """Returns the queues that have any."""
@@ -104,21 +104,12 @@ class Retry:
 
     async def _run_lanes(self, lanes: Iterator[list[Letter]], verdicts: dict[str, laravel.Verdict]) -> None:
         for letter in (letter for lane in lanes for letter in lane):
-            if self._stopped:
-                return
-            try:
-                await self._settle(letter, verdicts.get(letter.id))
-            except BrokerError:
-                self._stopped = True
-                raise
-
-    async def _settle(self, letter: Letter, verdict: laravel.Verdict | None) -> None:
-        if verdict is None:
-            await self._replay(letter)
-        elif verdict.retried:
-            await self._letters.ask(removal_request(letter))
-        elif not verdict.refusal:
-            await self._copy(letter, laravel.afresh(letter.data, verdict))
+            if (verdict := verdicts.get(letter.id)) is None:
+                await self._replay(letter)
+            elif verdict.retried:
+                await self._letters.ask(removal_request(letter))
+            elif not verdict.refusal:
+                await self._copy(letter, laravel.afresh(letter.data, verdict))
 
     async def _replay(self, letter: Letter) -> None:
         if self._has_replay:
