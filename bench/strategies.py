@@ -63,7 +63,7 @@ class Upstream(PeerWorld):
         ]
         floor = self.pool.min_processes_per_queue
         claims = [Claim(Demand(weight=weight, reachable=weight), floor, None, 0) for weight in weights]
-        targets = divide(strategy_of(self.pool)(), self.pool, claims, self.pool.max_processes, ALONE)
+        targets = divide(strategy_of(self.pool), self.pool, claims, self.pool.max_processes, ALONE)
         if sum(targets) >= sum(running):
             self.falling_to = None
             return targets

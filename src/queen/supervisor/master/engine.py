@@ -92,14 +92,14 @@ class Engine(Part):
         return {
             name: {crew.id.name: most for crew in pool.crews if (most := crew.contended.trials.limit)}
             for name, pool in self.policy.layout.pools.items()
-            if pool.size.share.rank == 0 and pool.size.share.replicas > 1
+            if pool.share.rank == 0 and pool.share.replicas > 1
         }
 
     def pools_that_follow(self) -> list[str]:
         return [
             name
             for name, pool in self.policy.layout.pools.items()
-            if pool.size.share.rank and pool.strategy.heeds_bottlenecks
+            if pool.share.rank and pool.strategy.heeds_bottlenecks
             if any(crew.has_backlog or crew.size.fleet_limit for crew in pool.crews)
         ]
 

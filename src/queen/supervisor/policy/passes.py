@@ -42,9 +42,8 @@ class Passes:
         # To be read by the next call, such as those whose one sampled worker has changed.
         self._stirred: list[Crew] = []
         self._on_tick = False
-        # By pool, the last mistake that the policy ran into there, until that stage next goes well.
-        self.faults: dict[str, str] = {}
-        self._faulty_stages: set[tuple[str, str]] = set()
+        # By pool and stage, the last mistake that the policy ran into, until that stage next goes well.
+        self.faults: dict[tuple[str, str], str] = {}
         self._problems: set[tuple[QueueId, str]] = set()
         # Pools whose depth this pass has asked for.
         self._awaited: set[str] | None = None
@@ -79,9 +78,7 @@ class Passes:
                     return
                 short = reconcile(orders, self._roster, self._layout.config.process_limit, now)
                 for crew in orders:
-                    self._guard(
-                        crew.id.pool, "turns", partial(self._braking.tell, crew, self._replicas(crew), now)
-                    )
+                    self._guard(crew.id.pool, "turns", partial(self._braking.tell, crew, now))
         if self._deploys.advance(short, paused, now):
             self.settle(running=running, paused=paused, now=now)
             return
@@ -110,7 +107,7 @@ class Passes:
     def review_kinds(self, crew: Crew, now: float) -> None:
         pool = self._deploys.layout.pools[crew.id.pool]
         crew.seen.judge_kinds([worker.seen for worker in crew.staff.everyone()], now)
-        if self._braking.update(crew, self._replicas(crew), now):
+        if self._braking.update(crew, now):
             sizer.record_change(pool)
             self._braking.relieve(crew, pool.room_for_relief, now)
         self._deploys.watch(crew, now)
@@ -118,13 +115,13 @@ class Passes:
     def count_leases(self, crew: Crew, now: float) -> None:
         """Only a depth and reports of the same moment can be compared."""
         if crew.reporting and crew.depth and abs(crew.depth_at - crew.seen.counted_at) <= TICK / 2:
-            alone = self._deploys.layout.pools[crew.id.pool].size.share.replicas == 1
+            alone = crew.share.replicas == 1
             expiry = max(queue.recovered_at for queue in crew.queues) + crew.settings.retry_after
             crew.seen.lost_leases.record(crew.unheld_leases(now) if alone else 0, expiry, now)
 
     def release_brakes(self, pool: SizedPool, now: float) -> None:
         for crew in pool.crews:
-            self._braking.release(crew, self._replicas(crew), now)
+            self._braking.release(crew, now)
         sizer.record_change(pool)
 
     def wake(self, pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, now: float) -> None:
@@ -141,18 +138,11 @@ class Passes:
         try:
             step()
         except Exception as error:
-            if (pool, stage) not in self._faulty_stages:
+            if (pool, stage) not in self.faults:
                 self._emit(Fault(pool, error))
-            self._faulty_stages.add((pool, stage))
-            self.faults[pool] = repr(error)
+            self.faults[pool, stage] = repr(error)
         else:
-            if self.faults:
-                self._faulty_stages.discard((pool, stage))
-                if all(each != pool for each, _ in self._faulty_stages):
-                    self.faults.pop(pool, None)
-
-    def _replicas(self, crew: Crew) -> int:
-        return self._deploys.layout.pools[crew.id.pool].size.share.replicas
+            self.faults.pop((pool, stage), None)
 
     def _record_crew(
         self, crew: Crew, workers: list[Worker], reports: Mapping[int, Report | None], now: float
@@ -235,7 +225,7 @@ class Passes:
         if queue.depth is None or pool.size.paused:
             return False
         pushed = queue.id in self._depth_reads.pushed_to
-        return pool.strategy.wants_depth(crew, queue, pool.size.share, pushed=pushed, may_grow=may_grow)
+        return pool.strategy.wants_depth(crew, queue, pushed=pushed, may_grow=may_grow)
 
     def _resize(self, now: float) -> bool:
         """False if it has had to ask for reports first."""

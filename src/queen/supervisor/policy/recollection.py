@@ -15,7 +15,6 @@ from queen.supervisor.policy.observed.kinds import KindTrouble, TroubleCode
 from queen.supervisor.policy.observed.tries import KindId
 from queen.supervisor.policy.observed.usual import Usual
 from queen.supervisor.policy.sizing.contention.trials import Found
-from queen.supervisor.policy.sizing.size import SizedCrew
 from queen.supervisor.policy.workers.crew import Staff
 
 # So that what is stored seldom changes.
@@ -98,7 +97,7 @@ def recollection_of(layout: Layout, probations: Mapping[Staff, Probation], offse
 
 def recall_usuals(layout: Layout, records: Iterable[UsualRecord], offset: float, now: float) -> None:
     for each in records:
-        if crew := crew_serving(layout, each.pool, each.queue):
+        if crew := layout.crew_serving(each.pool, each.queue):
             kind = crew.seen.kinds.admit(KindId(each.queue, each.name), urgent=False, now=now)
             kind.recall(Usual(max(1, each.succeeded), each.missed), min(now, each.succeeded_at - offset))
 
@@ -107,7 +106,7 @@ def adopt_troubles(
     layout: Layout, records: Iterable[TroubleRecord], offset: float, now: float, *, hearsay: bool
 ) -> None:
     for each in records:
-        if crew := crew_serving(layout, each.pool, each.queue):
+        if crew := layout.crew_serving(each.pool, each.queue):
             kind = crew.seen.kinds.admit(KindId(each.queue, each.name), urgent=True, now=now)
             failure = Failure(each.name, error=each.error) if each.error else None
             kind.adopt(KindTrouble(each.code, min(now, each.since - offset), hearsay), failure, now)
@@ -120,13 +119,8 @@ def hear_of_troubles(
 ) -> None:
     """One that only others had seen ends when none of them has it any more."""
     standing = {KindId(each.queue, each.name) for each in records}
-    for crew in layout.pools[pool].crews if pool in layout.pools else ():
+    for crew in layout.crews_of(pool):
         for kind in crew.seen.kinds.troubled:
             if kind.id not in standing:
                 kind.drop_hearsay()
     adopt_troubles(layout, (replace(each, pool=pool) for each in records), offset, now, hearsay=True)
-
-
-def crew_serving(layout: Layout, pool: str, queue: str) -> SizedCrew | None:
-    crews = layout.pools[pool].crews if pool in layout.pools else ()
-    return next((crew for crew in crews if queue in crew.queue_names), None)

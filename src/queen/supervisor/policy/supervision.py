@@ -74,7 +74,7 @@ class Supervision:
     @property
     def faults(self) -> Mapping[str, str]:
         """By pool, a mistake in the policy that its last pass ran into."""
-        return self._passes.faults
+        return {pool: words for (pool, _), words in self._passes.faults.items()}
 
     @property
     def workers(self) -> Mapping[int, Worker]:
@@ -113,7 +113,7 @@ class Supervision:
         if isinstance(answer, Depth):
             if observed.error:
                 self._emit(about(queue, "info", "depth_recovered", "depth is known again"))
-            observed.record_depth(answer, crew.taken(self.layout.pools[queue.pool].size.share), now)
+            observed.record_depth(answer, crew.taken, now)
             self._passes.count_leases(crew, now)
             self._passes.waking.record_depth(crew, now)
         else:
@@ -138,7 +138,7 @@ class Supervision:
 
     def fleet_limits_read(self, pool: str, limits: Mapping[str, int]) -> None:
         """By queue, the useful sizes that the fleet's first master has published."""
-        for crew in self.layout.pools[pool].crews if pool in self.layout.pools else ():
+        for crew in self.layout.crews_of(pool):
             sizer.record_fleet_limit(self.layout.pools[pool], crew, limits.get(crew.id.name))
 
     # What other masters have seen. `offset` turns the policy's time into the wall clock's.
@@ -151,10 +151,10 @@ class Supervision:
         recollection.recall_usuals(self.layout, earlier.usuals, offset, now)
         recollection.adopt_troubles(self.layout, earlier.troubles, offset, now, hearsay=False)
         for each in earlier.probations:
-            if crew := recollection.crew_serving(self.layout, each.pool, each.queue):
+            if crew := self.layout.crew_serving(each.pool, each.queue):
                 self._deploys.recall(crew, each, offset, now)
         for limit in earlier.bottlenecks:
-            if crew := recollection.crew_serving(self.layout, limit.pool, limit.queue):
+            if crew := self.layout.crew_serving(limit.pool, limit.queue):
                 self._contention.recall(self.layout.pools[limit.pool], crew, limit.found)
         for crew in self.layout.crews.values():
             self._passes.review_kinds(crew, now)
@@ -164,7 +164,7 @@ class Supervision:
     ) -> None:
         """All that the other masters of its fleet have now."""
         recollection.hear_of_troubles(self.layout, pool, troubles, offset, now)
-        for crew in self.layout.pools[pool].crews if pool in self.layout.pools else ():
+        for crew in self.layout.crews_of(pool):
             self._passes.review_kinds(crew, now)
 
     # What the host and the workers did.
@@ -177,7 +177,7 @@ class Supervision:
         self._passes.record_reports(reports, now)
 
     def telemetry_read(self, pool: str, readings: Mapping[str, Telemetry], now: float) -> None:
-        for crew in self.layout.pools[pool].crews if pool in self.layout.pools else ():
+        for crew in self.layout.crews_of(pool):
             for queue in crew.queues:
                 runtime, tries = readings.get(queue.id.name, Telemetry(None))
                 queue.record_telemetry(runtime)
@@ -191,7 +191,7 @@ class Supervision:
                     self._passes.review_kinds(crew, now)
 
     def maintenance_read(self, pool: str, down: bool) -> None:
-        for crew in self.layout.pools[pool].crews if pool in self.layout.pools else ():
+        for crew in self.layout.crews_of(pool):
             if down != crew.seen.maintenance:
                 crew.seen.record_maintenance(down)
                 sizer.record_change(self.layout.pools[pool])

@@ -24,7 +24,7 @@ def work_status(
     """`offset` turns the policy's time into the wall clock's."""
     pool = policy.layout.pools[queue.id.pool]
     decision, first = crew.size.decision, queue.id == crew.id
-    busy = crew.seen.busy_workers if crew.reporting else crew.busy(pool.size.share)
+    busy = crew.seen.busy_workers if crew.reporting else crew.busy
     if not crew.reporting and crew.depth and (orphaned := crew.orphaned_leases(now)):
         busy = max(0, min(busy, (crew.depth.leased or 0) - orphaned))
     return {

@@ -116,7 +116,7 @@ def _lanes(policy: Supervision, state: str, now: float, offset: float) -> list[D
         coordinated = config.coordination and pool.strategy.follows_load and state == "running"
         desired = crew.size.decision.desired if first and state in ("running", "paused") else 0
         lane = _lane(crew, queue, listed.pop(id[:2], []), desired, state, config, now)
-        lane.update(replicas=pool.size.share.replicas if coordinated else None, pool_paused=pool.size.paused)
+        lane.update(replicas=pool.share.replicas if coordinated else None, pool_paused=pool.size.paused)
         lane["ready"] = lane["ready"] and not pool.settings.held_back
         lanes.append(lane | work_status(policy, crew, queue, lane["running"], now, offset))
     # A reload's dropped queues are listed while their workers hold slots, or the budget would not add up.

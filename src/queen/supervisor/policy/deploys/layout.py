@@ -13,6 +13,7 @@ from queen.supervisor.config.model import Config, Pool
 from queen.supervisor.policy.launch import launch_of
 from queen.supervisor.policy.observations import QueueId
 from queen.supervisor.policy.observed.crew import ObservedCrew
+from queen.supervisor.policy.observed.fleet import ObservedFleet
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import CrewSize, PoolSize, SizedCrew
@@ -33,11 +34,11 @@ class Layout:
         self.config, self._number, self._keys = config, number, itertools.count()
         self.pools: dict[str, SizedPool] = {}
         for name, settings in config.pools.items():
-            old, kind = before.pools.get(name) if before else None, strategy_of(settings)
+            old = before.pools.get(name) if before else None
             self.pools[name] = SizedPool(
                 settings,
                 tuple(self._crews(settings, old, name in restarted)),
-                old.strategy if old and isinstance(old.strategy, kind) else kind(),
+                strategy_of(settings),
                 old.size if old else PoolSize(now),
                 config.event_driven is not None,
             )
@@ -45,6 +46,13 @@ class Layout:
             crew.staff: crew for pool in self.pools.values() for crew in pool.crews
         }
         self.queues = {queue.id: (crew, queue) for crew in self.crews.values() for queue in crew.queues}
+
+    def crews_of(self, pool: str) -> tuple[SizedCrew, ...]:
+        """None of a pool that a reload has dropped."""
+        return self.pools[pool].crews if pool in self.pools else ()
+
+    def crew_serving(self, pool: str, queue: str) -> SizedCrew | None:
+        return next((crew for crew in self.crews_of(pool) if queue in crew.queue_names), None)
 
     def crews_on(self, connection: str) -> list[SizedCrew]:
         return [crew for crew in self.crews.values() if crew.settings.connection == connection]
@@ -55,6 +63,7 @@ class Layout:
 
     def _crews(self, settings: Pool, old: SizedPool | None, restarted: bool) -> Iterator[SizedCrew]:
         old_crews = old.crews if old else ()
+        fleet = old_crews[0].fleet if old_crews else ObservedFleet()
         known_queues = {queue.id: queue for crew in old_crews for queue in crew.queues}
         known_crews = {_identity(crew.settings, crew.id.name): crew for crew in old_crews}
         for names in (
@@ -71,7 +80,7 @@ class Layout:
             )
             known = known_crews.get(_identity(settings, names[0]))
             if known is None:
-                yield SizedCrew(settings, queues, version, ObservedCrew(), Staff(), CrewSize())
+                yield SizedCrew(settings, queues, version, ObservedCrew(), Staff(), fleet, CrewSize())
                 continue
             if not restarted and (known.version.launch, known.version.cost) == (version.launch, version.cost):
                 version = known.version

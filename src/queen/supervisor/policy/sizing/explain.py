@@ -57,7 +57,7 @@ def _demand(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue | None) -> st
         return "no demand"
     each = f" of concurrency = {pool.settings.concurrency}" if pool.settings.concurrency > 1 else ""
     each += " for the pool's queues together," if shared else ""
-    return f"{count(asked, 'worker')}{each} {pool.strategy.purpose(crew, pool.size.share)}"
+    return f"{count(asked, 'worker')}{each} {pool.strategy.purpose(crew)}"
 
 
 def _lag(crew: SizedCrew) -> str:

@@ -10,7 +10,7 @@ from queen.supervisor.policy.sizing.pool import SizedPool
 from queen.supervisor.policy.sizing.size import BY_DEMAND, Ceiling, Demand, Reason, SizedCrew
 from queen.supervisor.policy.sizing.strategies.wait import DEEP_PARTITION
 from queen.supervisor.policy.words import count
-from queen.supervisor.policy.workers.troubles import braked, lost, orphaned
+from queen.supervisor.policy.workers.troubles import braked, idle_leases
 
 MAINTENANCE = "the application is in maintenance mode"
 WITHHELD = "the broker is holding the waiting jobs back (delayedProcessing, windowBuffer or retryDelay)"
@@ -60,7 +60,7 @@ def _of_no_use(pool: SizedPool, crew: SizedCrew) -> Iterator[Ceiling]:
         enough = math.ceil(1 + 1.5 * crew.seen.work.peak_load)
         yield Ceiling(crew.workers_for(enough), Reason("put_back", words))
     if rate := crew.limited_rate:
-        load = rate / pool.size.share.replicas * pool.strategy.runtime(crew, pool.size.share)
+        load = rate / pool.share.replicas * pool.strategy.runtime(crew)
         words = f"enough for the {rate:g} tries a second that per_second allows"
         enough = max(math.ceil(load + 2 * math.sqrt(load)), crew.in_hand)
         yield Ceiling(crew.workers_for(enough), Reason("rate", words))
@@ -91,13 +91,11 @@ def why_target(
     full: bool,
     now: float,
 ) -> Reason:
-    settings, replicas = pool.settings, pool.size.share.replicas
+    settings, replicas = pool.settings, pool.share.replicas
     if standstill := _standstill(pool, crew, now):
         return standstill.reason
-    if crew.in_hand < crew.capacity and (words := orphaned(crew, now)):
-        return Reason("dead_lease", words)
-    if crew.in_hand < crew.capacity and (words := lost(crew, now)):
-        return Reason("lost_lease", words)
+    if crew.in_hand < crew.capacity and (idle := next(idle_leases(crew, now), None)):
+        return Reason("dead_lease" if crew.orphaned_leases(now) else "lost_lease", idle.text)
     if not pool.strategy.follows_load:
         if crew.has_backlog and crew.depth and 0 < (crew.depth.holding or 0) < crew.capacity:
             return evolve(_partitions(crew), forces=True)

@@ -6,6 +6,7 @@ from functools import cached_property
 from attrs import frozen
 
 from queen.supervisor.config.model import Pool
+from queen.supervisor.policy.observations import Share
 from queen.supervisor.policy.sizing.size import PoolSize, SizedCrew
 from queen.supervisor.policy.sizing.strategy import Strategy
 
@@ -19,6 +20,10 @@ class SizedPool:
     strategy: Strategy
     size: PoolSize
     event_driven: bool
+
+    @property
+    def share(self) -> Share:
+        return self.crews[0].share
 
     @property
     def elastic(self) -> bool:

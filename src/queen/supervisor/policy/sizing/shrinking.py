@@ -10,8 +10,8 @@ from queen.supervisor.policy.sizing.size import Decision, SizedCrew
 
 
 def workers_in_use(pool: SizedPool, crew: SizedCrew) -> int:
-    share, depth = pool.size.share, crew.depth
-    busy = crew.busy(share)
+    share, depth = pool.share, crew.depth
+    busy = crew.busy
     if share.replicas > 1 and depth and depth.leased is not None:
         # Each host has all its few workers busy now and then, so their own peaks add up to too many.
         busy = min(busy, share.of(depth.leased))

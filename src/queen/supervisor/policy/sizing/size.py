@@ -6,8 +6,8 @@ from typing import NamedTuple
 from attrs import define, field, frozen
 
 from queen.supervisor.config.model import QueueLimits
-from queen.supervisor.policy.observations import ALONE, Share
 from queen.supervisor.policy.sizing.contention.contended import Contended
+from queen.supervisor.policy.sizing.forecast import Forecast
 from queen.supervisor.policy.sizing.hold import Hold
 from queen.supervisor.policy.workers.crew import Crew
 
@@ -78,6 +78,7 @@ class CrewSize:
 @frozen(eq=False)
 class SizedCrew(Crew):
     size: CrewSize
+    forecast: Forecast = field(factory=Forecast)
     contended: Contended = field(factory=Contended)
 
     @property
@@ -106,7 +107,6 @@ class SizedCrew(Crew):
 class PoolSize:
     began_at: float
     paused: bool = False
-    share: Share = ALONE
     # The other masters of its fleet have been counted, or have been tried.
     counted: bool = False
     # The most workers that the container's memory has room for.

@@ -64,17 +64,18 @@ def record_observation(pool: SizedPool, crew: SizedCrew, now: float) -> None:
         and decision.desired == decision.target
     )
     if empty and plain and not decision.demand.asked and not pool.strategy.remembers_load(crew, now):
-        pool.strategy.learn(crew, pool.size.share, now)
+        pool.strategy.learn(crew, now)
     else:
         pool.size.stale = True
 
 
 def record_share(pool: SizedPool, share: Share) -> None:
     pool.size.counted = True
-    if share != pool.size.share:
+    if share != pool.share:
         for crew in pool.crews:
-            crew.size.rebalancing, crew.size.hold = share.replicas > pool.size.share.replicas, Hold()
-        pool.size.share, pool.size.stale = share, True
+            crew.size.rebalancing, crew.size.hold = share.replicas > pool.share.replicas, Hold()
+        pool.crews[0].fleet.record(share)
+        pool.size.stale = True
 
 
 def record_memory_ceiling(pool: SizedPool, ceiling: int | None) -> None:
@@ -115,7 +116,7 @@ def begin_again(pool: SizedPool, now: float, *, by_name: bool) -> None:
 
 def _decide(pool: SizedPool, now: float) -> None:
     for crew in pool.crews:
-        pool.strategy.learn(crew, pool.size.share, now)
+        pool.strategy.learn(crew, now)
     wished = dict(zip(pool.crews, targets(pool, now), strict=True))
     for crew, decision in wished.items():
         size = crew.size

@@ -1,4 +1,4 @@
-"""What a way of sizing pools must answer. One object serves one pool. The defaults are upstream's."""
+"""What a way of sizing pools must answer. It holds no state. The defaults are upstream's."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -36,7 +36,7 @@ class Strategy(ABC):
     # It keeps a crew to the size that the cores, or what its jobs share, can serve.
     heeds_bottlenecks: ClassVar[bool] = False
 
-    def demand(self, crew: SizedCrew, depth: Depth, share: Share, turn: int, now: float) -> Demand:
+    def demand(self, crew: SizedCrew, depth: Depth, turn: int, now: float) -> Demand:
         """`turn` is the crew's place in the pool, for `Share.of`."""
         return Demand()
 
@@ -48,12 +48,12 @@ class Strategy(ABC):
     def rounds(self, claims: Sequence[Claim], *, full: bool) -> Iterator[Round]:
         """How the total is handed out. The last round's weights also divide the rest of `min_processes`."""
 
-    def purpose(self, crew: SizedCrew, share: Share) -> str:
+    def purpose(self, crew: SizedCrew) -> str:
         """Completes "5 workers ..." for an operator."""
         return ""
 
-    def learn(self, crew: SizedCrew, share: Share, now: float) -> None:  # noqa: B027
-        """Take in what has been observed. No other method changes the strategy."""
+    def learn(self, crew: SizedCrew, now: float) -> None:  # noqa: B027
+        """Take in what has been observed. No other method changes anything."""
 
     def has_load(self, crew: SizedCrew) -> bool:
         """Whether it counts on more jobs coming."""
@@ -63,7 +63,7 @@ class Strategy(ABC):
         """Whether its demand could change while its queues stay empty."""
         return False
 
-    def runtime(self, crew: SizedCrew, share: Share) -> float:
+    def runtime(self, crew: SizedCrew) -> float:
         """Seconds that one job is taken to last."""
         return crew.measured_runtime or crew.settings.default_runtime_seconds
 
@@ -75,9 +75,7 @@ class Strategy(ABC):
         """Whether a crew below its target should rather stay there than take the workers that others hold."""
         return False
 
-    def wants_depth(
-        self, crew: SizedCrew, queue: ObservedQueue, share: Share, *, pushed: bool, may_grow: bool
-    ) -> bool:
+    def wants_depth(self, crew: SizedCrew, queue: ObservedQueue, *, pushed: bool, may_grow: bool) -> bool:
         """Whether to read a watched queue ahead of the regular poll."""
         return may_grow and (pushed or crew.size.allowed < crew.size.decision.desired)
 

@@ -22,7 +22,7 @@ def targets(pool: SizedPool, now: float) -> list[Decision]:
         for turn, (crew, ceiling) in enumerate(zip(pool.crews, ceilings, strict=True))
     ]
     most = pool.most
-    counts = divide(pool.strategy, pool.settings, claims, most, pool.size.share)
+    counts = divide(pool.strategy, pool.settings, claims, most, pool.share)
     full = sum(counts) >= most
     return [
         Decision(
@@ -37,7 +37,7 @@ def targets(pool: SizedPool, now: float) -> list[Decision]:
 
 def _demand(pool: SizedPool, crew: SizedCrew, turn: int, now: float) -> Demand:
     depth = crew.depth
-    demand = pool.strategy.demand(crew, depth, pool.size.share, turn, now) if depth else Demand(usable=0)
+    demand = pool.strategy.demand(crew, depth, turn, now) if depth else Demand(usable=0)
     failing = [queue for queue in crew.queues if queue.error]
     if not (failing and pool.strategy.follows_load):
         return demand

@@ -22,7 +22,7 @@ def measured_wait(crew: Crew, queue: ObservedQueue, now: float) -> float | None:
 
 def estimated_wait(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, now: float) -> float | None:
     """For a job pushed now. It is never less than the waiting jobs are known to have stood still."""
-    depth, share = queue.depth, pool.size.share
+    depth, share = queue.depth, pool.share
     if depth is None:
         return None
     if not (waiting := waiting_jobs(pool, crew, queue)) or crew.contended.withheld.sure:
@@ -30,7 +30,7 @@ def estimated_wait(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, now: 
     at_once = max(crew.ready_capacity * share.replicas, (depth.leased or 0) * (share.replicas > 1))
     if not at_once or crew.is_stopped(now) or crew.suspended:
         return None
-    runtime = crew.measured_runtime or pool.strategy.runtime(crew, share)
+    runtime = crew.measured_runtime or pool.strategy.runtime(crew)
     # Earlier queues are served first.
     ahead = sum(each.depth.waiting or 0 for each in crew.queues[: crew.queues.index(queue)] if each.depth)
     clearing = runtime * max((ahead + waiting) / at_once, waiting / (depth.holding or at_once))
@@ -40,14 +40,14 @@ def estimated_wait(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue, now: 
 def waiting_jobs(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue) -> int:
     if (depth := queue.depth) is None:
         return 0
-    return max(0, depth.pending - crew.taken(pool.size.share)) if depth.waiting is None else depth.waiting
+    return max(0, depth.pending - crew.taken) if depth.waiting is None else depth.waiting
 
 
 def standstill(pool: SizedPool, crew: SizedCrew, queue: ObservedQueue) -> float:
     """For how long the waiting jobs are known not to have moved."""
     depth = queue.depth
     assert depth is not None
-    if not crew.reporting or pool.size.share.replicas > 1:
+    if not crew.reporting or pool.share.replicas > 1:
         moved_at = queue.changed_at
     elif depth.leased and depth.leased >= (depth.holding or 0) and crew.in_hand:
         # Every waiting job is behind a running one.

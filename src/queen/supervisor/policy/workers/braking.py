@@ -27,7 +27,7 @@ class Braking:
         self._told: WeakKeyDictionary[Version, tuple[SetTurns, int]] = WeakKeyDictionary()
         self._heard_at: WeakKeyDictionary[Version, float] = WeakKeyDictionary()
 
-    def update(self, crew: Crew, replicas: int, now: float) -> bool:
+    def update(self, crew: Crew, now: float) -> bool:
         """Returns whether a brake has a say in the crew's size."""
         brake, limit = crew.brake, crew.settings.max_brake_seconds
         had_a_say = brake.engaged
@@ -38,8 +38,8 @@ class Braking:
                 level: Level = "error" if held.kind.shown_trouble(now) else "info"
                 self._say(crew, held, level, "brake_engaged", in_trouble(crew, held.kind, now))
         for held in list(brake.held.values()):
-            self._follow(crew, held, replicas, now)
-        self.tell(crew, replicas, now)
+            self._follow(crew, held, now)
+        self.tell(crew, now)
         if limit and crew.version.program.counts.failed:
             for worker in [worker for worker in crew.split()[1] if _is_spent(crew, worker, now)]:
                 self._roster.recycle(worker, "failing", "its jobs fail, and a fresh worker's may not", now)
@@ -52,34 +52,34 @@ class Braking:
             for worker in stuck[: max(0, room)]:
                 self._roster.recycle(worker, "failing", f"{worker.job_name} hangs while others wait", now)
 
-    def release(self, crew: Crew, replicas: int, now: float) -> None:
+    def release(self, crew: Crew, now: float) -> None:
         for held in list(crew.brake.held.values()):
             crew.brake.lift(held.kind.id, now)
             words = f"the brake on {jobs_of(held.kind)} is lifted by continue"
             self._say(crew, held, "info", "brake_lifted", words)
-        self.tell(crew, replicas, now)
+        self.tell(crew, now)
 
     def hear(self, version: Version, now: float) -> None:
         """A worker has rung, and waits to be told that its report has been read."""
         self._heard_at[version] = now
 
-    def tell(self, crew: Crew, replicas: int, now: float) -> None:
+    def tell(self, crew: Crew, now: float) -> None:
         staff = crew.staff
         for version in staff.all_versions():
             if version not in self._told and version is crew.version and crew.outdated:
                 for held in crew.brake.held.values():
                     held.probe_afresh(now)
-            action = turns.of(crew, version, replicas, self._heard_at.get(version, 0), now)
+            action = turns.of(crew, version, self._heard_at.get(version, 0), now)
             # A version's files go with its last worker, so any start may need them anew.
             if self._told.get(version) != (action, staff.starts):
                 self._told[version] = action, staff.starts
                 self._emit(action)
 
-    def _follow(self, crew: Crew, held: KindBrake, replicas: int, now: float) -> None:
+    def _follow(self, crew: Crew, held: KindBrake, now: float) -> None:
         program, limit = crew.version.program, crew.settings.max_brake_seconds
         held.update(
-            timer_seconds=0.75 * turns.delay(crew, held, replicas, now),
-            timers_per_second=turns.timers_per_second(crew, replicas, now),
+            timer_seconds=0.75 * turns.delay(crew, held, now),
+            timers_per_second=turns.timers_per_second(crew, now),
             backlog=not program.takes_turns and crew.has_backlog,
             now=now,
         )

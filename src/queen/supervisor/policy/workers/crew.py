@@ -18,6 +18,7 @@ from queen.supervisor.policy.events import EventName
 from queen.supervisor.policy.launch import Launch
 from queen.supervisor.policy.observations import Depth, QueueId, Share, Suspension
 from queen.supervisor.policy.observed.crew import SPARE_SECONDS, ObservedCrew
+from queen.supervisor.policy.observed.fleet import ObservedFleet
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.observed.worker import ObservedProgram, ObservedWorker
 from queen.supervisor.policy.workers.brake import Brake
@@ -130,6 +131,12 @@ class Crew:
     version: Version
     seen: ObservedCrew
     staff: Staff
+    # Its pool's.
+    fleet: ObservedFleet
+
+    @property
+    def share(self) -> Share:
+        return self.fleet.share
 
     @property
     def id(self) -> QueueId:
@@ -237,16 +244,18 @@ class Crew:
         """The jobs that its workers report."""
         return min(self.seen.jobs_in_hand, self.capacity)
 
-    def busy(self, share: Share) -> int:
+    @property
+    def busy(self) -> int:
         """The jobs that it runs: what workers report, else this master's part of the leases."""
         depth = self.depth
         if self.reporting or depth is None:
             return self.in_hand
-        return min(self.capacity, share.of(depth.pending if depth.leased is None else depth.leased))
+        return min(self.capacity, self.share.of(depth.pending if depth.leased is None else depth.leased))
 
-    def taken(self, share: Share) -> int:
+    @property
+    def taken(self) -> int:
         """The most jobs that its workers, and those of the rest of its fleet, may have from the broker."""
-        others = (share.replicas - 1) * max(1, self.capacity)
+        others = (self.share.replicas - 1) * max(1, self.capacity)
         return (self.in_hand if self.reporting else self.capacity) + self.seen.backing_off + others
 
     # Its queues, taken together.

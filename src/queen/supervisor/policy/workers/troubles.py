@@ -32,10 +32,7 @@ def troubles(crew: Crew, now: float) -> Iterator[Trouble]:
     settings = crew.settings
     if settings.held_back:
         yield Trouble("pool_held_back", settings.held_back)
-    if words := orphaned(crew, now):
-        yield Trouble("dead_worker_lease", words)
-    if words := lost(crew, now):
-        yield Trouble("lost_lease", words)
+    yield from idle_leases(crew, now)
     if crew.seen.oldest_job_seconds > settings.retry_after / 2:
         for worker in crew.staff.running.values():
             if now - worker.seen.since > settings.retry_after / 2 and (words := outlives_lease(worker)):
@@ -83,24 +80,19 @@ def last_error(kind: Kind | None) -> str:
     return f"; last error{where}: {failure.error}"
 
 
-def orphaned(crew: Crew, now: float) -> str | None:
-    if not (leases := crew.orphaned_leases(now)):
-        return None
-    left = max(orphan.until for orphan in crew.staff.orphans.values()) - now
-    return (
-        f"waiting for the lease of a dead worker on {count(leases, 'partition')}, "
-        f"for up to {left:.0f} s more (retry_after = {crew.settings.retry_after})"
-    )
+def idle_leases(crew: Crew, now: float) -> Iterator[Trouble]:
+    """Those that block their partitions though no worker has their jobs."""
 
+    def lasting(until: float) -> str:
+        return f"for up to {until - now:.0f} s more (retry_after = {crew.settings.retry_after})"
 
-def lost(crew: Crew, now: float) -> str | None:
-    if not (leases := crew.lost_leases(now)):
-        return None
-    left = crew.seen.lost_leases.until - now
-    return (
-        f"waiting on {count(leases, 'partition')} for a lease that was lost in the broker's outage, "
-        f"for up to {left:.0f} s more (retry_after = {crew.settings.retry_after})"
-    )
+    if leases := crew.orphaned_leases(now):
+        words = f"waiting for the lease of a dead worker on {count(leases, 'partition')}"
+        until = max(orphan.until for orphan in crew.staff.orphans.values())
+        yield Trouble("dead_worker_lease", f"{words}, {lasting(until)}")
+    if leases := crew.lost_leases(now):
+        words = f"waiting on {count(leases, 'partition')} for a lease that was lost in the broker's outage"
+        yield Trouble("lost_lease", f"{words}, {lasting(crew.seen.lost_leases.until)}")
 
 
 def outlives_lease(worker: Worker) -> str | None:

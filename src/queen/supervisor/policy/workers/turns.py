@@ -21,11 +21,12 @@ LIMIT_MARGIN = 1.01
 SLOW_SECONDS = 1
 
 
-def of(crew: Crew, version: Version, replicas: int, heard_at: float, now: float) -> SetTurns:
+def of(crew: Crew, version: Version, heard_at: float, now: float) -> SetTurns:
     armed, workers = crew.settings.max_brake_seconds > 0, max(1, crew.staff.versions[version])
     limits = {
         queue: Gate(
-            GateName(f"limit {crew.settings.connection} {queue}"), LIMIT_MARGIN * replicas / each.per_second
+            GateName(f"limit {crew.settings.connection} {queue}"),
+            LIMIT_MARGIN * crew.share.replicas / each.per_second,
         )
         for queue, each in crew.settings.limits.items()
         if each.per_second and queue in crew.queue_names
@@ -41,13 +42,13 @@ def of(crew: Crew, version: Version, replicas: int, heard_at: float, now: float)
             GateName(f"kind {version.key} {id.queue} {id.name}"),
             _rounded(each.gap(most_at_once(crew), now)),
             _rounded(each.last_gap(most_at_once(crew), crew.settings.tries, now)),
-            delay(crew, each, replicas, now),
+            delay(crew, each, now),
         )
     timers = requeues = None
     if held:
-        timers = Gate(GateName("timers"), 1 / timers_per_second(crew, replicas, now))
+        timers = Gate(GateName("timers"), 1 / timers_per_second(crew, now))
         requeues = Gate(
-            GateName("requeues"), replicas / REQUEUES_PER_SECOND if crew.others_flow(now) else None
+            GateName("requeues"), crew.share.replicas / REQUEUES_PER_SECOND if crew.others_flow(now) else None
         )
 
     gap = max([blind_gap(crew, now), *(each.gap or 0 for each in limits.values())])
@@ -81,16 +82,16 @@ def most_at_once(crew: Crew) -> int:
     return max(1, workers * settings.concurrency // 2)
 
 
-def timers_per_second(crew: Crew, replicas: int, now: float) -> float:
-    return (TIMERS_PER_SECOND if crew.others_flow(now) else UNHURRIED_TIMERS_PER_SECOND) / replicas
+def timers_per_second(crew: Crew, now: float) -> float:
+    return (TIMERS_PER_SECOND if crew.others_flow(now) else UNHURRIED_TIMERS_PER_SECOND) / crew.share.replicas
 
 
-def delay(crew: Crew, held: KindBrake, replicas: int, now: float) -> int:
+def delay(crew: Crew, held: KindBrake, now: float) -> int:
     """Long enough that the jobs come round no faster than they can be set aside again."""
     if held.mending:
-        return 1 + round(held.on_timers / (TIMERS_PER_SECOND / replicas))
+        return 1 + round(held.on_timers / (TIMERS_PER_SECOND / crew.share.replicas))
     jobs = sum(each.on_timers for each in crew.brake.held.values())
-    coming_round = jobs / (0.6 * TIMERS_PER_SECOND / replicas)
+    coming_round = jobs / (0.6 * TIMERS_PER_SECOND / crew.share.replicas)
     return math.ceil(max(1, coming_round, (now - held.probing_since) / 10))
 
 

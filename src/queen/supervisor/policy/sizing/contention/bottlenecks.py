@@ -21,7 +21,7 @@ def bottleneck_of(pool: SizedPool, crew: SizedCrew) -> Bottleneck | None:
     if not pool.strategy.heeds_bottlenecks:
         asked = min(asked, len(crew.staff.running))
     # Cores are this master's own; what the jobs share is the whole fleet's.
-    found = ((_cpu(crew), pool.most), (_shared(pool, crew), pool.most * pool.size.share.replicas))
+    found = ((_cpu(crew), pool.most), (_shared(pool, crew), pool.most * pool.share.replicas))
     binding = [each for each, most in found if each and each.workers < min(asked, most)]
     return min(binding, key=lambda each: each.workers, default=None)
 
@@ -32,12 +32,12 @@ def ceilings(pool: SizedPool, crew: SizedCrew) -> Iterator[Ceiling]:
     if cores := crew.contended.core_limit:
         words = "its first jobs are being measured, to see whether they need the CPU"
         yield _ceiling(cores.workers, _cpu(crew), words)
-    if pool.size.share.rank and (limit := crew.size.fleet_limit):
+    if pool.share.rank and (limit := crew.size.fleet_limit):
         words = f"the trials of the fleet's first master allow {count(limit, 'worker')} in all"
-        yield Ceiling(pool.size.share.of(limit), Reason("share", words))
-    elif not pool.size.share.rank and (limit := crew.contended.trials.limit):
+        yield Ceiling(pool.share.of(limit), Reason("share", words))
+    elif not pool.share.rank and (limit := crew.contended.trials.limit):
         words = f"trying {count(limit, 'worker')} for a moment, to see whether more are of any use"
-        yield _ceiling(pool.size.share.of(limit), _shared(pool, crew), words)
+        yield _ceiling(pool.share.of(limit), _shared(pool, crew), words)
 
 
 def _ceiling(workers: int, found: Bottleneck | None, otherwise: str) -> Ceiling:
@@ -58,7 +58,7 @@ def _cpu(crew: SizedCrew) -> Bottleneck | None:
 
 def _shared(pool: SizedPool, crew: SizedCrew) -> Bottleneck | None:
     """The other masters of a fleet are not told whether a limit is proven, so they name no cause."""
-    if pool.size.share.rank or (found := crew.contended.trials.found) is None:
+    if pool.share.rank or (found := crew.contended.trials.found) is None:
         return None
     cause = "something that the jobs share, such as a database, is the bottleneck"
     proof = f"{found.times:.1f} times as long with {found.large} workers as with {found.small}"

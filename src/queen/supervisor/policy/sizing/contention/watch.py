@@ -66,7 +66,7 @@ class Contention:
         trials, before = crew.contended.trials, crew.contended.trials.limit
         crew.contended.withheld.update(crew, now)
         matters = crew.has_backlog or crew.seen.lately.load or before
-        if matters and pool.strategy.heeds_bottlenecks and not pool.size.share.rank and crew.depth:
+        if matters and pool.strategy.heeds_bottlenecks and not pool.share.rank and crew.depth:
             trials.update(_reading(pool, crew))
         if trials.limit != before:
             sizer.record_change(pool)
@@ -81,9 +81,9 @@ class Contention:
 
 def _reading(pool: SizedPool, crew: SizedCrew) -> Reading:
     """In a fleet, the other masters' workers are known only by their leases."""
-    depth, share, lately = crew.depth, pool.size.share, crew.seen.lately
+    depth, share, lately = crew.depth, pool.share, crew.seen.lately
     assert depth is not None
-    alone, own = share.replicas == 1, lately.load if crew.reporting else crew.busy(share)
+    alone, own = share.replicas == 1, lately.load if crew.reporting else crew.busy
     finishing = sum(worker.seen.in_hand > 0 for worker in crew.staff.draining.values())
     load = own * share.replicas if alone or depth.leased is None else depth.leased
     waiting = depth.pending - round(load) if depth.waiting is None else depth.waiting

@@ -6,8 +6,8 @@ from queen.supervisor.policy.sizing.strategies.proportional import BySize, ByTim
 from queen.supervisor.policy.sizing.strategies.wait import Wait
 from queen.supervisor.policy.sizing.strategy import Strategy
 
-STRATEGIES: dict[str, type[Strategy]] = {"size": BySize, "time": ByTime, "wait": Wait}
+STRATEGIES: dict[str, Strategy] = {"size": BySize(), "time": ByTime(), "wait": Wait()}
 
 
-def strategy_of(pool: Pool) -> type[Strategy]:
-    return Fixed if pool.balance == "simple" else STRATEGIES[pool.strategy]
+def strategy_of(pool: Pool) -> Strategy:
+    return Fixed() if pool.balance == "simple" else STRATEGIES[pool.strategy]

@@ -18,7 +18,7 @@ class Proportional(Strategy):
     @abstractmethod
     def work_per_worker(self, pool: Pool) -> float: ...
 
-    def demand(self, crew: SizedCrew, depth: Depth, share: Share, turn: int, now: float) -> Demand:
+    def demand(self, crew: SizedCrew, depth: Depth, turn: int, now: float) -> Demand:
         pool, weight, reachable = crew.settings, 0.0, 0.0
         for queue in crew.queues:
             if own := queue.depth:
@@ -36,7 +36,7 @@ class Proportional(Strategy):
             reachable=reachable,
             usable=None if depth.holding is None else crew.workers_for(depth.holding),
             asked=self._workers_for(pool, weight),
-            wanted=share.of(self._workers_for(pool, reachable)),
+            wanted=crew.share.of(self._workers_for(pool, reachable)),
         )
 
     def total(self, pool: Pool, claims: Sequence[Claim], share: Share) -> int:
@@ -71,7 +71,7 @@ class BySize(Proportional):
     def work_per_worker(self, pool: Pool) -> float:
         return pool.target_jobs_per_process
 
-    def purpose(self, crew: SizedCrew, share: Share) -> str:
+    def purpose(self, crew: SizedCrew) -> str:
         return f"at target_jobs_per_process = {crew.settings.target_jobs_per_process}"
 
 
@@ -82,6 +82,6 @@ class ByTime(Proportional):
     def work_per_worker(self, pool: Pool) -> float:
         return pool.target_clear_seconds * pool.concurrency
 
-    def purpose(self, crew: SizedCrew, share: Share) -> str:
+    def purpose(self, crew: SizedCrew) -> str:
         pool, each = crew.settings, round(self.work_per_job(crew.settings, crew.queues[0]), 4)
         return f"to clear it in target_clear_seconds = {pool.target_clear_seconds:g}, at {each:.3g} s a job"

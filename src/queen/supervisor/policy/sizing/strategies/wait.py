@@ -1,22 +1,18 @@
 """`wait`: the capacity that a crew needs so that its jobs barely wait, counted in jobs at once.
 
-*Load* is the average number of running jobs, which is the arrival rate times the runtime. A few seconds from
-now, the running jobs will be those in hand that last that long, plus those that have arrived since. Both are
-matters of chance, and a margin for it is the spare capacity worth holding: that *keeps up*. Jobs that wait
-all the same add enough capacity to clear them in time: that *catches up*. The larger is the demand.
+A few seconds from now, the running jobs will be those in hand that last that long, plus those that have
+arrived since. Both are matters of chance, and a margin for it is the spare capacity worth holding: that
+*keeps up*. Jobs that wait all the same add enough capacity to clear them in time: that *catches up*. The
+larger is the demand.
 
 A start costs a boot, so capacity is given up late, and is not moved for a shortage that chance explains.
 """
 
 import math
 from collections.abc import Iterator, Sequence
-from weakref import WeakKeyDictionary
-
-from attrs import define
 
 from queen.supervisor.config.model import Pool
 from queen.supervisor.policy.observations import Depth, Share
-from queen.supervisor.policy.observed.crew import ObservedCrew
 from queen.supervisor.policy.observed.queue import ObservedQueue
 from queen.supervisor.policy.observed.worker import UNKNOWN_BOOT_SECONDS
 from queen.supervisor.policy.sizing.size import UNBOUNDED, Demand, SizedCrew
@@ -24,11 +20,6 @@ from queen.supervisor.policy.sizing.strategy import Claim, Round, Strategy, by_p
 from queen.supervisor.policy.timing import TICK
 from queen.supervisor.policy.workers.report_schedule import Interest
 
-# The load is averaged over LONG seconds, which is steady but slow. When the SHORT average strays from it by
-# more than SURPRISE square roots, chance is no longer the explanation, and the long average is pulled along.
-LONG_SECONDS = 12.0
-SHORT_SECONDS = 0.7
-SURPRISE = 1.3
 # Spare capacity, in standard deviations of the number of jobs that will be running.
 SPARE = 1.7
 # How far ahead to look, in the times that it takes to add a worker. Less would start workers too often.
@@ -53,72 +44,41 @@ LAST_WORKER_SECONDS = 10
 CHANCE = 2
 
 
-@define
-class Forecast:
-    load: float = 0
-    recent: float = 0
-    # Where the last observation ended: its time, and the crew's total time in jobs.
-    until: float | None = None
-    job_seconds: float = 0
-    # Since when it has had jobs without a break, how many waited at the last read, and whether that was more.
-    active_since: float = math.inf
-    waiting: int = 0
-    growing: bool = False
+def _to_keep_up(load: float, busy: int, runtime: float, target_wait: float, lead_seconds: float) -> int:
+    """`lead_seconds` is how long it takes to notice a shortage and boot a worker."""
+    lasting = math.exp(-HORIZON * lead_seconds / runtime)
+    old, new = busy * lasting, load * (1 - lasting)
+    deviation = math.sqrt(old * (1 - lasting) + new)
+    # When jobs are short beside the wait that is allowed, a little queueing does no harm.
+    urgency = min(1, max(0.25, math.sqrt(2 * runtime / target_wait)))
+    return math.ceil(old + new + SPARE * urgency * deviation - NEGLIGIBLE)
 
-    def observe(self, running: float, seconds: float) -> None:
-        """On average this many jobs were running during the last `seconds`."""
-        self.recent += (running - self.recent) * -math.expm1(-seconds / SHORT_SECONDS)
-        self.load += (running - self.load) * -math.expm1(-seconds / LONG_SECONDS)
-        chance = SURPRISE * math.sqrt(self.recent)
-        self.load = min(max(self.load, self.recent - chance), self.recent + chance)
-        if self.load < 1e-3:
-            self.load = self.recent = 0
 
-    def to_keep_up(self, busy: int, runtime: float, target_wait: float, lead_seconds: float) -> int:
-        """`lead_seconds` is how long it takes to notice a shortage and boot a worker."""
-        lasting = math.exp(-HORIZON * lead_seconds / runtime)
-        old, new = busy * lasting, self.load * (1 - lasting)
-        deviation = math.sqrt(old * (1 - lasting) + new)
-        # When jobs are short beside the wait that is allowed, a little queueing does no harm.
-        urgency = min(1, max(0.25, math.sqrt(2 * runtime / target_wait)))
-        return math.ceil(old + new + SPARE * urgency * deviation - NEGLIGIBLE)
-
-    def to_catch_up(self, busy: int, waiting: int, runtime: float, target_wait: float) -> int:
-        if not waiting:
-            return busy
-        clearing = min(waiting * runtime / (CLEARING * target_wait), waiting)
-        return max(busy, 1, math.ceil(min(max(busy, self.load) + clearing, busy + waiting) - NEGLIGIBLE))
+def _to_catch_up(load: float, busy: int, waiting: int, runtime: float, target_wait: float) -> int:
+    if not waiting:
+        return busy
+    clearing = min(waiting * runtime / (CLEARING * target_wait), waiting)
+    return max(busy, 1, math.ceil(min(max(busy, load) + clearing, busy + waiting) - NEGLIGIBLE))
 
 
 class Wait(Strategy):
     follows_pushes = heeds_bottlenecks = True
 
-    def __init__(self) -> None:
-        # A forecast follows a crew's totals, so it ends with them.
-        self._forecasts: WeakKeyDictionary[ObservedCrew, Forecast] = WeakKeyDictionary()
-
-    def _forecast(self, crew: SizedCrew) -> Forecast:
-        return self._forecasts.get(crew.seen) or self._forecasts.setdefault(crew.seen, Forecast())
-
-    def learn(self, crew: SizedCrew, share: Share, now: float) -> None:
+    def learn(self, crew: SizedCrew, now: float) -> None:
         if (depth := crew.depth) is None:
             return
-        forecast, busy = self._forecast(crew), _running(crew, depth, share)
-        reported = share.replicas == 1 and crew.reporting
-        until = crew.seen.counted_at if reported else now
-        if forecast.until is not None and until > forecast.until:
-            seconds, most = until - forecast.until, max(crew.size.allowed * crew.settings.concurrency, busy)
-            average = min((crew.seen.job_seconds - forecast.job_seconds) / seconds, most)
-            forecast.observe(average if reported else busy, seconds)
-        forecast.until, forecast.job_seconds = until, crew.seen.job_seconds
-        waiting = depth.waiting or 0
-        if waiting != forecast.waiting:
-            forecast.growing, forecast.waiting = waiting > forecast.waiting > 0, waiting
-        forecast.active_since = min(forecast.active_since, now) if depth.pending else math.inf
+        seen, busy = crew.seen, _running(crew, depth)
+        if crew.share.replicas == 1 and crew.reporting:
+            most = max(crew.size.allowed * crew.settings.concurrency, busy)
+            crew.forecast.record_work(seen.job_seconds, 0, most, seen.counted_at)
+        else:
+            crew.forecast.record_work(seen.job_seconds, busy, busy, now)
+        crew.forecast.record_depth(depth, now)
 
-    def demand(self, crew: SizedCrew, depth: Depth, share: Share, turn: int, now: float) -> Demand:
-        pool, alone, forecast = crew.settings, share.replicas == 1, self._forecast(crew)
-        busy, runtime = _running(crew, depth, share), self.runtime(crew, share)
+    def demand(self, crew: SizedCrew, depth: Depth, turn: int, now: float) -> Demand:
+        pool, share, load = crew.settings, crew.share, crew.forecast.load
+        alone, target = share.replicas == 1, pool.target_wait_seconds
+        busy, runtime = _running(crew, depth), self.runtime(crew)
         waiting = max(0, depth.pending - busy) if depth.waiting is None else depth.waiting
         # A job that is leased elsewhere comes back if its worker has died.
         jobs = waiting + busy or min(1, depth.pending)
@@ -129,13 +89,8 @@ class Wait(Strategy):
         boot = (
             max(crew.version.program.boot_seconds, QUICKEST_BOOT_SECONDS) if alone else UNKNOWN_BOOT_SECONDS
         )
-        steady = max(
-            forecast.to_keep_up(busy, usual, pool.target_wait_seconds, TICK + boot),
-            int(lingering or jobs > 0),
-        )
-        needed = forecast.to_catch_up(
-            busy, waiting, runtime if waiting > busy else usual, pool.target_wait_seconds
-        )
+        steady = max(_to_keep_up(load, busy, usual, target, TICK + boot), int(lingering or jobs > 0))
+        needed = _to_catch_up(load, busy, waiting, runtime if waiting > busy else usual, target)
         if alone and self._is_over_before_a_boot(crew, waiting, now):
             most = max(1, crew.size.allowed * pool.concurrency)
             steady, needed = min(steady, most), min(needed, most)
@@ -163,7 +118,7 @@ class Wait(Strategy):
 
     def _is_over_before_a_boot(self, crew: SizedCrew, waiting: int, now: float) -> bool:
         """Whether the jobs are a burst that will be gone before a new worker could be ready."""
-        boot, forecast = crew.version.program.boot_seconds, self._forecast(crew)
+        boot, forecast = crew.version.program.boot_seconds, crew.forecast
         if boot <= SLOW_BOOT_SECONDS or forecast.growing or now - forecast.active_since >= boot:
             return False
         # The first job shows how long jobs take much sooner than a boot ends.
@@ -182,27 +137,24 @@ class Wait(Strategy):
             yield [claims[i].demand.needed * member for i, member in enumerate(tier)], even
             yield [claims[i].demand.wanted * member for i, member in enumerate(tier)], even
 
-    def purpose(self, crew: SizedCrew, share: Share) -> str:
-        runtime = self.runtime(crew, share)
+    def purpose(self, crew: SizedCrew) -> str:
+        runtime = self.runtime(crew)
         # The broker's counts give only an upper bound.
         each = f"at {'up to ' if runtime == crew.counted_runtime else ''}{round(runtime, 4):.3g} s a job"
         if crew.has_backlog:
             return f"to start them within target_wait_seconds = {crew.settings.target_wait_seconds:g}, {each}"
-        return f"for an average of {self._forecast(crew).load:.1f} busy plus spare, {each}"
+        return f"for an average of {crew.forecast.load:.1f} busy plus spare, {each}"
 
     def has_load(self, crew: SizedCrew) -> bool:
-        return self._forecast(crew).load > 0
+        return crew.forecast.load > 0
 
     def remembers_load(self, crew: SizedCrew, now: float) -> bool:
         return self.has_load(crew) or now - crew.active_at <= LAST_WORKER_SECONDS + TICK
 
-    def runtime(self, crew: SizedCrew, share: Share) -> float:
-        default, oldest = crew.settings.default_runtime_seconds, crew.seen.oldest_job_seconds
-        if share.replicas > 1:
-            return crew.counted_runtime or default
-        learned = crew.measured_runtime or crew.counted_runtime
-        # A job far older than the mean shows that the jobs have changed, before one of the new kind ends.
-        return max(learned, oldest / 10) if learned else max(default, oldest)
+    def runtime(self, crew: SizedCrew) -> float:
+        if crew.share.replicas > 1:
+            return crew.counted_runtime or crew.settings.default_runtime_seconds
+        return _own_runtime(crew)
 
     def hold_seconds(self, crew: SizedCrew) -> float:
         if crew.settings.scale_down_delay is not None:
@@ -217,18 +169,16 @@ class Wait(Strategy):
             return False
         size = crew.size.allowed
         slight = demand.needed - size <= CHANCE * math.sqrt(size)
-        passing = self.runtime(crew, Share()) <= 2 * self.hold_seconds(crew)
+        passing = _own_runtime(crew) <= 2 * self.hold_seconds(crew)
         return not crew.has_backlog or (
             slight and passing and all(d.size.allowed <= 2 * size for d in donors)
         )
 
-    def wants_depth(
-        self, crew: SizedCrew, queue: ObservedQueue, share: Share, *, pushed: bool, may_grow: bool
-    ) -> bool:
+    def wants_depth(self, crew: SizedCrew, queue: ObservedQueue, *, pushed: bool, may_grow: bool) -> bool:
         assert queue.depth is not None
         if pushed or crew.is_backlog(queue.depth):
             return True
-        if not crew.reporting or share.replicas > 1:
+        if not crew.reporting or crew.share.replicas > 1:
             return queue.depth.pending > 0
         seen = crew.seen
         if crew.in_hand:
@@ -242,8 +192,14 @@ class Wait(Strategy):
         return "all" if unsettled or self.remembers_load(crew, now) else "sample"
 
 
-def _running(crew: SizedCrew, depth: Depth, share: Share) -> int:
+def _own_runtime(crew: SizedCrew) -> float:
+    learned, oldest = crew.measured_runtime or crew.counted_runtime, crew.seen.oldest_job_seconds
+    # A job far older than the mean shows that the jobs have changed, before one of the new kind ends.
+    return max(learned, oldest / 10) if learned else max(crew.settings.default_runtime_seconds, oldest)
+
+
+def _running(crew: SizedCrew, depth: Depth) -> int:
     """Masters in a fleet must reach one total, so they use only what all see: the broker's counts."""
-    if share.replicas == 1:
-        return crew.busy(share)
-    return min(depth.pending, crew.capacity * share.replicas) if depth.leased is None else depth.leased
+    if crew.share.replicas == 1:
+        return crew.busy
+    return min(depth.pending, crew.capacity * crew.share.replicas) if depth.leased is None else depth.leased
