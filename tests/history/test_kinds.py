@@ -2,8 +2,10 @@
 
 from twisted.trial.unittest import SynchronousTestCase
 
+from queen.supervisor.history.causes import SINGLE
+from queen.supervisor.history.message import take_message
 from queen.supervisor.history.tallies import Tallies
-from queen.supervisor.history.values import Work
+from queen.supervisor.history.values import Event, Work
 from tests.history.statuses import Watch, assessed, kind, status, trouble
 
 TROUBLES = "jobs_failing", "jobs_hanging", "jobs_put_back"
@@ -101,6 +103,27 @@ class TroubleTests(SynchronousTestCase):
         [text] = Watch().follow(lambda t: now, 5).texts()
         self.assertRegex(text, "(?s)7 running.* usually take 0.3 s.*queen-ctl rollback")
         self.assertNotIn("continue", text)
+
+    def test_a_release_that_breaks_every_kind_has_one_message_after_its_blame_and_one_for_the_end(self):
+        names = ["Order", "Mail", "Stock", "Image", "Partner", "Report"]
+
+        def broken(t, lag, name):
+            lasts, dead = 10 + 2 * lag <= t < 40 + lag, max(0, min(t, 39) - 9)
+            state = trouble(10, "put_back" if name == "Partner" and t < 30 else "failing", dead=dead)
+            return kind(name, succeeded=int(t >= 40 + lag), dead=dead, trouble=state if lasts else None)
+
+        def status_at(t):
+            kinds = [broken(t, lag, name) for lag, name in enumerate(names)]
+            return assessed(default={"kinds": kinds}) | {"probation": {"blamed": names}}
+
+        watch = Watch().follow(status_at, 10)
+        watch.incidents.noted(SINGLE["release_blamed"], Event("incident", "release_blamed", 10, 10, ""), 10)
+        watch.follow(status_at, 200, start=10)
+        self.assertEqual({at for at, _ in watch.news}, {22, 64})
+        waiting = [change for at, change in watch.news if at == 22]
+        text = take_message(waiting, "host")["text"]
+        self.assertEqual((waiting, text.count("queen-ctl rollback")), ([], 1))
+        self.assertTrue(all(f"{name}: 13 jobs failed for good" in text for name in names), text)
 
     def test_it_is_not_called_over_while_many_of_its_jobs_still_die(self):
         def status_at(t):

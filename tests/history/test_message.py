@@ -63,5 +63,5 @@ class MessageTests(SynchronousTestCase):
         while waiting:
             texts.append(take_message(waiting, "host")["text"])
         self.assertLessEqual(max(map(len, texts)), 2000)
-        self.assertEqual([text.startswith("Ended") for text in texts], [False] * 7 + [True])
+        self.assertEqual([text.startswith("Ended") for text in texts], [False] * 3 + [True])
         self.assertTrue(all(f"Kind{n}: 1 job failed" in "".join(texts[:-1]) for n in range(20)))

@@ -97,6 +97,9 @@ class Sum:
         """A surge may be chance, so its message takes the place of the next sum."""
         self._quiet_until = min(max(self._quiet_until, now) + SUM_SECONDS, now + 2 * SUM_SECONDS)
 
+    def wait_until(self, then: float) -> None:
+        self._quiet_until = max(self._quiet_until, then)
+
     def recall(self, event: Event, now: float, epoch: float) -> None:
         """From an earlier master."""
         self.event, self._began_at = event, now - max(0, epoch - event.began)

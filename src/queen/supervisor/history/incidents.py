@@ -39,6 +39,9 @@ REPEAT_SECONDS = 300
 SPREAD_SECONDS = 60
 # What a cause brought on may outlast it by this long, as a restart circuit does.
 AFTERMATH_SECONDS = 90
+# The kinds that a release breaks are told together, this long after its blame. Those that recover this
+# close to each other are too.
+GATHER_SECONDS = 12
 
 
 @define(eq=False)
@@ -134,9 +137,14 @@ class Incidents:
                     each.charge(cost for cost in last if cost)
                 changes += self._is_gone(each, now)
         self._known = [each for each in self._known if _is_remembered(each, now)]
-        # Jobs that are put back are not expected to die, so their deaths are news of their own.
-        failing = {sign.cost.key for sign in troubles if sign.cost and sign.cause.code != "jobs_put_back"}
-        surges = list(self._find_surges(work, kinds, failing, now, epoch))
+        # Jobs that are put back are not expected to die, so their deaths are news, unless a release is blamed.
+        failing = {
+            sign.cost.key
+            for sign in troubles
+            if sign.cost and (sign.cost.blamed or sign.cause.code != "jobs_put_back")
+        }
+        no_surge = set(work) if now < self._kinds.gathers_until else failing
+        surges = list(self._find_surges(work, kinds, no_surge, now, epoch))
         explained = failing | {cost.key for change in surges for cost in change.event.costs}
         told = [cost for change in (*changes, *surges) if change.news for cost in change.event.costs]
         return [*changes, *surges, *self._sum.observe(costs.values(), explained, told, now, epoch)]
@@ -144,9 +152,12 @@ class Incidents:
     def noted(self, cause: Cause, event: Event, now: float) -> list[Change]:
         """For what is over at once. `event` has at most one queue."""
         if not cause.merges:
-            # A release is blamed once. Each further kind that it breaks has the message of its own trouble.
+            # A release is blamed once. The further kinds that it breaks are told by their own troubles.
             again = self._has_blamed and cause.code == "release_blamed"
             self._has_blamed = cause.code == "release_blamed" or (self._has_blamed and cause.kind != "deploy")
+            if cause.code == "release_blamed" and not again:
+                self._kinds.gathers_until = now + GATHER_SECONDS
+                self._sum.wait_until(now + GATHER_SECONDS)
             return [Change(event, news=cause.is_news and not again)]
         lane = event.lanes[0] if event.lanes else None
         repeated = self._find(cause, lane, event.job, now)
@@ -201,17 +212,23 @@ class Incidents:
         if incident.state != "open":
             return
         given_up = any((*lane, incident.spell.job) in self._kinds.forgotten for lane in incident.lanes)
-        # While a kind's jobs still die in numbers, one success is no reason to call it over.
-        surges = (
-            self._alike(SINGLE["jobs_dying"], incident.spell.job) if incident.cause.code in OF_KINDS else []
-        )
-        if given_up or all(now - each.seen_at >= incident.calm for each in (incident, *surges)):
+        if given_up or all(now - each.seen_at >= incident.calm for each in self._ending_with(incident)):
             incident.state = "over"
             yield Change(incident.latest())
             if incident.cause.is_news and incident.cause.onset is not None and not given_up:
                 yield Change(incident.whole(), news=True, over=True)
         elif was_present:
             yield Change(incident.latest())
+
+    def _ending_with(self, incident: _Incident) -> Iterator[_Incident]:
+        """Those that must have been gone for long enough, before this one is called over."""
+        yield incident
+        if incident.cause.code in OF_KINDS:
+            # While a kind's jobs still die in numbers, one success is no reason to call it over.
+            yield from self._alike(SINGLE["jobs_dying"], incident.spell.job)
+            for each in self._known:
+                if each.cause.code in OF_KINDS and each.seen_at - incident.seen_at < GATHER_SECONDS:
+                    yield each
 
     def _find_surges(
         self,

@@ -69,6 +69,8 @@ class KindSigns:
         # Troubles that began while a deploy was on trial, and when.
         self._suspects: dict[KindKey, float] = {}
         self._refused = (-math.inf, -math.inf, -math.inf)
+        # No new trouble shows before this.
+        self.gathers_until = -math.inf
         # Those that the last status made it give up on, with no success.
         self.forgotten: list[KindKey] = []
 
@@ -93,8 +95,9 @@ class KindSigns:
         troubled = {key: kind for key, kind in kinds.items() if kind["trouble"]}
         self._suspects = {key: at for key, at in self._suspects.items() if key in troubled}
         for key, kind in troubled.items():
-            if key in self._signs or not self._is_a_trials(
-                key, kind["trouble"]["since"], status, key in work, now
+            since = kind["trouble"]["since"]
+            if key in self._signs or not (
+                now < self.gathers_until or self._is_a_trials(key, since, status, key in work, now)
             ):
                 self._signs[key] = _kind_sign(key, kind, status), now
         self.forgotten = []
