@@ -188,6 +188,31 @@ class OutageTests(DjangoCase):
             self.assertNotIn("t0ken", error)
         self.assertEqual(len(strict.requests), 1)
 
+    def test_a_push_that_may_have_arrived_is_repeated_only_once_nothing_is_buffered(self):
+        answers = [
+            answer(201, [{"status": "buffered"}])[:20],
+            answer(200, {"dbHealthy": False, "pending": 0}),
+            answer(200, {"dbHealthy": True, "pending": 1}),
+            answer(200, {"dbHealthy": True, "pending": 0}),
+            answer(201, [{"status": "duplicate"}]),
+        ]
+        broker = Endpoint.start(self, lambda request: answers.pop(0))
+        self.shell("ship.enqueue(1)", QUEEN_URLS=broker.url)
+        routes = [request.path.rpartition("/")[2] for request in broker.requests]
+        self.assertEqual(routes, ["push", "buffers", "buffers", "buffers", "push"])
+
+    def test_a_lost_answer_while_the_real_brokers_database_is_down_makes_one_job(self):
+        self.broker = RealBroker.start(self)
+        deaf = Endpoint.start(self, lambda request: self.forward(request)[:20])
+        self.configure(URLS=[deaf.url, self.broker.url], TIMEOUT=0)
+        with self.broker.postgres.crashed():
+            [error] = self.shell("say(error_of(in_partition(ship, 'a').enqueue, 'unheard'))")
+            self.configure()
+            self.shell("in_partition(ship, 'a').enqueue('last')")
+        self.work(2)
+        self.assertEqual((self.names("ran"), self.depth()["pending"]), (["unheard", "last"], 0))
+        self.assertRegex(error, "^EnqueueError: .*buffering for its database")
+
     def test_a_buffered_task_counts_as_queued(self):
         buffering = Endpoint.start(self, lambda request: answer(201, [{"status": "buffered"}]))
         self.assertEqual(self.shell("say(ship.enqueue(1).status)", QUEEN_URLS=buffering.url), ["READY"])

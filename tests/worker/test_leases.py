@@ -7,7 +7,8 @@ from collections import Counter
 from queen.supervisor.worker import settings
 from queen.supervisor.worker.broker.wire import Delivery
 from queen.supervisor.worker.job import Job
-from queen.supervisor.worker.settling.leases import Lease, Leases
+from queen.supervisor.worker.settling.lease import Lease
+from queen.supervisor.worker.settling.leases import Leases
 from queen.supervisor.worker.settling.record import BLANK, Record
 from queen.supervisor.worker.taking.turns import Turns
 from tests.support.case import Case

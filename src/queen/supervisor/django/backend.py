@@ -15,7 +15,6 @@ from django.tasks.exceptions import InvalidTask, InvalidTaskBackend
 from django.tasks.signals import task_enqueued
 from django.utils import timezone
 
-from queen.supervisor.django.options import producer_for
 from queen.supervisor.django.producer import Producer
 from queen.supervisor.worker.job import LONGEST_DELAY
 
@@ -88,7 +87,7 @@ class Backend(BaseTaskBackend):
     def producer(self) -> Producer:
         if (key := (os.getpid(), repr(self.options))) not in _producers:
             try:
-                _producers.setdefault(key, producer_for(self.options))
+                _producers.setdefault(key, Producer(self.options))
             except ValueError as error:
                 raise InvalidTaskBackend(f"In the OPTIONS of TASKS[{self.alias!r}], {error}.") from None
         return _producers[key]

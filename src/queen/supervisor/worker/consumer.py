@@ -25,9 +25,9 @@ from queen.supervisor.worker.running.run import Run
 from queen.supervisor.worker.running.runner import Runner
 from queen.supervisor.worker.settings import Settings
 from queen.supervisor.worker.settling.failures import Failures
+from queen.supervisor.worker.settling.lease import Lease
 from queen.supervisor.worker.settling.lease_keeper import LeaseKeeper
-from queen.supervisor.worker.settling.leases import Lease
-from queen.supervisor.worker.stop import Stop
+from queen.supervisor.worker.stop import stop
 from queen.supervisor.worker.taking.intake import Intake
 from queen.supervisor.worker.taking.memory import Memory
 from queen.supervisor.worker.taking.turns import Turns
@@ -38,17 +38,15 @@ PATROL_REST = 10
 
 
 class Consumer:
-    def __init__(
-        self, settings: Settings, stop: Stop, broker: Broker, report: Report, function: JobFunction
-    ) -> None:
-        self._settings, self._stop, self._broker, self._report = settings, stop, broker, report
+    def __init__(self, settings: Settings, broker: Broker, report: Report, function: JobFunction) -> None:
+        self._settings, self._broker, self._report = settings, broker, report
         self._loop = Loop(settings.concurrency)
         self._runner = Runner(function, settings, self._loop, report)
         self._failures = Failures(settings, broker, self._runner)
         self._turns = Turns(settings.turns_file, settings.bell_file)
         self._keeper = LeaseKeeper(settings, broker, self._turns, report)
-        self._overrun = Overrun(settings, stop, self._loop, self._failures, self._keeper, report)
-        self._intake = Intake(settings, stop, broker, self._keeper, report, self._can_run)
+        self._overrun = Overrun(settings, self._loop, self._failures, self._keeper, report)
+        self._intake = Intake(settings, broker, self._keeper, report, self._can_run)
         self._memory, self._master = Memory(settings.memory), MasterLife(settings.master_file)
         self._tickets = itertools.count(1)
         self._slots: list[threading.Thread] = []
@@ -110,7 +108,7 @@ class Consumer:
                     self._intake.pause(settings.rest)
         except BaseException as fault:
             self._fault = self._fault or fault
-            self._stop.request()
+            stop.request()
         finally:
             self._overrun.slots.discard(threading.get_ident())
 
@@ -193,12 +191,12 @@ class Consumer:
     def _check_master(self) -> None:
         if not self._master.has_ended and self._master.check():
             log("leaving: the master has gone")
-            self._stop.request()
+            stop.request()
 
     def _check_memory(self) -> None:
         if not self._exit_status and (resident := self._memory.excess()):
             self._exit_status = MEMORY_EXIT_STATUS
-            self._stop.request()
+            stop.request()
             log(f"leaving: {resident:.0f} MiB are resident, and memory is {self._settings.memory}")
             leave_exit_marker(self._settings, "memory")
 

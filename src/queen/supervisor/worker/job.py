@@ -4,7 +4,7 @@ import time
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from queen.supervisor.worker.stop import Stop
+from queen.supervisor.worker.stop import stop
 
 LONGEST_DELAY = 90 * 86400
 
@@ -24,7 +24,7 @@ class Job(NamedTuple):
     @property
     def stopping(self) -> bool:
         """True once the worker has been asked to leave."""
-        return Stop.requested
+        return stop.requested
 
     @property
     def age(self) -> float | None:

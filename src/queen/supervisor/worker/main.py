@@ -17,7 +17,7 @@ from queen.supervisor.worker.log import Fatal, flush_output, log, protect_output
 from queen.supervisor.worker.prefork import fork_safety, fork_server
 from queen.supervisor.worker.running import child_processes
 from queen.supervisor.worker.running.application import load_function
-from queen.supervisor.worker.stop import Stop
+from queen.supervisor.worker.stop import stop
 
 # The application is sound, and its workers must be spawned.
 UNFORKABLE_EXIT_STATUS = 3
@@ -63,7 +63,6 @@ def _exit_despite_threads(status: int) -> None:
 
 
 def _work(arguments: list[str]) -> int:
-    stop = Stop()
     stop.listen()
     child_processes.spare_present_children()
     chosen = settings.parse(arguments, os.environ)
@@ -79,7 +78,7 @@ def _work(arguments: list[str]) -> int:
         function = load_function(chosen.target)
         stop.listen()  # Native code may have set handlers.
         gc.freeze()  # What is imported stays, and not scanning it makes the exit quick.
-        return Consumer(chosen, stop, broker, report, function).run()
+        return Consumer(chosen, broker, report, function).run()
     except Fatal as error:
         report.explain_exit(without_application_secrets(broker.without_secrets(error.brief)))
         raise

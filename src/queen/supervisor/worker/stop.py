@@ -13,17 +13,13 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _set_handler = signal.signal
 
 
-class Stop:
-    # Of the whole process, as signals are.
-    requested = False
-    _has_warned = False
+class _Stop:
+    requested = _has_warned = False
 
     def __init__(self) -> None:
-        self._pid = os.getpid()
         # Not an Event: a handler that set one could deadlock with the wait that it interrupts.
         self._unrequested = threading.Lock()
         self._unrequested.acquire()
-        os.register_at_fork(after_in_child=self._leave_children_killable)
 
     def listen(self) -> None:
         """Take the signals, and keep them.
@@ -31,6 +27,8 @@ class Stop:
         Libraries set handlers that exit in the middle of a job, or raise outside the main thread. The
         queen-mq SDK does both, for each client.
         """
+        self._pid = os.getpid()
+        os.register_at_fork(after_in_child=self._leave_children_killable)
         for number in STOP_SIGNALS:
             _set_handler(number, self.request)
         vars(signal)["signal"] = self._set_other_handler
@@ -44,7 +42,7 @@ class Stop:
 
     def request(self, *signal_details: object) -> None:
         if not self.requested:
-            Stop.requested = True
+            self.requested = True
             self._wake_next()
 
     def sleep(self, seconds: float) -> None:
@@ -70,3 +68,7 @@ class Stop:
         for number in STOP_SIGNALS:
             if signal.getsignal(number) == self.request:
                 _set_handler(number, signal.SIG_DFL)
+
+
+# Of the whole process, as signals are.
+stop = _Stop()

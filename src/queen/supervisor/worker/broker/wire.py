@@ -12,7 +12,6 @@ import msgspec
 
 from queen.supervisor.worker import rules
 from queen.supervisor.worker.job import Job
-from queen.supervisor.worker.rules import Verdict
 
 # The answer, its list of messages, and a message.
 ENVELOPE_DEPTH = 3
@@ -59,21 +58,11 @@ class _Unread(msgspec.Struct, gc=False):
     data: msgspec.Raw = msgspec.Raw(b"null")
 
 
-class _Ack(msgspec.Struct, rename="camel", gc=False):
-    transaction_id: str
-    partition_id: str
-    lease_id: str
-    consumer_group: str
-    status: str
-    error: str | None
-
-
 class _Result(msgspec.Struct, gc=False):
     success: Any
     error: Any = None
 
 
-_encode = msgspec.json.Encoder().encode
 _decode_pop = msgspec.json.Decoder(_Pop | None).decode
 _decode_result = msgspec.json.Decoder(list[_Result] | _Result).decode
 
@@ -92,36 +81,28 @@ def pop_path(queue: str, group: str, lease_seconds: int, wait: float) -> bytes:
     return f"/api/v1/pop/queue/{quote(queue, safe='')}?{urlencode(query)}".encode()
 
 
-def extend_path(delivery: Delivery) -> bytes:
-    return f"/api/v1/lease/{quote(delivery.lease_id, safe='')}/extend".encode()
-
-
-def acknowledgement(delivery: Delivery, group: str, verdict: Verdict) -> bytes:
-    return _encode(_Ack(delivery.job.id, delivery.partition_id, delivery.lease_id, group, *verdict))
-
-
-def hand_back(deliveries: list[Delivery], group: str) -> bytes:
-    acknowledgments = [
-        {"transactionId": each.job.id, "partitionId": each.partition_id, "leaseId": each.lease_id}
-        | {"status": "retry"}
-        for each in deliveries
-    ]
-    return _encode({"consumerGroup": group, "acknowledgments": acknowledgments})
-
-
 def copy_to(queue: str, delivery: Delivery) -> bytes:
-    """A push of the same payload, under an id by which the broker drops a second copy."""
+    """An item with the same payload, under an id by which the broker drops a second copy."""
     try:
         payload: object = msgspec.json.decode(delivery.body, type=_Unread).messages[0].data
     except (ValueError, RecursionError):  # It cannot be cut out, so the whole answer is kept as text.
         payload = delivery.body.decode(errors="backslashreplace")
     place = {"queue": queue, "partition": delivery.job.partition, "transactionId": delivery.key}
-    return _encode({"items": [{**place, "payload": payload}]})
+    return msgspec.json.encode({**place, "payload": payload})
 
 
-def confirm_push(body: bytes) -> None:
-    if (status := json.loads(body)[0]["status"]) not in ("queued", "duplicate"):
-        raise ValueError(f"the push was {status}")
+def confirm(body: bytes) -> None:
+    """Of a push or a timer. `buffered` waits on the broker's disk, and `duplicate` is our earlier request."""
+    answer = json.loads(body)
+    [result] = answer["results"] if isinstance(answer, dict) else answer
+    if not (result.get("ok") or result["status"] in ("queued", "buffered", "duplicate")):
+        raise ValueError(result.get("error") or f"its status is {result['status']}")
+
+
+def confirm_unbuffered(body: bytes) -> None:
+    answer = json.loads(body)
+    if isinstance(answer, dict) and (answer.get("pending") or answer.get("dbHealthy") is False):
+        raise ValueError("it is buffering for its database, so a push that may have arrived is not repeated")
 
 
 def delivery_in(body: bytes, queue: str, group: str, ends_at: float) -> Delivery | None:

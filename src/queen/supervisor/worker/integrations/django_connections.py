@@ -6,7 +6,7 @@ which no hook runs in. So a connection is checked as each job first uses it, and
 
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
@@ -28,10 +28,8 @@ _connect: Callable[[Any], None] = BaseDatabaseWrapper.ensure_connection
 def attach() -> None:
     BaseDatabaseWrapper.ensure_connection = _ensure_connection
     # Outermost and last, since the application's own hooks may query too.
-    hooks.around_job(_around_job)
-    hooks.around_job(_around_async_job)
-    hooks.around_any.insert(0, hooks.around_any.pop())
-    hooks.around_async.insert(0, hooks.around_async.pop())
+    hooks.around_any.insert(0, contextmanager(_around_job))
+    hooks.around_async.insert(0, asynccontextmanager(_around_async_job))
     hooks.on_failure(lambda job, error: _put_away(job))
 
 

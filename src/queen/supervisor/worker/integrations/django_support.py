@@ -3,11 +3,12 @@
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 
-from queen.supervisor.worker.hooks import around_any, around_job, on_start
+from queen.supervisor.worker.hooks import around_any, on_start
 from queen.supervisor.worker.job import Job
 
 
@@ -60,7 +61,6 @@ def _keep_locale() -> None:
     translation, timezone = import_module("django.utils.translation"), import_module("django.utils.timezone")
     language, zone = translation.get_language(), timezone.get_current_timezone()
 
-    @around_job
     def restore(job: Job) -> Iterator[None]:
         if translation.get_language() != language:
             translation.activate(language) if language else translation.deactivate_all()
@@ -68,4 +68,4 @@ def _keep_locale() -> None:
             timezone.activate(zone)
         yield
 
-    around_any.insert(0, around_any.pop())
+    around_any.insert(0, contextmanager(restore))

@@ -2,9 +2,10 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
-from queen.supervisor.worker.hooks import around_any, around_job, on_start
+from queen.supervisor.worker.hooks import around_any, on_start
 from queen.supervisor.worker.job import Job
 
 
@@ -37,8 +38,7 @@ def capture(message: str, arguments: tuple[object, ...], error: BaseException | 
 
 def _start() -> None:
     if "sentry_sdk" in sys.modules:
-        around_job(_in_own_scope)
-        around_any.insert(0, around_any.pop())
+        around_any.insert(0, contextmanager(_in_own_scope))
 
 
 def _in_own_scope(job: Job) -> Iterator[None]:

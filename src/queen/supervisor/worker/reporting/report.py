@@ -67,7 +67,6 @@ class Report:
         self.jobs, self._worked = 0, 0.0
         # Oldest first.
         self._runs: dict[Run, _JobInHand] = {}
-        self._sum_of_starts = 0.0
         self._held: ByKind = {}
         self._set_aside: ByKind = {}
         # What is said while there is no job in hand.
@@ -114,7 +113,6 @@ class Report:
                 kind.waits, kind.waited = kind.waits + 1, kind.waited + age
                 details.waits, details.waited = details.waits + 1, details.waited + age
             self._runs[run] = _JobInHand(run.kind, job.id[:LONGEST_NAME], job.queue, job.attempt, run.started)
-            self._sum_of_starts += run.started
             is_due = run.started >= self._kinds_due_at
             # A job that would not be listed can wait for the write that is to come.
             if is_due or len(self._runs) <= MOST_JOBS or not self.lags:
@@ -157,7 +155,6 @@ class Report:
         """If the next job comes at once, one write serves both."""
         with self._lock:
             del self._runs[run]
-            self._sum_of_starts = self._sum_of_starts - run.started if self._runs else 0
             self._since, self._stale = time.monotonic(), True
 
     def count_waiting(self, total: int, held: ByKind, set_aside: ByKind) -> None:
@@ -196,7 +193,8 @@ class Report:
             oldest = next(iter(runs))
             state, since, limit = b"busy", oldest.started, b" %.10g" % oldest.limit
         if self._is_concurrent:
-            details.running, details.running_since = len(runs), self._sum_of_starts / len(runs) if runs else 0
+            details.running = len(runs)
+            details.running_since = sum(run.started for run in runs) / len(runs) if runs else 0
         details.jobs = list(islice(runs.values(), MOST_JOBS))
         head = b"%b %.3f %d %.6f%b\n" % (state, since, self.jobs, self._worked, limit)
         text = b"%b%b\n" % (head, _encode(details))

@@ -1,18 +1,21 @@
 """The event loop that async jobs share, on the main thread, for the worker's whole life."""
 
 import asyncio
-import math
 import threading
 import time
-from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context, copy_context
-from typing import Any
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
 CANCEL_SECONDS = 1.0
 THREAD_NAME = "queen-to-thread"
 SPARE_THREADS = 32
+
+T = TypeVar("T")
 
 
 class Loop:
@@ -23,65 +26,61 @@ class Loop:
         # Whether the main thread does nothing but run the loop.
         self._serving = False
 
-    def serve_during(self, work: Callable[[], None]) -> None:
+    def serve_during(self, work: Callable[[], T]) -> T:
         """Run the loop here, and `work`, which starts in another thread, meanwhile."""
-        finished = self._loop.create_future()
+        finished: Future[T] = Future()
 
         def work_and_finish() -> None:
             try:
-                work()
-            finally:
-                self._loop.call_soon_threadsafe(finished.set_result, None)
+                finished.set_result(work())
+            except BaseException as fault:
+                finished.set_exception(fault)
 
-        self._serving = True
-        start_thread(work_and_finish)
-        self._run_until(finished)
-        self._serving = False
+        self._serving, self._pinged_at = True, None
+        try:
+            start_thread(work_and_finish)
+            self._run_until(asyncio.wrap_future(finished, loop=self._loop))
+        finally:
+            self._serving = False
+        return finished.result()
 
     def finish(
         self,
-        work: Callable[[], Coroutine[Any, Any, object]],
+        work: Callable[[], Awaitable[object]],
         context: Context,
         seconds: float | None = None,
         before_cancelling: Callable[[], object] = bool,
-    ) -> bool:
-        """From any thread: run `work`, which must not raise, and wait. False if it had to be cancelled."""
+    ) -> tuple[bool, BaseException | None]:
+        """From any thread: run `work`, and wait. Returns whether it ended in time, and what it raised."""
         if not self._serving:
-            task = self._loop.create_task(work(), context=context)
-            self._run_until(self._loop.create_task(asyncio.wait([task], timeout=seconds)))
-            if not (in_time := task.done()):
-                before_cancelling()
-                task.cancel()
-                self._run_until(task)
-            return in_time
-        tasks: list[asyncio.Task[object]] = []
-        done = threading.Lock()
-        done.acquire()
+            return self.serve_during(partial(self.finish, work, context, seconds, before_cancelling))
+        tasks: list[asyncio.Task[None]] = []
+        endings = SimpleQueue[BaseException | None]()
+
+        def tell_of_no_start(task: object) -> None:
+            endings.put(asyncio.CancelledError("its task was cancelled before it began"))
 
         async def work_and_tell() -> None:
+            for task in tasks:  # The callback would cost a further turn of the loop.
+                task.remove_done_callback(tell_of_no_start)
             try:
                 await work()
-            finally:
-                done.release()
+            except BaseException as error:
+                endings.put(error)
+            else:
+                endings.put(None)
 
-        self._loop.call_soon_threadsafe(
-            lambda: tasks.append(self._loop.create_task(work_and_tell(), context=context))
-        )
+        def begin() -> None:
+            tasks.append(self._loop.create_task(work_and_tell(), context=context))
+            tasks[0].add_done_callback(tell_of_no_start)
 
-        def ends_within(seconds: float) -> bool:
-            until = time.monotonic() + seconds
-            # A task that is cancelled before its first step never tells.
-            while not (done.acquire(timeout=min(max(seconds, 0), 1)) or (tasks and tasks[0].done())):
-                if (seconds := until - time.monotonic()) <= 0:
-                    return False
-            return True
-
-        if ends_within(math.inf if seconds is None else seconds):
-            return True
-        before_cancelling()
-        self._loop.call_soon_threadsafe(lambda: tasks[0].cancel())
-        ends_within(math.inf)
-        return False
+        self._loop.call_soon_threadsafe(begin)
+        try:
+            return True, endings.get(timeout=seconds)
+        except Empty:
+            before_cancelling()
+            self._loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+            return False, endings.get()
 
     def ping(self) -> None:
         if self._serving and self._pinged_at is None:

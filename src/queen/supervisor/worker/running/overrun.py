@@ -21,7 +21,7 @@ from queen.supervisor.worker.settings import Settings
 from queen.supervisor.worker.settling.failures import Failures, Judgement
 from queen.supervisor.worker.settling.lease_keeper import LeaseKeeper
 from queen.supervisor.worker.settling.record import Record
-from queen.supervisor.worker.stop import Stop
+from queen.supervisor.worker.stop import stop
 
 # With `timeout = 0`, how long something that is no job may block the loop.
 LONGEST_BLOCK = 60
@@ -34,13 +34,12 @@ class Overrun:
     def __init__(
         self,
         settings: Settings,
-        stop: Stop,
         loop: Loop,
         failures: Failures,
         keeper: LeaseKeeper,
         report: Report,
     ) -> None:
-        self._settings, self._stop, self._loop = settings, stop, loop
+        self._settings, self._loop = settings, loop
         self._failures, self._keeper, self._report = failures, keeper, report
         # The threads that have a job, or may yet take one.
         self.slots: set[int] = set()
@@ -63,7 +62,7 @@ class Overrun:
                 log(f"{run.job} is out of time and cannot be cancelled, so this worker will end")
         if (self._stuck or blocked) and not self.is_ending:
             self.is_ending = True
-            self._stop.request()
+            stop.request()
             try:
                 threading.Thread(target=self._end, name="queen-overrun", daemon=True).start()
             except RuntimeError:  # The host has no thread to spare.

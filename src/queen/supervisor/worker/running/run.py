@@ -7,7 +7,7 @@ from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
 from queen.supervisor.worker.job import Job
-from queen.supervisor.worker.settling.leases import Lease
+from queen.supervisor.worker.settling.lease import Lease
 
 if TYPE_CHECKING:
     from asyncio import Task

@@ -21,7 +21,7 @@ from queen.supervisor.worker.running.application import JobFunction
 from queen.supervisor.worker.running.event_loop import CANCEL_SECONDS, Loop
 from queen.supervisor.worker.running.run import Run
 from queen.supervisor.worker.settings import Settings
-from queen.supervisor.worker.settling.leases import Lease
+from queen.supervisor.worker.settling.lease import Lease
 from queen.supervisor.worker.settling.record import BLANK
 
 
@@ -70,9 +70,9 @@ class Runner:
         """Returns the context as the hook left it."""
         context = context.copy()
         if inspect.isawaitable(result := context.run(hook, *arguments)):
-            endings: list[BaseException | None] = []
-            self._loop.finish(lambda: _catching(lambda: result, endings), context)
-            _raise_any(endings)
+            _, error = self._loop.finish(lambda: result, context)
+            if error is not None:
+                raise error
         return context
 
     def _call_in_hooks(self, run: Run) -> None:
@@ -84,27 +84,27 @@ class Runner:
     def _call_plain(self, run: Run) -> None:
         try:
             result = self._function(run.job.payload)
-        except BaseException as error:
-            self._end_if_forked(error)
-            raise
-        self._end_if_forked(None)
+        finally:
+            self._end_if_forked()
         if result is not None and inspect.isawaitable(result):
             self.needs_loop = True
             run.context = copy_context()  # This thread is still inside the first.
             self._await(run, result)
 
     def _await(self, run: Run, result: Awaitable[object] | None) -> None:
-        endings: list[BaseException | None] = []
         timeout = self._settings.timeout
-        seconds = run.deadline - time.monotonic() if timeout else None
+        seconds = min(max(0, run.deadline - time.monotonic()), 1e9) if timeout else None
         left = run.leftovers = leftovers.Leftovers()
         run.deadline += CANCEL_SECONDS
         if timeout:
             leftovers.watch()
             run.context.run(leftovers.OWNER.set, left)
-        work = partial(_catching, partial(self._call_async, run, result), endings)
-        if self._loop.finish(work, run.context, seconds, left.note_timeout):
-            return _raise_any(endings)
+        work = partial(self._call_async, run, result)
+        in_time, error = self._loop.finish(work, run.context, seconds, left.note_timeout)
+        if in_time:
+            if error is not None:
+                raise error
+            return
         # While a thread or a program of the job's runs, so does the job. If that lasts, the worker ends.
         while left.are_running(run.started, had_company=self._settings.concurrency > 1):
             time.sleep(0.1)
@@ -112,7 +112,7 @@ class Runner:
         others = [other.leftovers for other in self._report.runs if other.leftovers]
         if run.task is None or (left.was_queued and any(other.held_a_thread for other in others)):
             raise Postpone(0)
-        raise JobTimeout(rules.timeout_error(timeout)) from (endings[0] if endings else None)
+        raise JobTimeout(rules.timeout_error(timeout)) from error
 
     async def _call_async(self, run: Run, result: Awaitable[object] | None) -> None:
         run.task = asyncio.current_task()
@@ -128,15 +128,14 @@ class Runner:
     async def _await_function(self, run: Run, result: Any) -> None:
         try:
             await (self._function(run.job.payload) if result is None else result)  # type: ignore[misc]
-        except BaseException as error:
-            self._end_if_forked(error)
-            raise
-        self._end_if_forked(None)
+        finally:
+            self._end_if_forked()
 
-    def _end_if_forked(self, error: BaseException | None) -> None:
+    def _end_if_forked(self) -> None:
         """A child of the job's must not go on as a worker, nor run hooks on its parent's connections."""
         if os.getpid() == self._pid:
             return
+        error = sys.exception()
         code = error.code if isinstance(error, SystemExit) else error
         with suppress(Exception):
             if not isinstance(code, int | None):
@@ -144,19 +143,3 @@ class Runner:
             sys.stdout.flush()
             sys.stderr.flush()
         os._exit((code or 0) & 0xFF if isinstance(code, int | None) else 1)
-
-
-async def _catching(work: Callable[[], Awaitable[object]], endings: list[BaseException | None]) -> None:
-    try:
-        await work()
-    except BaseException as error:
-        endings.append(error)
-    else:
-        endings.append(None)
-
-
-def _raise_any(endings: list[BaseException | None]) -> None:
-    if not endings:
-        raise asyncio.CancelledError("its task was cancelled before it began")
-    if endings[0] is not None:
-        raise endings.pop()  # type: ignore[misc]

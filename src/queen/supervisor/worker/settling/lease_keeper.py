@@ -4,15 +4,14 @@ Slots only write down what they hold. `tend` is called often enough to find each
 due, so a short job costs no thread switch.
 """
 
-import itertools
-import math
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Container
+from contextlib import suppress
 from functools import partial
 
 from queen.supervisor.worker import rules
-from queen.supervisor.worker.broker.client import Broker, BrokerError
+from queen.supervisor.worker.broker.client import Broker, BrokerError, persist
 from queen.supervisor.worker.broker.wire import Delivery
 from queen.supervisor.worker.log import log
 from queen.supervisor.worker.reporting.report import Report
@@ -20,12 +19,13 @@ from queen.supervisor.worker.rules import Verdict
 from queen.supervisor.worker.settings import Settings
 from queen.supervisor.worker.settling.background import Background
 from queen.supervisor.worker.settling.host_records import HostRecords
-from queen.supervisor.worker.settling.leases import MARGIN, Lease, Leases
+from queen.supervisor.worker.settling.lease import Lease
+from queen.supervisor.worker.settling.leases import MARGIN, Leases
 from queen.supervisor.worker.settling.leases_file import LeasesFile
 from queen.supervisor.worker.settling.notes import LIST_SECONDS, MOST_OPERATIONS, Notes, note_on
 from queen.supervisor.worker.settling.record import BLANK, Record, guess_from_deliveries
 from queen.supervisor.worker.settling.verdicts import give_verdict
-from queen.supervisor.worker.stop import Stop
+from queen.supervisor.worker.stop import stop
 from queen.supervisor.worker.taking.turns import Turns
 
 # The records of waiting jobs are saved together, at most this often, in case their leases are lost.
@@ -40,13 +40,9 @@ class LeaseKeeper:
         self.leases, self.file = Leases(settings, turns), LeasesFile(settings)
         self._notes, self._background = Notes(broker, settings, report.complain), Background()
         self._on_host, self._lock = HostRecords(report.complain), threading.Lock()
-        # What the store holds for a lease, and since when.
-        self._saved: dict[Lease, tuple[Record, float]] = {}
         self._save_at = self._tend_at = 0.0
         # Nothing is due sooner than this after a job begins.
         self.period = min(1.0, settings.retry_after / 5)
-        # An earlier delivery ended, and nobody said how: in a stall, or in the death of a whole host.
-        self._unexplained: set[Lease] = set()
         # A job on its last try that happens to be the only one running.
         self._only: Lease | None = None
         if self.file.inherited:
@@ -57,13 +53,9 @@ class LeaseKeeper:
         noted, is_explained = self._notes.read(delivery)
         record, now = max(noted or BLANK, self._on_host.read(delivery)), time.monotonic()
         lease = Lease(delivery, kind, record, now + record.due_at - time.time() if record.due_at else now)
+        lease.saved, lease.is_explained = noted, is_explained
         with self._lock:
-            begun = self.leases.receive(lease, now)
-            if noted:
-                self._saved[lease] = noted, -math.inf
-            if not is_explained:
-                self._unexplained.add(lease)
-            if begun:
+            if begun := self.leases.receive(lease, now):
                 self._list_as_running(lease)
             elif lease.state == "waiting":
                 self._list_as_waiting(lease)
@@ -76,7 +68,7 @@ class LeaseKeeper:
             if lease := self.leases.begin_waiting(time.monotonic(), queue_is_empty):
                 self._list_as_running(lease)
                 self._tell_of_waiting()
-        return self._warn_of_start(lease) if lease and lease in self._unexplained else lease
+        return self._warn_of_start(lease) if lease and not lease.is_explained else lease
 
     def wait_to_pop(self, queue: str) -> float:
         if not self._turns.is_limited(queue):
@@ -102,7 +94,7 @@ class LeaseKeeper:
             with self._lock:
                 if self.leases.end(lease, delivery):
                     self.file.remove(lease, at_once=not taken)
-                    if self._saved.pop(lease, None) and taken:
+                    if lease.saved and taken:
                         self._notes.forget(delivery)
                     break
         if taken and kept != BLANK:
@@ -116,20 +108,16 @@ class LeaseKeeper:
         if now < self._tend_at and not everything:
             return self._tend_at
         with self._lock:
-            if leaving := self.leases.hand_on(now, everything or Stop.requested):
+            if leaving := self.leases.hand_on(now, everything or stop.requested):
                 self._background.add(object(), partial(self._hand_on, leaving))
             renewals, soonest = self.leases.renewals(now)
             self._tend_at = min(soonest, now + self.period)
             for lease, seconds in renewals:
                 self._background.add(lease, partial(self._renew, lease, seconds))
-            if now >= self._save_at and (self._notes.unwritten or self._unsaved(self.leases.waiting.all())):
+            if now >= self._save_at and (self._notes.unwritten or self._unsaved()):
                 self._save_at = now + SAVE_SECONDS
                 self._background.add(self._notes, self._save_waiting)
-            # These never began a life of their own, or were replaced by a later delivery.
-            for lease in {*self._saved, *self._unexplained, *self.file.leases}:
-                if lease.state in ("delivered", "gone"):
-                    self._forget(lease)
-            self.file.erase()
+            self.file.tidy()
             self._tell_of_waiting()
         self._background.start()
         return self._tend_at
@@ -184,15 +172,12 @@ class LeaseKeeper:
 
     def _warn_of_start(self, lease: Lease) -> Lease | None:
         """Nobody may be left to note a death, so it is noted beforehand. A first one proves nothing."""
-        self._unexplained.discard(lease)
+        lease.is_explained = True
         if lease.state != "running":
             return lease
         record = lease.record
         alone = lease.is_alone and bool(record.shared_deaths or record.died_alone)
-        note = note_on(lease.delivery, record.after_death(alone), is_final=False)
-        if self._notes.write([note]):
-            self._saved[lease] = note.value[1], time.monotonic()
-        elif self._notes.is_refused:
+        if not self._save({lease: record.after_death(alone)}) and self._notes.is_refused:
             record = max(record, guess_from_deliveries(lease.delivery.number or 1, self._tries))
         with self._lock:
             if self.leases.confirm(lease, record, time.monotonic()):
@@ -200,56 +185,44 @@ class LeaseKeeper:
             self._list_as_waiting(lease)
         return None
 
-    def _unsaved(self, leases: Iterable[Lease]) -> list[Lease]:
-        return [lease for lease in leases if lease.record != self._saved.get(lease, (BLANK,))[0]]
+    def _unsaved(self) -> dict[Lease, Record]:
+        return {lease: lease.record for lease in self.leases.waiting.all() if lease.is_unsaved}
 
     def _save_waiting(self) -> None:
         with self._lock:
-            leases = self._unsaved(self.leases.waiting.all())
-        self._save(leases, final=set())
+            records = self._unsaved()
+        self._save(records)
 
-    def _save(self, leases: Iterable[Lease], final: set[Lease]) -> bool:
-        notes = {lease: note_on(lease.delivery, lease.record, lease in final) for lease in leases}
-        if written := self._notes.write(notes.values()):
-            with self._lock:
-                for lease, note in notes.items():
-                    self._saved[lease] = note.value[1], time.monotonic()
+    def _save(self, records: dict[Lease, Record], final: Container[Lease] = ()) -> bool:
+        notes = [note_on(lease.delivery, record, lease in final) for lease, record in records.items()]
+        if written := self._notes.write(notes):
+            for lease, record in records.items():
+                lease.saved, lease.saved_at = record, time.monotonic()
         return written
 
     def _hand_on(self, leases: list[Lease]) -> None:
-        for failures in itertools.count(1):
-            try:
-                self._give_back(leases)
-                break
-            except BrokerError as error:
-                if not error.is_passing or time.monotonic() >= max(each.ends_at for each in leases):
-                    break
-                time.sleep(rules.retry_pause(failures, error.retry_after, rules.chance()))
+        with suppress(BrokerError):
+            persist(lambda _: self._give_back(leases), until=max(lease.ends_at for lease in leases))
         with self._lock:
             for lease in leases:
                 self.leases.end(lease, lease.delivery)
-                self._forget(lease)
-            self.file.erase()
+            self.file.tidy()
 
     def _give_back(self, leases: list[Lease]) -> None:
         # Where deliveries are counted, even a blank note says that this one was no try.
-        final = {each for each in leases if each.delivery.number} - self._unexplained
-        has_notes = self._save({*final, *self._unsaved(leases)}, final)
+        final = {each for each in leases if each.delivery.number and each.is_explained}
+        records = {each: each.record for each in leases if each in final or each.is_unsaved}
+        has_notes = self._save(records, final)
         if not (has_notes or self._notes.is_refused):
             raise BrokerError("the notes were not written")
         now = time.monotonic()
         # A lease that ends with its job's delay brings the job back on time, with no worker to hold it.
         late = [each for each in leases if each.ends_at > each.due_at + 2 * MARGIN and has_notes]
         going = [*{*late, *(each for each in leases if not now < each.due_at <= each.ends_at)}]
-        listed = [self._saved[each][1] for each in going if each in self._saved and not each.delivery.number]
+        listed = [each.saved_at for each in going if not each.delivery.number]
         time.sleep(max(0, max(listed, default=0) + LIST_SECONDS - now))
         for start in range(0, len(going), MOST_OPERATIONS):
             self._broker.give_back([each.delivery for each in going[start : start + MOST_OPERATIONS]])
-
-    def _forget(self, lease: Lease) -> None:
-        self._saved.pop(lease, None)
-        self._unexplained.discard(lease)
-        self.file.remove(lease, at_once=False)
 
     def _renew(self, lease: Lease, seconds: int) -> None:
         delivery, began = lease.delivery, time.monotonic()

@@ -17,12 +17,12 @@ from typing import Literal
 
 from queen.supervisor.worker.broker.wire import Delivery
 from queen.supervisor.worker.settings import Settings
+from queen.supervisor.worker.settling.lease import Lease, State
 from queen.supervisor.worker.settling.record import Record, Suspicion
 from queen.supervisor.worker.taking.quarantine import Quarantine
 from queen.supervisor.worker.taking.turns import Turns
 from queen.supervisor.worker.taking.waiting_jobs import Line, WaitingJobs
 
-State = Literal["delivered", "waiting", "running", "settling", "leaving", "gone"]
 Event = Literal["begin", "wait", "conclude", "hand on", "end"]
 # Anything else is a fault in the worker.
 TRANSITIONS: dict[State, dict[Event, State]] = {
@@ -40,21 +40,6 @@ LONGEST_NEGLECT = 2.0
 # However many jobs wait, their leases are made long enough to need no more renewals than this.
 RENEWALS_A_SECOND = 10
 GLANCE = 0.01
-
-
-class Lease:
-    state: State = "delivered"
-    # The broker has said that it has ended.
-    is_lost = False
-    # No other job runs beside it, so a death is its own doing.
-    is_alone = False
-    # When it was last renewed or failed to be, and how often in a row it has failed.
-    renewed_at = next_renewal_at = -math.inf
-    renewal_failures = 0
-
-    def __init__(self, delivery: Delivery, kind: str, record: Record, due_at: float) -> None:
-        self.delivery, self.kind, self.record, self.due_at = delivery, kind, record, due_at
-        self.ends_at = delivery.ends_at
 
 
 class Leases:

@@ -14,7 +14,7 @@ from contextlib import suppress
 import msgspec
 
 from queen.supervisor.worker.settings import Settings
-from queen.supervisor.worker.settling.leases import Lease
+from queen.supervisor.worker.settling.lease import Lease
 from queen.supervisor.worker.settling.notes import LIST_SECONDS, Note
 
 LINE_BYTES = 1024
@@ -47,10 +47,6 @@ class LeasesFile:
         with suppress(OSError):
             self._open(settings)
 
-    @property
-    def leases(self) -> list[Lease]:
-        return list(self._line_of)
-
     def put(self, lease: Lease, note: Note, is_running: bool) -> None:
         """There is always a line for a running job."""
         if not is_running and len(self._line_of) > self._most_waiting:
@@ -71,14 +67,20 @@ class LeasesFile:
             self._free.append(line)
             self._unerased.add(line)
             if at_once:
-                self.erase()
+                self._erase()
 
-    def erase(self) -> None:
+    def tidy(self) -> None:
+        """Blank the lines of all leases that have ended."""
+        for lease in [lease for lease in self._line_of if lease.state == "gone"]:
+            self.remove(lease, at_once=False)
+        self._erase()
+
+    def _erase(self) -> None:
         while self._unerased:
             self._write(self._unerased.pop(), _BLANK_LINE)
 
     def close(self) -> None:
-        self.erase()
+        self.tidy()
         if self.path and not (self._line_of or self._is_for_master):
             with suppress(OSError):
                 os.unlink(self.path)

@@ -8,9 +8,7 @@ job back until its note is old enough to be in every worker's list.
 import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -25,9 +23,8 @@ NAMESPACE = "queen-worker"
 KEEP_SECONDS = 24 * 3600
 LIST_SECONDS = 2.0
 MOST_ROWS = 1000
-MOST_READ_AHEAD = 20 * MOST_ROWS
-# So many notes found within a second are a sign of more.
-BURST = 10
+READ_AHEAD = 100
+MOST_READ_AHEAD = 20_000
 MOST_OPERATIONS = 256
 PASSING_FAILURES = 3
 
@@ -57,7 +54,6 @@ class Notes:
         # A job also comes back when its lease ends.
         self._list_seconds = min(LIST_SECONDS, settings.retry_after / 4)
         self._read_ahead: dict[str, Any] = {}
-        self._found_at = deque[float](maxlen=BURST)
         self._lists: dict[str, _List] = {}
         self._listing, self._writing = threading.Lock(), threading.Lock()
         # None stands for a deletion.
@@ -103,22 +99,15 @@ class Notes:
         if not delivery.number:
             self.unwritten[delivery.key] = None
 
-    def _look_up(self, key: str) -> Any:
-        return self._rows(key, 1, PASSING_FAILURES).get(key)
-
     def _find_by_number(self, key: str, number: int) -> Any:
         """A leaving worker may give back thousands. A final note cannot change, so those are read ahead."""
         if (value := self._read_ahead.pop(key, None)) and value[0] == number - 1:
             return value
-        if (value := self._look_up(key)) and value[0]:
-            self._found_at.append(now := time.monotonic())
-            if len(self._found_at) == BURST and now - self._found_at[0] < 1:
-                self._found_at.clear()
-                if len(self._read_ahead) > MOST_READ_AHEAD:
-                    self._read_ahead.clear()
-                with suppress(BrokerError):
-                    self._read_ahead |= self._rows(key.partition("/")[0], MOST_ROWS, 0, after=key)
-        return value
+        if len(self._read_ahead) > MOST_READ_AHEAD:
+            self._read_ahead.clear()
+        rows = self._rows(key.partition("/")[0], READ_AHEAD, PASSING_FAILURES, after=key[:-1])
+        self._read_ahead |= rows
+        return rows.get(key)
 
     def _find_in_list(self, delivery: Delivery) -> Any:
         if (age := delivery.job.age) is not None and 0 < age < self._list_seconds:
@@ -132,7 +121,8 @@ class Notes:
                 rows = self._rows(prefix, MOST_ROWS, 0)
                 known = self._lists[prefix] = _List(now, rows, max(rows) if len(rows) == MOST_ROWS else None)
         is_past_the_list = known.cut_at is not None and delivery.key > known.cut_at
-        return self._look_up(delivery.key) if is_past_the_list else known.rows.get(delivery.key)
+        rows = self._rows(delivery.key, 1, PASSING_FAILURES) if is_past_the_list else known.rows
+        return rows.get(delivery.key)
 
     def _rows(self, prefix: str, limit: int, patience: int, **more: str) -> dict[str, Any]:
         [found] = self._call(

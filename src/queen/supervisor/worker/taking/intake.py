@@ -14,9 +14,9 @@ from queen.supervisor.worker.reporting.files import POP_FAILURES_REFRESH, PopFai
 from queen.supervisor.worker.reporting.kinds import LONGEST_NAME
 from queen.supervisor.worker.reporting.report import Report
 from queen.supervisor.worker.settings import Settings
+from queen.supervisor.worker.settling.lease import Lease
 from queen.supervisor.worker.settling.lease_keeper import LeaseKeeper
-from queen.supervisor.worker.settling.leases import Lease
-from queen.supervisor.worker.stop import Stop
+from queen.supervisor.worker.stop import stop
 
 SHORTEST_EMPTY_ROUND = 0.15
 GLANCE_SECONDS = 0.02
@@ -33,13 +33,12 @@ class Intake:
     def __init__(
         self,
         settings: Settings,
-        stop: Stop,
         broker: Broker,
         keeper: LeaseKeeper,
         report: Report,
         can_run: Callable[[], bool],
     ) -> None:
-        self._queues, self._stop, self._broker = settings.queues, stop, broker
+        self._queues, self._broker = settings.queues, broker
         self._keeper, self._leases, self._report, self._can_run = keeper, keeper.leases, report, can_run
         self._retires_at = time.monotonic() + rules.lifetime(settings.max_time, rules.chance())
         self._polling, self._next_in_line = threading.Lock(), threading.Lock()
@@ -69,13 +68,13 @@ class Intake:
     def pause(self, seconds: float) -> None:
         """Sleep, but no longer than the worker is to stay."""
         self._report.refresh()
-        self._stop.sleep(min(seconds, self._retires_at - time.monotonic()))
+        stop.sleep(min(seconds, self._retires_at - time.monotonic()))
 
     def close(self) -> None:
         self._failures.clear()
 
     def _leaving(self) -> bool:
-        return self._stop.requested or time.monotonic() >= self._retires_at
+        return stop.requested or time.monotonic() >= self._retires_at
 
     def _until_ready(self, most: float) -> float:
         """A job that is ready, and has not begun, cannot just now."""

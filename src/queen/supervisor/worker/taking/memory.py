@@ -3,11 +3,6 @@
 import math
 import resource
 import time
-from functools import cache
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from psutil import Process
 
 MIB = 1024 * 1024
 CHECK_SECONDS = 0.01
@@ -54,14 +49,9 @@ class Memory:
         self._was_resident, self._was_running = resident, running
 
     def _resident(self) -> float:
+        import psutil  # Slow to import, and most workers never get here.
+
         try:
-            return _process().memory_info().rss / MIB
+            return psutil.Process().memory_info().rss / MIB
         except Exception:  # There is no /proc.
             return 0
-
-
-@cache
-def _process() -> "Process":
-    import psutil  # Slow to import, and most workers never get here.
-
-    return psutil.Process()

@@ -7,13 +7,11 @@ import heapq
 import itertools
 import math
 from collections import Counter, OrderedDict, defaultdict
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from queen.supervisor.worker.settling.lease import Lease
 from queen.supervisor.worker.settling.record import Suspicion
 from queen.supervisor.worker.taking.turns import Turns
-
-if TYPE_CHECKING:
-    from queen.supervisor.worker.settling.leases import Lease
 
 
 class Line(NamedTuple):
@@ -29,19 +27,19 @@ class WaitingJobs:
         self.count, self._gates = 0, gates
         self._line_of: dict[Lease, Line] = {}
         self._later: list[tuple[float, int, Lease]] = []
-        self._lines = defaultdict[Line, OrderedDict["Lease", None]](OrderedDict)
+        self._lines = defaultdict[Line, OrderedDict[Lease, None]](OrderedDict)
         self._arrivals = itertools.count()
 
     @property
     def next_due_at(self) -> float:
         return self._later[0][0] if self._later else math.inf
 
-    def add(self, job: "Lease", line: Line) -> None:
+    def add(self, job: Lease, line: Line) -> None:
         self._line_of[job] = line
         self.count += 1
         heapq.heappush(self._later, (job.due_at, next(self._arrivals), job))
 
-    def remove(self, job: "Lease") -> None:
+    def remove(self, job: Lease) -> None:
         """A job that is not due yet can only be removed for good."""
         line = self._line_of.pop(job)
         self.count -= 1
@@ -49,10 +47,10 @@ class WaitingJobs:
         if not self._lines[line]:
             del self._lines[line]
 
-    def all(self) -> list["Lease"]:
+    def all(self) -> list[Lease]:
         return list(self._line_of)
 
-    def heads(self, now: float) -> dict[Line, "Lease"]:
+    def heads(self, now: float) -> dict[Line, Lease]:
         """Of the jobs that are due, oldest first. In a held kind, those that have failed least go first."""
         while self._later and self._later[0][0] <= now:
             if (job := heapq.heappop(self._later)[2]) in self._line_of:
@@ -61,7 +59,7 @@ class WaitingJobs:
         order = {line: (line.tries * self._gates.holds(*line[:2]), job.due_at) for line, job in heads.items()}
         return {line: heads[line] for line in sorted(heads, key=order.__getitem__)}
 
-    def free(self, now: float, seconds: float) -> list["Lease"]:
+    def free(self, now: float, seconds: float) -> list[Lease]:
         """The jobs that have been due for so long, and lack nothing but a slot."""
         lines = [line for line in self.heads(now) if line.suspicion == "none"]
         lines = [line for line in lines if not self._gates.governs(line.queue, line.kind)]
