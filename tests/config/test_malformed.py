@@ -5,11 +5,12 @@ import json
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
-from queen.supervisor.config import keys
+from queen.supervisor.config import keys, schema
 from queen.supervisor.config.document import to_document
 from queen.supervisor.config.export import ExportResult
 from queen.supervisor.config.faults import ConfigError
-from queen.supervisor.config.load import find_state_directory, resolve
+from queen.supervisor.config.load import resolve
+from queen.supervisor.config.locate import find_state_directory
 from tests.config.case import POOL, ConfigCase, example, printed
 
 
@@ -22,12 +23,12 @@ def paths(table, prefix=()):
     """Every place where a key may stand."""
     for name, key in table.keys.items():
         yield (*prefix, name)
-        if isinstance(key.kind, keys.Table):
+        if isinstance(key.kind, schema.Table):
             yield from paths(key.kind, (*prefix, name))
-        elif isinstance(key.kind, keys.Named):
+        elif isinstance(key.kind, schema.Named):
             entry = (*prefix, name, {"supervisors": "jobs", "limits": "default"}.get(name, "queen"))
             yield entry
-            if isinstance(key.kind.values, keys.Table):
+            if isinstance(key.kind.values, schema.Table):
                 yield from paths(key.kind.values, entry)
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from queen.supervisor.config import keys, kinds
+from queen.supervisor.config import keys, kinds, model, schema
 from tests.config.case import POOL, ConfigCase
 from tests.support.programs import ROOT
 
@@ -11,9 +11,9 @@ REFERENCE = ROOT / "docs" / "configuration.md"
 
 HEADINGS = {
     "Top level": keys.TOP,
-    "`[connections.NAME]`": keys.CONNECTION,
+    "`[connections.NAME]`": model.CONNECTION,
     "`[supervisors.NAME]`": keys.POOL,
-    "`[supervisors.NAME.limits.QUEUE]`": keys.LIMITS,
+    "`[supervisors.NAME.limits.QUEUE]`": model.LIMITS,
     "`[http]`": keys.HTTP,
     "`[notify]`": keys.NOTIFY,
     "`[laravel]`": keys.LARAVEL,
@@ -27,7 +27,7 @@ WORDS = {
     kinds.Delays: "decimal or list",
     kinds.Listen: "`HOST:PORT`",
     kinds.Text: "text",
-    keys.Named: "table",
+    schema.Named: "table",
 }
 
 
@@ -36,7 +36,7 @@ def kind_of(key):
 
 
 def has_a_section(key):
-    return isinstance(getattr(kind_of(key), "values", kind_of(key)), keys.Table)
+    return isinstance(getattr(kind_of(key), "values", kind_of(key)), schema.Table)
 
 
 def values_cell(kind):
@@ -73,7 +73,7 @@ class Reference(ConfigCase):
                     self.assertIn(f"in JSON `{json.dumps(key.absent)}`", default)
 
     def test_every_table_with_plain_keys_has_its_heading(self):
-        tables = [value for value in vars(keys).values() if isinstance(value, keys.Table)]
+        tables = [value for value in (vars(keys) | vars(model)).values() if isinstance(value, schema.Table)]
         tables = [table for table in tables if not all(map(has_a_section, table.keys.values()))]
         self.assertEqual(sorted(map(id, tables)), sorted(map(id, HEADINGS.values())))
 

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from queen.supervisor.config.load import find_state_directory
+from queen.supervisor.config.locate import find_state_directory
 from queen.supervisor.config.source import Source, choose_source
 from tests.config.case import POOL, ConfigCase, example
 
@@ -86,12 +86,13 @@ class StateDirectory(ConfigCase):
         script = f"""if True:
             import sys
             before = set(sys.modules)
-            from queen.supervisor.config import load, source
+            from queen.supervisor.config import locate, source
             def heavy():
                 print(sorted({{"attrs", "hyperlink", "twisted"}} & sys.modules.keys() - before))
             chosen = source.choose_source({self.toml_source(POOL).path!r}, None, None, {{}})
-            load.find_state_directory(chosen, {{}})
+            locate.find_state_directory(chosen, {{}})
             heavy()
+            from queen.supervisor.config import load
             load.load(chosen, {{}})
             heavy()
         """

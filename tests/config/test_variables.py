@@ -4,8 +4,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from queen.supervisor.config.document import to_document
-from queen.supervisor.config.load import find_state_directory
-from queen.supervisor.config.locate import overlaid_export
+from queen.supervisor.config.locate import find_state_directory, overlaid_export
 from queen.supervisor.config.secrets import without_secrets
 from queen.supervisor.config.variables import expand
 from tests.config.case import LARAVEL_POOL, POOL, SECRET, ConfigCase, example

@@ -13,10 +13,10 @@ from queen.supervisor.cli.progress import progress
 from queen.supervisor.cli.recorded import as_given, left_out, outage, record
 from queen.supervisor.cli.target import configuration
 from queen.supervisor.config.faults import dotted
-from queen.supervisor.config.model import Config, Pool
+from queen.supervisor.config.model import PACE, Config, Pool
 from queen.supervisor.config.rules import reserved_slots
 from queen.supervisor.policy.words import duration
-from queen.supervisor.simulation.advice import PACE, Advice, Search, Trial, own_queue
+from queen.supervisor.simulation.advice import Advice, Search, Trial, own_queue
 from queen.supervisor.simulation.recorded import Record, Recording
 from queen.supervisor.simulation.stretches import Stretch, choose, least_effort
 from queen.supervisor.simulation.trace import TraceError

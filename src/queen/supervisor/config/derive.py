@@ -10,13 +10,10 @@ from typing import TypeVar
 from attrs import evolve
 
 from queen.supervisor.config.budget import HEARTBEAT, MEMBERSHIP, SHORTEST_LIFETIME, own_budget
-from queen.supervisor.config.keys import DAY, HANDLER_POLL_SECONDS, MOST_PROCESSES, POOL, TOP, YEAR
-from queen.supervisor.config.model import Config, Coordination, Pool, RemoteStatus
+from queen.supervisor.config.keys import HANDLER_POLL_SECONDS, POOL, SETTINGS
+from queen.supervisor.config.model import DAY, MOST_PROCESSES, YEAR, Config, Coordination, Pool, RemoteStatus
 from queen.supervisor.config.rules import queue_maxima, queue_minima, reserved_slots
 from queen.supervisor.config.syntax import Values
-
-# In `[coordination]` and `[remote_status]`, a number that neither the file nor the export gave.
-UNSET = 0
 
 _LEASE_MARGIN = 30
 _GRACE_MARGIN = 15
@@ -62,7 +59,7 @@ def _sharing(
     fewest = {name: _fewest(pools[name], written[name]) for name in free}
     room = limit - reserved_slots(pool for name, pool in pools.items() if name not in fewest)
     shared: dict[str, Pool] = {}
-    for most in range(POOL.defaults(toml=True)["max_processes"], 0, -1):
+    for most in range(POOL.keys["max_processes"].default, 0, -1):
         shared = {name: evolve(pools[name], max_processes=max(most, fewest[name])) for name in free}
         if reserved_slots(shared.values()) <= room:
             break
@@ -112,7 +109,7 @@ def derive_top(config: Config, top: Values, export: Config | None) -> Config:
     remote = top.get("remote_status") or {}
 
     grace = min(timeout + _GRACE_MARGIN, YEAR)
-    limit = min(max(TOP.defaults(toml=True)["process_limit"], 2 * slots), MOST_PROCESSES)
+    limit = min(max(SETTINGS["process_limit"].default, 2 * slots), MOST_PROCESSES)
     heartbeat = SHORTEST_LIFETIME
     if export:
         grace = export.shutdown_grace if export.shutdown_grace > timeout else grace

@@ -1,15 +1,18 @@
 """A configuration as the document that `queen-ctl config` prints."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from attrs import asdict, evolve
 
 from queen.supervisor.access import REDACTED
 from queen.supervisor.config import keys
 from queen.supervisor.config.budget import upstream_budget
-from queen.supervisor.config.faults import without_secret_arguments
+from queen.supervisor.config.faults import ConfigError, Faults, without_secret_arguments
 from queen.supervisor.config.listen import format_listen
-from queen.supervisor.config.model import Config, Connection, Pool
+from queen.supervisor.config.model import DAY, DEFAULT_CONNECTION, LIMITS, Config, Connection, Pool
+from queen.supervisor.config.reader import Reader
+from queen.supervisor.config.schema import Table
 from queen.supervisor.config.syntax import Values
 
 
@@ -19,30 +22,21 @@ def to_document(config: Config, *, redact: bool) -> Values:
     Unredacted and with none of our keys, it is for an engine that reads it by upstream's rules.
     """
     document = _document(config, redact)
-    if (
-        redact
-        or _has_toml_keys(document, keys.TOP)
-        or any(p.strategy == "wait" for p in config.pools.values())
-    ):
+    if redact or not _is_upstreams(document):
         return document
     return _document(_outlasting(config, upstream_budget(config)), redact)
 
 
-def _has_toml_keys(value: object, kind: object) -> bool:
-    if not isinstance(value, dict):
-        return False
-    if isinstance(kind, keys.Named):
-        return any(_has_toml_keys(item, kind.values) for item in value.values())
-    return isinstance(kind, keys.Table) and any(
-        key.toml_only or _has_toml_keys(value[name], key.kind)
-        for name, key in kind.keys.items()
-        if name in value
-    )
+def _is_upstreams(document: Values) -> bool:
+    faults = Faults("the document")
+    with suppress(ConfigError):  # for too many faults
+        Reader(faults, toml=False).table(document, keys.TOP)
+    return not faults.found
 
 
 def _outlasting(config: Config, budget: int) -> Config:
     """A TOML file's lifetimes were held to our loop's budget, which is shorter than upstream's."""
-    least = min(budget + 1, keys.DAY)
+    least = min(budget + 1, DAY)
     heartbeat = max(config.heartbeat_timeout, least)
     peers, remote = config.coordination, config.remote_status
     return evolve(
@@ -56,7 +50,7 @@ def _outlasting(config: Config, budget: int) -> Config:
 
 def _document(config: Config, redact: bool) -> Values:
     connections = {name: _connection(connection, redact) for name, connection in config.connections.items()}
-    first = config.connections.get(keys.DEFAULT_CONNECTION) or next(iter(config.connections.values()))
+    first = config.connections.get(DEFAULT_CONNECTION) or next(iter(config.connections.values()))
     prefork = any(pool.prefork for pool in config.pools.values())
     document = {
         "version": keys.TOP.keys["version"].default,
@@ -81,7 +75,7 @@ def _document(config: Config, redact: bool) -> Values:
     return document
 
 
-def _worth_printing(values: Values, table: keys.Table) -> Values:
+def _worth_printing(values: Values, table: Table) -> Values:
     """Without what is unset, and without the optional keys that are at their defaults."""
     return {
         name: list(value) if isinstance(value, tuple) else value
@@ -112,9 +106,7 @@ def _pool(pool: Pool, prefork: bool, redact: bool) -> Values:
         "command": without_secret_arguments(pool.command) if redact and pool.command else pool.command,
         "backoff": pool.backoff if pool.backoffs in (None, (pool.backoff,)) else pool.backoffs,
         "env": _secrets(pool.env, redact),
-        "limits": {
-            queue: _worth_printing(asdict(bounds), keys.LIMITS) for queue, bounds in pool.limits.items()
-        },
+        "limits": {queue: _worth_printing(asdict(bounds), LIMITS) for queue, bounds in pool.limits.items()},
         # A pool only ever opts out of the top-level key.
         "prefork": False if prefork and not pool.prefork else None,
     }

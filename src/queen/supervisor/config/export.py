@@ -39,6 +39,10 @@ class ExportResult(NamedTuple):
         return f"ExportResult(returncode={self.returncode!r}, stdout=<{len(self.stdout)} bytes>)"
 
 
+# An error if the export could not be started, and None if none was asked for.
+Exported = ExportResult | ConfigError | None
+
+
 def command_for(source: Source, environ: Mapping[str, str]) -> ExportCommand:
     # The master may have been started in a release that has since been pruned.
     cwd = source.directory if os.path.isdir(source.directory) else os.path.dirname(source.path)
@@ -111,8 +115,12 @@ def _not_started(command: ExportCommand, error: OSError) -> ConfigError:
     return ConfigError("Laravel's export", [fault])
 
 
-def exported_document(result: ExportResult, source: Source, environ: Mapping[str, str]) -> Values:
+def exported_document(result: Exported, source: Source, environ: Mapping[str, str]) -> Values:
     """The document that an export printed, or a ConfigError that shows what Laravel said instead."""
+    if result is None:
+        raise ConfigError(source, ["the export has not been run, as the file changed meanwhile; try again"])
+    if isinstance(result, ConfigError):
+        raise ConfigError(source, result.faults)
     if len(result.stdout) > EXPORT_BYTES:
         fault = f"the export printed more than {EXPORT_BYTES:,} bytes and was killed"
     elif result.returncode is None:

@@ -48,8 +48,9 @@ class Faults:
         """Whether the key, or a table that holds it, has been refused."""
         return any(path[:length] in self.doubted for length in range(len(path) + 1))
 
-    def error(self) -> ConfigError:
-        return ConfigError(self._subject, self.found)
+    def raise_any(self) -> None:
+        if self.found:
+            raise ConfigError(self._subject, self.found)
 
 
 def printable(text: str) -> str:

@@ -8,29 +8,16 @@ from typing import Any
 
 from attrs import asdict, evolve, frozen
 
-from queen.supervisor.config import keys, kinds
-from queen.supervisor.config.derive import UNSET, derive_pools, derive_top
+from queen.supervisor.config import keys, kinds, model
+from queen.supervisor.config.derive import derive_pools, derive_top
 from queen.supervisor.config.faults import ConfigError, KeyPath, choices, dotted, shown
 from queen.supervisor.config.files import TOKEN_BYTES, read_token, read_trusted
 from queen.supervisor.config.locate import toml_state_directory
-from queen.supervisor.config.model import (
-    Config,
-    Connection,
-    Coordination,
-    Http,
-    Notify,
-    Pool,
-    QueueLimits,
-    RemoteStatus,
-    Stripes,
-)
+from queen.supervisor.config.model import DEFAULT_CONNECTION, PACE, Config, Connection, Pool
 from queen.supervisor.config.paths import program, written_path
 from queen.supervisor.config.reader import Reader
 from queen.supervisor.config.source import Source
 from queen.supervisor.config.syntax import Values
-
-# A `wait` pool sets its own pace unless the file sets these.
-_PACE = ("balance_cooldown", "balance_max_shift", "scale_down_delay")
 
 
 @frozen
@@ -54,12 +41,15 @@ class TomlFile:
             connections=connections,
             pools=pools,
             event_driven=self._event_driven(connections),
-            coordination=self._coordination(connections),
-            remote_status=self._remote_status(connections),
+            coordination=self._store("coordination", model.Coordination, connections),
+            remote_status=self._store("remote_status", model.RemoteStatus, connections),
             http=self._http(),
             notify=self._notify(),
             secret_parts=frozenset(self.reader.secrets),
         )
+        if config.remote_status and not config.remote_status.key:
+            mend = 'name this deployment, as in key = "shop-production"'
+            self.reader.missing(("remote_status", "key"), mend)
         return derive_top(config, self.top, self.export)
 
     def _path(self, written: str) -> str:
@@ -113,7 +103,7 @@ class TomlFile:
             values["prefork"] = self.top["prefork"] and name not in self.unforked
         values |= written
         if values.get("strategy") == "wait":
-            values |= {key: None for key in _PACE if key not in written}
+            values |= {key: None for key in PACE if key not in written}
         if "command" in written:
             values["command"] = (os.path.expanduser(written["command"][0]), *written["command"][1:])
         for variable, value in written.get("env", {}).items():
@@ -123,9 +113,8 @@ class TomlFile:
             values |= {"backoffs": written["backoff"], "backoff": math.ceil(written["backoff"][0])}
         if "cwd" in written:
             values["cwd"] = self._path(written["cwd"])
-        values["limits"] = {
-            queue: QueueLimits(**bounds) for queue, bounds in written.get("limits", {}).items()
-        }
+        if "limits" in written:
+            values["limits"] = {queue: model.QueueLimits(**each) for queue, each in written["limits"].items()}
         return Pool(**values)
 
     def _artisan(self) -> str:
@@ -142,7 +131,7 @@ class TomlFile:
         self.reader.missing(("supervisors", pool, "consumer_group"), mend)
 
     def _connections(self, pools: Mapping[str, Pool]) -> dict[str, Connection]:
-        default = keys.DEFAULT_CONNECTION
+        default = DEFAULT_CONNECTION
         written: dict[str, tuple[KeyPath, Values]] = {
             name: (("connections", name), table) for name, table in self.top.get("connections", {}).items()
         }
@@ -223,45 +212,28 @@ class TomlFile:
                 f"{dotted(path)}: {shown(name)} is not defined in connections; {choices(name, connections)}"
             )
 
-    def _event_driven(self, connections: Mapping[str, Connection]) -> Mapping[str, Stripes] | None:
+    def _event_driven(self, connections: Mapping[str, Connection]) -> Mapping[str, model.Stripes] | None:
         exported = self.export.event_driven if self.export else None
         if (section := self.top.get("event_driven")) is None:
             return None if "event_driven" in self.top else exported
         stripes = dict(exported or {})
-        defaults = Stripes(**keys.STRIPES.defaults(toml=True))
         for name, written in section.get("stripes", {name: {} for name in connections}).items():
             self._check_defined(name, ("event_driven", "stripes"), connections)
-            stripes[name] = evolve(stripes.get(name, defaults), **written)
+            stripes[name] = evolve(stripes.get(name, model.Stripes()), **written)
         return stripes
 
-    def _store(self, name: str, table: keys.Table, connections: Mapping[str, Connection]) -> Values | None:
-        """A section that writes to the broker's key/value store, or None if it is off."""
-        exported = getattr(self.export, name) if self.export else None
+    def _store(self, name: str, section: type, connections: Mapping[str, Connection]) -> Any:
+        """None if it is off."""
+        exported = getattr(self.export, name, None)
         if (written := self.top.get(name, {} if exported else None)) is None:
             return None
-        values: Values = (
-            asdict(exported, recurse=False) if exported else table.defaults(toml=True)
-        ) | written
-        values.setdefault("ttl", UNSET)
-        if isinstance(connection := values["connection"], str):
-            self._check_defined(connection, (name, "connection"), connections)
-            values["connection"] = connections.get(connection, Connection(urls=()))
-        return values
+        if "connection" in written or not exported:
+            used = written.get("connection", DEFAULT_CONNECTION)
+            self._check_defined(used, (name, "connection"), connections)
+            written = written | {"connection": connections.get(used, Connection(urls=()))}
+        return evolve(exported, **written) if exported else section(**written)
 
-    def _coordination(self, connections: Mapping[str, Connection]) -> Coordination | None:
-        values = self._store("coordination", keys.COORDINATION, connections)
-        return None if values is None else Coordination(**values)
-
-    def _remote_status(self, connections: Mapping[str, Connection]) -> RemoteStatus | None:
-        if (values := self._store("remote_status", keys.REMOTE_STATUS, connections)) is None:
-            return None
-        if "key" not in values:
-            self.reader.missing(
-                ("remote_status", "key"), 'name this deployment, as in key = "shop-production"'
-            )
-        return RemoteStatus(key=values.pop("key", ""), interval=values.pop("interval", UNSET), **values)
-
-    def _http(self) -> Http | None:
+    def _http(self) -> model.Http | None:
         if (section := self.top.get("http")) is None:
             return None
         files = {key: self._path(section[key]) for key in ("token_file", "read_token_file") if key in section}
@@ -275,19 +247,20 @@ class TomlFile:
             self.reader.missing(("http", "listen"), 'give an address, as in listen = "127.0.0.1:9100"')
             return None
         host, port = section["listen"]
-        return Http(host=host, port=port, **files)
+        return model.Http(host=host, port=port, **files)
 
-    def _notify(self) -> Notify | None:
+    def _notify(self) -> model.Notify | None:
         if (section := self.top.get("notify")) is None:
             return None
         if "url_file" not in section:
             if "url" not in section and not self.reader.faults.doubts(("notify", "url_file")):
                 self.reader.missing(("notify", "url"), "give the webhook as url, or a url_file that holds it")
-            return Notify(url=section.get("url", ""))
+            return model.Notify(url=section.get("url", ""))
         if "url" in section:
             self.reader.faults.add("notify: has both url and url_file; keep one")
         file = self._path(section["url_file"])
-        return Notify(url=self._secret_in(file, ("notify", "url_file"), _read_webhook) or "", url_file=file)
+        url = self._secret_in(file, ("notify", "url_file"), _read_webhook)
+        return model.Notify(url=url or "", url_file=file)
 
 
 def _read_webhook(file: str) -> str:

@@ -1,4 +1,4 @@
-"""From a source to a configuration.
+"""From a source to a configuration: each key, then the defaults, then the rules that span keys.
 
 `load` does it all, and blocks. The running master must not, so it takes the same two steps itself:
 it runs `export_command`, if there is one, and gives the result to `resolve`.
@@ -7,28 +7,32 @@ After a rollback, the release that runs is not the one that its link points to. 
 such link is to be taken to point.
 """
 
+import os
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from queen.supervisor.config.export import ExportCommand, ExportResult, command_for, run_export
-from queen.supervisor.config.faults import ConfigError
-from queen.supervisor.config.files import read_trusted
+from queen.supervisor.config import keys, rules
+from queen.supervisor.config.budget import own_budget, upstream_budget
+from queen.supervisor.config.export import ExportCommand, Exported, command_for, exported_document, run_export
+from queen.supervisor.config.faults import ConfigError, Faults, printable
+from queen.supervisor.config.files import read_private, read_trusted
+from queen.supervisor.config.from_json import config_from_json
+from queen.supervisor.config.from_toml import TomlFile
 from queen.supervisor.config.links import Targets, rebased
-from queen.supervisor.config.locate import find_state_directory, overlaid_export
+from queen.supervisor.config.locate import overlaid_export
+from queen.supervisor.config.model import Config
+from queen.supervisor.config.pinning import with_linked_tokens
+from queen.supervisor.config.programs import check_programs
+from queen.supervisor.config.reader import Reader
 from queen.supervisor.config.source import Source
-from queen.supervisor.config.syntax import parse_toml
-
-if TYPE_CHECKING:
-    from queen.supervisor.config.model import Config
-
-__all__ = ["Loaded", "export_command", "find_state_directory", "load", "resolve", "source_files"]
+from queen.supervisor.config.syntax import parse_json, parse_toml
 
 AS_LINKED: Targets = MappingProxyType({})
 
 
 class Loaded(NamedTuple):
-    config: "Config"
+    config: Config
     warnings: tuple[str, ...]
 
 
@@ -49,21 +53,6 @@ def source_files(source: Source, environ: Mapping[str, str], instead: Targets = 
     return [source.path, *(command.argv[1:2] if command else ())]
 
 
-def resolve(
-    source: Source,
-    environ: Mapping[str, str],
-    exported: ExportResult | ConfigError | None,
-    instead: Targets = AS_LINKED,
-) -> Loaded:
-    """Read and validate `source`, given the outcome of its `export_command`."""
-    # Imported late: attrs and hyperlink would cost `find_state_directory` several times its own work.
-    from queen.supervisor.config.pinning import with_linked_tokens
-    from queen.supervisor.config.validate import validate
-
-    config, warnings = validate(_within(source, instead), environ, exported)
-    return Loaded(with_linked_tokens(config, instead), warnings)
-
-
 def load(source: Source, environ: Mapping[str, str], instead: Targets = AS_LINKED) -> Loaded:
     command = export_command(source, environ, instead)
     try:
@@ -71,6 +60,51 @@ def load(source: Source, environ: Mapping[str, str], instead: Targets = AS_LINKE
     except ConfigError as error:
         return resolve(source, environ, error, instead)
     return resolve(source, environ, exported, instead)
+
+
+def resolve(
+    source: Source, environ: Mapping[str, str], exported: Exported, instead: Targets = AS_LINKED
+) -> Loaded:
+    """Read and validate `source`, given the outcome of its `export_command`."""
+    source = _within(source, instead)
+    faults = Faults(source)
+    if source.kind == "toml":
+        config = _from_toml(source, environ, exported, faults)
+        if source.runs_here:
+            check_programs(config, environ, faults)
+    elif source.kind == "json":
+        config = config_from_json(parse_json(read_private(source.path), source), source, faults)
+    else:
+        if os.path.exists(overlay := os.path.join(os.path.dirname(source.path), "queen.toml")):
+            faults.warnings.append(f"{printable(overlay)} is not being read; pass it as --config to use it")
+        config = config_from_json(exported_document(exported, source, environ), source, faults)
+    rules.check(config, own_budget(config) if source.kind == "toml" else upstream_budget(config), faults)
+    faults.raise_any()
+    return Loaded(with_linked_tokens(config, instead), (*faults.warnings, *rules.cautions(config)))
+
+
+def _from_toml(source: Source, environ: Mapping[str, str], exported: Exported, faults: Faults) -> Config:
+    document = parse_toml(read_trusted(source.path), source)
+    reader = Reader(faults, toml=True, environ=environ)
+    top = reader.table(document, keys.TOP)
+    if any(path[0] == "laravel" for path in faults.doubted):
+        # Without the export, most of what the file leaves out would be reported as missing.
+        faults.raise_any()
+    if (laravel := overlaid_export(document, source, environ)) is None:
+        return TomlFile(top, reader, source, environ).config()
+
+    export_faults = Faults(laravel)
+    try:
+        base = exported_document(exported, laravel, environ)
+        export = config_from_json(base, laravel, export_faults)
+        export_faults.raise_any()
+    except ConfigError as error:
+        raise ConfigError(
+            source, [*faults.found, *(f"{laravel}: {fault}" for fault in error.faults)]
+        ) from None
+    faults.warnings += export_faults.warnings
+    unforked = [name for name, pool in base["supervisors"].items() if pool.get("prefork") is False]
+    return TomlFile(top, reader, source, environ, export, unforked).config()
 
 
 def _within(source: Source, instead: Targets) -> Source:

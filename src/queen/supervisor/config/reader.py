@@ -1,21 +1,20 @@
 """Checks a parsed document against the key tables, one key at a time."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from attrs import field, frozen
 
 from queen.supervisor.config import keys
 from queen.supervisor.config.faults import Faults, KeyPath, closest, dotted, shown
-from queen.supervisor.config.keys import Key, Named, Table
 from queen.supervisor.config.kinds import Command, Flag, Kind
+from queen.supervisor.config.model import CONNECTION
+from queen.supervisor.config.schema import Named, Table
 from queen.supervisor.config.syntax import Values
 from queen.supervisor.config.variables import expand, other_spelling, unescape, values_used
 
 UPGRADE = "upgrade queen-supervisor"
-
-_REFUSED = object()
 
 # What Horizon, supervisord and Laravel's own configuration call the same thing.
 _SYNONYMS = {
@@ -36,11 +35,13 @@ _SYNONYMS = {
     "host": "listen",
 }
 
+_SORTS = {str: "a string", list: "a list", int: "a number", float: "a number"}
+
 # Where to send a key that was written in the wrong table.
 _HOMES = (
     (keys.TOP, "at the top level, above the first table"),
     (keys.POOL, "in a pool, under [supervisors.NAME]"),
-    (keys.CONNECTION, "in a connection, under [connections.NAME]"),
+    (CONNECTION, "in a connection, under [connections.NAME]"),
     (keys.HTTP, "under [http]"),
 )
 
@@ -53,26 +54,48 @@ class Reader:
     toml: bool
     # What `${NAME}` is taken from. With None, strings are taken as written.
     environ: Mapping[str, str] | None = None
+    # The tables whose unknown keys are no fault. Their names go to `skipped`, by the table's place.
+    lenient: tuple[Table, ...] = ()
+    skipped: dict[KeyPath, list[str]] = field(factory=dict)
     # What variables have put into secret values.
     secrets: set[str] = field(factory=set)
 
     def table(self, written: Values, table: Table, path: KeyPath = ()) -> Values:
         values: Values = {}
+        known = {name: key for name, key in table.keys.items() if self.toml or not key.toml_only}
         for name, value in written.items():
-            key = table.keys.get(name)
-            if key is None:
-                self._unknown(name, written, table, path)
-            elif key.toml_only and not self.toml:
+            if key := known.get(name):
+                if value is not None or not key.nullable:
+                    kind = key.in_toml if self.toml and key.in_toml else key.kind
+                    values[name] = self._value(value, kind, (*path, name))
+            elif table in self.lenient:
+                self.skipped.setdefault(path, []).append(dotted((name,)))
+            elif name in table.keys:
                 self.faults.add(f"{dotted((*path, name))}: only a TOML file may have this key; remove it")
-            elif value is not None or not key.nullable:
-                values[name] = self.value(value, self._kind(key), (*path, name))
-        if not self.toml:
-            for name, key in table.keys.items():
-                if key.required and name not in written:
-                    self.missing((*path, name), f"set it to {_wants(key.kind)}")
-        return {name: value for name, value in values.items() if value is not _REFUSED}
+            else:
+                self._unknown(name, written, known, path)
+        for name, key in known.items():
+            if name in written or self.toml:
+                continue
+            if key.required:
+                self.missing((*path, name), f"set it to {key.kind.wants}")
+            elif key.absent is not None:
+                values[name] = key.absent
+        return self._accepted(values, path)
 
-    def value(self, value: object, kind: Kind | Table | Named, path: KeyPath) -> object:
+    def checked(self, value: object, kind: Kind, path: KeyPath) -> Any:
+        """One value that did not come from a table, or None if it was refused. It is not expanded."""
+        hint = None if self.environ is None or kind.secret else other_spelling(str(value), self.environ)
+        return self._read(value, value, kind, path, hint)
+
+    def missing(self, path: KeyPath, mend: str) -> None:
+        if not self.faults.doubts(path):
+            self.faults.refuse(path, f"{dotted(path)} is missing: {mend}")
+
+    def _accepted(self, values: Values, path: KeyPath) -> Values:
+        return {name: value for name, value in values.items() if (*path, name) not in self.faults.doubted}
+
+    def _value(self, value: object, kind: Kind | Table | Named, path: KeyPath) -> object:
         if not isinstance(kind, Kind):
             return self._nested(value, kind, path)
         if self.environ is None:
@@ -82,61 +105,46 @@ class Reader:
         try:
             expanded = _expanded(value, kind, self.environ)
         except ValueError as error:
-            return self._refuse(value, kind, path, str(error))
+            self._refuse(value, kind, path, str(error))
+            return None
         if kind.secret:
             self.secrets.update(secret for text in texts for secret in values_used(text, self.environ))
         hint = next(filter(None, (other_spelling(text, self.environ) for text in texts)), None)
         if hint:
             self.faults.warnings.append(f"{dotted(path)} is taken as written: {hint}")
-        return self._read(
-            value, expanded, kind, path, hint or ("it is empty" if expanded == "" != value else None)
-        )
-
-    def checked(self, value: object, kind: Kind, path: KeyPath) -> Any:
-        """One value that did not come from a table, or None if it was refused. It is not expanded."""
-        hint = (
-            other_spelling(str(value), self.environ) if self.environ is not None and not kind.secret else None
-        )
-        read = self._read(value, value, kind, path, hint)
-        return None if read is _REFUSED else read
-
-    def missing(self, path: KeyPath, mend: str) -> None:
-        if not self.faults.doubts(path):
-            self.faults.refuse(path, f"{dotted(path)} is missing: {mend}")
+        elif expanded == "" != value:
+            hint = "it is empty"
+        return self._read(value, expanded, kind, path, hint)
 
     def _read(
         self, written: object, value: object, kind: Kind, path: KeyPath, hint: str | None = None
-    ) -> object:
+    ) -> Any:
         try:
             return kind.read(value, self.toml)
         except ValueError as error:
-            return self._refuse(written, kind, path, f"{error}; {hint}" if hint else str(error))
+            self._refuse(written, kind, path, f"{error}; {hint}" if hint else str(error))
 
-    def _refuse(self, written: object, kind: Kind, path: KeyPath, complaint: str) -> object:
+    def _refuse(self, written: object, kind: Kind, path: KeyPath, complaint: str) -> None:
         """Shows what was written, and never what a variable put in its place."""
         told = "" if kind.secret else f" = {shown(written)}"
         self.faults.refuse(path, f"{dotted(path)}{told}: {complaint}")
-        return _REFUSED
 
-    def _kind(self, key: Key) -> Kind | Table | Named:
-        return key.in_toml if self.toml and key.in_toml else key.kind
-
-    def _nested(self, value: object, kind: Table | Named, path: KeyPath) -> object:
-        if isinstance(value, dict):
-            return (
-                self.table(value, kind, path) if isinstance(kind, Table) else self._named(value, kind, path)
-            )
-        if isinstance(kind, Table) and kind.switch and self.toml and isinstance(value, bool):
-            return {} if value else None
-        if isinstance(kind, Named) and kind.empty_list and value == []:
-            return {}
-        header = dotted(path) + (
-            ".NAME" if isinstance(kind, Named) and isinstance(kind.values, Table) else ""
-        )
-        mend = f"a table, opened with [{header}]" if self.toml else "an object"
+    def _nested(self, value: object, kind: Table | Named, path: KeyPath) -> Values | None:
+        match kind, value:
+            case Table(), dict():
+                return self.table(value, kind, path)
+            case Named(), dict():
+                return self._named(value, kind, path)
+            case Table(switch=True), bool() if self.toml:
+                return {} if value else None
+            case Named(empty_list=True), []:
+                return {}
+        entry = ".NAME" if isinstance(kind, Named) and isinstance(kind.values, Table) else ""
+        mend = f"a table, opened with [{dotted(path)}{entry}]" if self.toml else kind.wants
         # The value is left out: what stands in for a table of credentials may be one.
-        self.faults.refuse(path, f"{dotted(path)} is {_sort(value)}: it must be {mend}")
-        return _REFUSED
+        sort = _SORTS.get(type(value)) or shown(value)
+        self.faults.refuse(path, f"{dotted(path)} is {sort}: it must be {mend}")
+        return None
 
     def _named(self, written: Values, named: Named, path: KeyPath) -> Values:
         if named.most is not None and len(written) > named.most:
@@ -151,11 +159,10 @@ class Reader:
                 told = re.sub(r"(?s)([=: ]).+", r"\1...", name) if isinstance(named.values, Kind) else name
                 self.faults.refuse((*path, name), f"{dotted(path)}: the name {shown(told)} {error}")
             else:
-                values[name] = self.value(value, named.values, (*path, name))
-        return {name: value for name, value in values.items() if value is not _REFUSED}
+                values[name] = self._value(value, named.values, (*path, name))
+        return self._accepted(values, path)
 
-    def _unknown(self, name: str, written: Values, table: Table, path: KeyPath) -> None:
-        known = [known for known, key in table.keys.items() if self.toml or not key.toml_only]
+    def _unknown(self, name: str, written: Values, known: Collection[str], path: KeyPath) -> None:
         home = next((home for owner, home in _HOMES if self.toml and name in owner.keys), None)
         meant = _SYNONYMS.get(name) if _SYNONYMS.get(name) in known else closest(name, known)
         if home and not (meant and name in (*_SYNONYMS, meant + "s")):
@@ -188,13 +195,3 @@ def _expanded(value: object, kind: Kind, environ: Mapping[str, str]) -> object:
     if isinstance(kind, Flag) and text != value:  # A variable cannot be written without quotes.
         return {"true": True, "false": False}.get(text.lower(), text)
     return text
-
-
-def _wants(kind: Kind | Table | Named) -> str:
-    return kind.wants if isinstance(kind, Kind) else "an object"
-
-
-def _sort(value: object) -> str:
-    return {str: "a string", list: "a list", int: "a number", float: "a number"}.get(type(value)) or shown(
-        value
-    )

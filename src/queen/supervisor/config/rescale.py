@@ -3,9 +3,11 @@
 from attrs import evolve
 
 from queen.supervisor.config import keys, rules
-from queen.supervisor.config.faults import Faults, choices, shown
+from queen.supervisor.config.faults import ConfigError, Faults, choices, shown
 from queen.supervisor.config.model import Config
 from queen.supervisor.config.reader import Reader
+
+_SUBJECT = "those bounds"
 
 Bounds = tuple[int | None, int | None]
 # What `scale` has set, by pool.
@@ -21,11 +23,10 @@ def with_bounds(config: Config, scaled: Scaled) -> Config:
 
 def rescale(config: Config, pool: str, minimum: int | None, maximum: int | None) -> Config:
     """`config` with the bounds that are given, if a file could have had them."""
-    faults = Faults("those bounds")
     if pool not in config.pools:
-        faults.add(f"there is no pool {shown(pool)}; {choices(pool, config.pools)}")
-        raise faults.error()
+        raise ConfigError(_SUBJECT, [f"there is no pool {shown(pool)}; {choices(pool, config.pools)}"])
 
+    faults = Faults(_SUBJECT)
     asked = {"min_processes": minimum, "max_processes": maximum}
     written = {key: value for key, value in asked.items() if value is not None}
     bounds = Reader(faults, toml=True).table(written, keys.POOL, ("supervisors", pool))
@@ -40,6 +41,5 @@ def rescale(config: Config, pool: str, minimum: int | None, maximum: int | None)
 
     # Upstream's budget grows with max_processes, but our loop takes no longer for a larger pool.
     rules.check(rescaled, None, faults)
-    if faults.found:
-        raise faults.error()
+    faults.raise_any()
     return rescaled

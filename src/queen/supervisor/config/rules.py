@@ -1,39 +1,44 @@
-"""The rules that span several keys, the same for every source and for `queen-ctl scale`."""
+"""The rules that span several keys, the same for every source and for `queen-ctl scale`.
 
+A rule yields the key to change and a complaint, which must name every other key that the rule reads:
+if one of those was refused, a default stands in for it, and the complaint would only be an echo.
+"""
+
+import re
 from collections.abc import Iterable, Iterator, Mapping
-
-from attrs import frozen
+from functools import reduce
+from typing import Any
 
 from queen.supervisor.config.faults import Faults, KeyPath, choices, dotted, shown
-from queen.supervisor.config.keys import DEFAULT_CONNECTION, HANDLER_POLL_SECONDS, MOST_LANES, MOST_PROCESSES
-from queen.supervisor.config.model import Config, Pool, QueueLimits
+from queen.supervisor.config.keys import HANDLER_POLL_SECONDS, MOST_LANES
+from queen.supervisor.config.model import DEFAULT_CONNECTION, MOST_PROCESSES, Config, Pool, QueueLimits
 
-_BUDGET_INPUTS = "poll_interval http_timeout max_processes balance"
-
-
-@frozen
-class _Breach:
-    path: KeyPath
-    # None if the rule is about a whole table.
-    value: object
-    complaint: str
-    # The names of the other keys that the rule reads, with spaces between; `TABLE.*` is any entry.
-    reads: str = ""
-
-    def echoes(self, doubted: KeyPath) -> bool:
-        """Whether the breach may only be the result of a default standing in for that refused key."""
-        if self.path[0] == doubted[0] == "supervisors" and self.path[1:2] not in ((), doubted[1:2]):
-            return False
-        names = {doubted[-1], f"{doubted[0]}.*"} if len(doubted) == 2 else {doubted[-1]}
-        return doubted == self.path or not names.isdisjoint(self.reads.split())
+_Breaches = Iterator[tuple[KeyPath, str]]
+_PoolBreaches = Iterator[tuple[str, str]]
 
 
 def check(config: Config, budget: int | None, faults: Faults) -> None:
     """Add a fault for each broken rule. With no `budget`, the rules about it are left out."""
-    for breach in _breaches(config, budget):
-        if not any(map(breach.echoes, faults.doubted)):
-            told = "" if breach.value is None else f" = {shown(breach.value)}"
-            faults.add(f"{dotted(breach.path)}{told}: {breach.complaint}")
+    for path, complaint in _breaches(config, budget):
+        if not any(_echoes(path, complaint, doubted) for doubted in faults.doubted):
+            value = reduce(_member, path, config)
+            told = f" = {shown(value)}" if isinstance(value, int | str | tuple) else ""
+            faults.add(f"{dotted(path)}{told}: {complaint}")
+
+
+def _echoes(path: KeyPath, complaint: str, doubted: KeyPath) -> bool:
+    if path[0] == doubted[0] == "supervisors" and path[1:2] != doubted[1:2]:
+        # Another pool's key is no cause, but a pool that was refused as a whole is missing from them all.
+        return len(path) == 1 and len(doubted) <= 2
+    # The rule that looks a connection up reads them all.
+    name = "connections" if doubted[:-1] == ("connections",) else doubted[-1]
+    return doubted == path or bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", complaint))
+
+
+def _member(holder: Any, key: str) -> Any:
+    if isinstance(holder, Mapping):
+        return holder[key]
+    return getattr(holder, {"supervisors": "pools", "backoff": "backoffs"}.get(key, key))
 
 
 def reserved_slots(pools: Iterable[Pool]) -> int:
@@ -73,248 +78,144 @@ def cautions(config: Config) -> Iterator[str]:
             )
 
 
-def _breaches(config: Config, budget: int | None) -> Iterator[_Breach]:
+def _breaches(config: Config, budget: int | None) -> _Breaches:
     for pool in config.pools.values():
-        yield from _sizes(pool)
-        yield from _limits(pool)
-        yield from _times(pool, config)
-        if pool.command is None:
-            yield from _laravel(pool)
-        if pool.handlers is not None:
-            yield from _handlers(pool, pool.handlers, config)
-        if pool.connection not in config.connections:
-            yield _Breach(
-                ("supervisors", pool.name, "connection"),
-                pool.connection,
-                f"is not defined in connections; {choices(pool.connection, config.connections or ['queen'])}",
-                "connections connections.* queen",
-            )
+        at = ("supervisors", pool.name)
+        for key, complaint in (*_sizes(pool), *_times(pool), *_worker(pool, config)):
+            yield (*at, key), complaint
+        yield from _limits(pool, at)
+        yield from _grace(pool, at, config.shutdown_grace)
     yield from _totals(config)
-    yield from _remote_status(config)
-    if budget is not None:
-        yield from _lifetimes(config, budget)
-
-
-def _breach(pool: Pool, key: str, complaint: str, reads: str) -> _Breach:
-    return _Breach(("supervisors", pool.name, key), getattr(pool, key), complaint, reads)
+    yield from _lifetimes(config, budget)
 
 
 def _size_key(pool: Pool) -> str:
     return "processes" if pool.balance == "simple" else "max_processes"
 
 
-def _sizes(pool: Pool) -> Iterator[_Breach]:
+def _sizes(pool: Pool) -> _PoolBreaches:
     least, most, queues = pool.min_processes, pool.max_processes, len(pool.queues)
     at_most = f"must not exceed max_processes ({most}); lower it, or raise max_processes"
     if least > most:
-        yield _breach(pool, "min_processes", at_most, "max_processes")
+        yield "min_processes", at_most
     elif not least <= pool.processes <= most:
-        yield _breach(
-            pool,
-            "processes",
-            f"must be from min_processes ({least}) to max_processes ({most}); change it, or widen those",
-            "min_processes max_processes",
-        )
+        bounds = f"from min_processes ({least}) to max_processes ({most})"
+        yield "processes", f"must be {bounds}; change it, or widen those"
     if pool.balance != "off" and getattr(pool, _size_key(pool)) < queues:
-        yield _breach(
-            pool,
-            _size_key(pool),
-            f"leaves some of the {queues} queues without a worker; raise it to at least {queues}, "
-            'or set balance = "off" so that each worker serves them all',
-            "balance queues",
-        )
+        mend = f'raise it to at least {queues}, or set balance = "off" so that each worker serves them all'
+        yield _size_key(pool), f"leaves some of the {queues} queues without a worker; {mend}"
     if pool.min_processes_per_queue and pool.balance != "auto":
-        yield _breach(
-            pool,
-            "min_processes_per_queue",
-            f'needs balance = "auto", not {shown(pool.balance)}; remove it, or change balance',
-            "balance",
-        )
+        mend = "remove it, or change balance"
+        yield "min_processes_per_queue", f'needs balance = "auto", not {shown(pool.balance)}; {mend}'
     elif (promised := pool.min_processes_per_queue * queues) > most:
-        yield _breach(
-            pool,
-            "min_processes_per_queue",
-            f"needs {promised} workers in all, more than max_processes ({most}); "
-            f"lower it to {most // queues}, or raise max_processes to {promised}",
-            "max_processes queues",
-        )
+        needs = f"needs {promised} workers over all queues, more than max_processes ({most})"
+        mend = f"lower it to {most // queues}, or raise max_processes to {promised}"
+        yield "min_processes_per_queue", f"{needs}; {mend}"
     if pool.balance_max_shift is not None and pool.balance_max_shift > most:
-        yield _breach(pool, "balance_max_shift", at_most, "max_processes")
+        yield "balance_max_shift", at_most
 
 
-def _limits(pool: Pool) -> Iterator[_Breach]:
-    if not pool.limits:
-        return
-    path = ("supervisors", pool.name, "limits")
+def _times(pool: Pool) -> _PoolBreaches:
+    if pool.retry_after <= (timeout := pool.timeout):
+        mend = f"raise it to at least {timeout + 1}, or lower timeout"
+        yield "retry_after", f"must exceed timeout ({timeout}), or a running job is delivered again; {mend}"
+    if pool.restart_backoff > (most := pool.restart_backoff_max):
+        mend = "lower it, or raise restart_backoff_max"
+        yield "restart_backoff", f"must not exceed restart_backoff_max ({most}); {mend}"
+
+
+def _worker(pool: Pool, config: Config) -> _PoolBreaches:
+    if pool.command is None and pool.concurrency > 1:
+        mend = "remove it, and raise max_processes"
+        yield "concurrency", f"needs a command: a Laravel worker runs one job at a time; {mend}"
+    if pool.command is None and pool.backoffs not in (None, (pool.backoff,)):
+        mend = "put a list on the job, as $backoff"
+        yield "backoff", f"must be one whole number in a Laravel pool, which has no command; {mend}"
+    if pool.handlers is not None:
+        yield from _handlers(pool, pool.handlers)
+    if pool.connection not in config.connections:
+        mend = choices(pool.connection, config.connections or [DEFAULT_CONNECTION])
+        yield "connection", f"is not defined in connections; {mend}"
+
+
+def _handlers(pool: Pool, handlers: Mapping[str, str]) -> _PoolBreaches:
+    if pool.command:
+        yield "handlers", "cannot be combined with a command; keep one"
+    if odd := sorted(set(handlers) ^ set(pool.queues)):
+        yield "handlers", f"must name a class for each of queues, and for no other; check {shown(odd)}"
+    if any(queue.startswith("-") for queue in handlers):
+        yield "handlers", "has a queue that begins with a dash, which artisan would take for an option"
+    if pool.balance == "off":
+        yield "balance", 'a worker with a handler serves one queue; write "auto" or "simple"'
+    if pool.connection != DEFAULT_CONNECTION:
+        yield "connection", f"must be {shown(DEFAULT_CONNECTION)} in a pool with handlers"
+
+
+def _limits(pool: Pool, at: KeyPath) -> _Breaches:
     sized = any(each != QueueLimits(per_second=each.per_second) for each in pool.limits.values())
     if pool.balance == "off" and sized:
-        yield _Breach(
-            path,
-            None,
-            'has no effect with balance = "off", where each worker serves every queue; '
-            'remove it, or set balance to "auto" or "simple"',
-        )
+        idle = 'has no effect with balance = "off", where each worker serves every queue'
+        yield (*at, "limits"), f'{idle}; remove it, or set balance to "auto" or "simple"'
         return
     for queue, limits in pool.limits.items():
+        path, floor = (*at, "limits", queue), pool.min_processes_per_queue
         if queue not in pool.queues:
-            yield _Breach(
-                (*path, queue),
-                None,
-                f"is not one of the pool's queues; {choices(queue, pool.queues)}",
-                "queues",
-            )
+            yield path, f"is not one of the pool's queues; {choices(queue, pool.queues)}"
         if limits.max is not None and limits.min > limits.max:
-            yield _Breach(
-                (*path, queue, "min"),
-                limits.min,
-                f"must not exceed max ({limits.max}); lower it, or raise max",
-            )
-        elif limits.max is not None and pool.min_processes_per_queue > limits.max:
-            yield _Breach(
-                (*path, queue, "max"),
-                limits.max,
-                f"is below min_processes_per_queue ({pool.min_processes_per_queue}); raise it, or lower that",
-            )
-    if pool.balance == "off":
+            yield (*path, "min"), f"must not exceed max ({limits.max}); lower it, or raise max"
+        elif limits.max is not None and floor > limits.max:
+            yield (*path, "max"), f"is below min_processes_per_queue ({floor}); raise it, or lower that"
+    if pool.balance == "off" or not pool.limits:
         return
-    least_key = "processes" if pool.balance == "simple" else "min_processes"
-    if (room := queue_maxima(pool)) < getattr(pool, least_key) <= pool.max_processes:
-        complaint = f"is more than the {room} that the queues' maxima add up to; lower it, or raise a max"
-        yield _breach(pool, least_key, complaint, "balance queues")
+    key = "processes" if pool.balance == "simple" else "min_processes"
+    if (room := queue_maxima(pool)) < getattr(pool, key) <= pool.max_processes:
+        mend = "lower it, or raise a max"
+        yield (*at, key), f"is more than the {room} that the queues' maxima add up to; {mend}"
     key = _size_key(pool)
     if (promised := queue_minima(pool)) > getattr(pool, key) >= len(pool.queues):
-        yield _breach(
-            pool,
-            key,
-            f"is less than the {promised} workers that give each queue its min, and at least one; "
-            f"raise it to {promised}, or lower a min under limits",
-            "balance queues",
-        )
+        needed = f"the {promised} workers that give each of the queues its min, and at least one"
+        yield (*at, key), f"is less than {needed}; raise it to {promised}, or lower a min under limits"
 
 
-def _laravel(pool: Pool) -> Iterator[_Breach]:
-    if pool.concurrency > 1:
-        complaint = (
-            "needs a command: a Laravel worker runs one job at a time; remove it, and raise max_processes"
-        )
-        yield _breach(pool, "concurrency", complaint, "command")
-    if pool.backoffs not in (None, (pool.backoff,)):
-        complaint = "must be one whole number in a Laravel pool; put a list on the job, as $backoff"
-        yield _Breach(("supervisors", pool.name, "backoff"), pool.backoffs, complaint, "command")
+def _grace(pool: Pool, at: KeyPath, grace: int) -> _Breaches:
+    if grace <= (needed := pool.timeout):
+        why = f"{dotted((*at, 'timeout'))} ({needed}), or a shutdown kills running jobs"
+    elif pool.handlers is not None and grace <= (needed := pool.timeout + HANDLER_POLL_SECONDS):
+        why = f"{needed}, the timeout of {dotted(at)} and its handlers' poll of {HANDLER_POLL_SECONDS} s"
+    else:
+        return
+    yield ("shutdown_grace",), f"must exceed {why}; raise it to at least {needed + 1}, or lower timeout"
 
 
-def _handlers(pool: Pool, handlers: Mapping[str, str], config: Config) -> Iterator[_Breach]:
-    path = ("supervisors", pool.name, "handlers")
-    if pool.command:
-        yield _Breach(path, None, "cannot be combined with a command; keep one")
-    if odd := sorted(set(handlers) ^ set(pool.queues)):
-        complaint = f"must name a class for each of queues, and for no other; check {shown(odd)}"
-        yield _Breach(path, None, complaint, " ".join(["queues", *odd]))
-    if any(queue.startswith("-") for queue in handlers):
-        yield _Breach(
-            path, None, "has a queue that begins with a dash, which artisan would take for an option"
-        )
-    if pool.balance == "off":
-        yield _breach(
-            pool, "balance", 'a worker with a handler serves one queue; write "auto" or "simple"', ""
-        )
-    if pool.connection != DEFAULT_CONNECTION:
-        yield _breach(pool, "connection", f"must be {shown(DEFAULT_CONNECTION)} in a pool with handlers", "")
-    if pool.timeout < config.shutdown_grace <= (needed := pool.timeout + HANDLER_POLL_SECONDS):
-        complaint = (
-            f"must exceed {needed}, the timeout of {dotted(path[:2])} and its handlers' poll of "
-            f"{HANDLER_POLL_SECONDS} s; raise it to at least {needed + 1}, or lower timeout"
-        )
-        yield _Breach(("shutdown_grace",), config.shutdown_grace, complaint, "timeout")
-
-
-def _times(pool: Pool, config: Config) -> Iterator[_Breach]:
-    mend = f"raise it to at least {pool.timeout + 1}, or lower timeout"
-    if pool.retry_after <= pool.timeout:
-        yield _breach(
-            pool,
-            "retry_after",
-            f"must exceed timeout ({pool.timeout}), or a running job is delivered again; {mend}",
-            "timeout",
-        )
-    if config.shutdown_grace <= pool.timeout:
-        timeout = dotted(("supervisors", pool.name, "timeout"))
-        yield _Breach(
-            ("shutdown_grace",),
-            config.shutdown_grace,
-            f"must exceed {timeout} ({pool.timeout}), or a shutdown kills running jobs; {mend}",
-            "timeout",
-        )
-    if pool.restart_backoff > pool.restart_backoff_max:
-        yield _breach(
-            pool,
-            "restart_backoff",
-            f"must not exceed restart_backoff_max ({pool.restart_backoff_max}); "
-            "lower it, or raise restart_backoff_max",
-            "restart_backoff_max",
-        )
-
-
-def _totals(config: Config) -> Iterator[_Breach]:
+def _totals(config: Config) -> _Breaches:
     pools = config.pools.values()
     if not pools:
-        yield _Breach(
-            ("supervisors",), None, "has no pool; add one, such as [supervisors.jobs]", "supervisors.*"
-        )
+        yield ("supervisors",), "has no pool; add one, such as [supervisors.jobs]"
     if (slots := reserved_slots(pools)) > config.process_limit:
         shares = ", ".join(
             f"{dotted((pool.name,))}: {pool.max_processes}" + " x 2 for lease_renewal" * pool.lease_renewal
             for pool in pools
         )
+        reserved = f"the {slots} slots that the pools reserve ({shares})"
         mend = f"raise it to {slots}, or" if slots <= MOST_PROCESSES else f"it stops at {MOST_PROCESSES}, so"
-        yield _Breach(
-            ("process_limit",),
-            config.process_limit,
-            f"is less than the {slots} slots that the pools reserve ({shares}); {mend} lower max_processes",
-            "max_processes lease_renewal",
-        )
+        yield ("process_limit",), f"is less than {reserved}; {mend} lower max_processes"
     if (lanes := sum(len(pool.queues) for pool in pools)) > MOST_LANES:
-        yield _Breach(
-            ("supervisors",),
-            None,
-            f"the pools list {lanes} queues between them, and the limit is {MOST_LANES}; "
-            "move some to another master",
-        )
+        listed = f"the pools list {lanes} queues between them, and the limit is {MOST_LANES}"
+        yield ("supervisors",), f"{listed}; move some to another master"
 
 
-def _remote_status(config: Config) -> Iterator[_Breach]:
-    if (remote := config.remote_status) is None:
-        return
-    heartbeat = config.heartbeat_timeout
-    if remote.interval >= heartbeat:
-        yield _Breach(
-            ("remote_status", "interval"),
-            remote.interval,
-            f"must be less than heartbeat_timeout ({heartbeat}); lower it, or raise heartbeat_timeout",
-            "heartbeat_timeout",
-        )
-    if remote.ttl < heartbeat:
-        yield _Breach(
-            ("remote_status", "ttl"),
-            remote.ttl,
-            f"must be at least heartbeat_timeout ({heartbeat}); raise it to {heartbeat}",
-            "heartbeat_timeout",
-        )
-
-
-def _lifetimes(config: Config, budget: int) -> Iterator[_Breach]:
-    lifetimes: dict[KeyPath, int] = {
-        ("control_ttl",): config.control_ttl,
-        ("heartbeat_timeout",): config.heartbeat_timeout,
-    }
+def _lifetimes(config: Config, budget: int | None) -> _Breaches:
+    remote, heartbeat = config.remote_status, config.heartbeat_timeout
+    if remote and remote.interval >= heartbeat:
+        mend = "lower it, or raise heartbeat_timeout"
+        yield ("remote_status", "interval"), f"must be less than heartbeat_timeout ({heartbeat}); {mend}"
+    if remote and remote.ttl < heartbeat:
+        mend = f"raise it to {heartbeat}"
+        yield ("remote_status", "ttl"), f"must be at least heartbeat_timeout ({heartbeat}); {mend}"
+    lifetimes: dict[KeyPath, int] = {("control_ttl",): config.control_ttl, ("heartbeat_timeout",): heartbeat}
     if config.coordination:
         lifetimes["coordination", "ttl"] = config.coordination.ttl
     for path, seconds in lifetimes.items():
-        if seconds <= budget:
-            yield _Breach(
-                path,
-                seconds,
-                f"must exceed the control loop's budget of {budget} s; "
-                f"raise it to at least {budget + 1}, or lower poll_interval or http_timeout",
-                _BUDGET_INPUTS,
-            )
+        if budget is not None and seconds <= budget:
+            mend = f"raise it to at least {budget + 1}, or lower poll_interval or http_timeout"
+            yield path, f"must exceed the control loop's budget of {budget} s; {mend}"

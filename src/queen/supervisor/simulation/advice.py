@@ -7,16 +7,13 @@ from typing import NamedTuple
 from attrs import evolve
 
 from queen.supervisor.config.faults import ConfigError
-from queen.supervisor.config.keys import MOST_PROCESSES
-from queen.supervisor.config.model import Config, Pool
+from queen.supervisor.config.model import MOST_PROCESSES, Config, Pool
 from queen.supervisor.config.rescale import rescale
 from queen.supervisor.simulation.kinds import SlowKind, split
 from queen.supervisor.simulation.recorded import Recording
 from queen.supervisor.simulation.stretches import Estimate, Stretch, choose, estimate
 
 KEYS = ("strategy", "target_wait_seconds", "processes", "min_processes", "max_processes", "scale_down_delay")
-# What `wait` sets for itself, unless the file does.
-PACE = ("balance_cooldown", "balance_max_shift", "scale_down_delay")
 # Advice stays below this.
 LARGEST_POOL = 1001
 LONG_HOLD_SECONDS = 60

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from attrs import evolve
 
-from queen.supervisor.config.keys import MOST_PROCESSES
-from queen.supervisor.config.model import Config, Pool, QueueLimits
+from queen.supervisor.config.model import MOST_PROCESSES, Config, Pool, QueueLimits
 from queen.supervisor.history.reader import kinds, read, totals
 from queen.supervisor.history.values import Lane, Point, Sums, combined, ratio
 from queen.supervisor.simulation.kinds import SlowKind, slow_kind
