@@ -1,6 +1,6 @@
 """Refusals list everything, say how to mend it, and keep secrets."""
 
-from tests.config.case import POOL, SECRET, ConfigCase
+from tests.config.case import LARAVEL_POOL, POOL, SECRET, ConfigCase
 
 
 class Messages(ConfigCase):
@@ -26,6 +26,11 @@ class Messages(ConfigCase):
         self.assertFault("max_processes = 0", self.pool, "max_processes = 0\nmin_processes = 5000")
         self.assertFault("queues = 1", self.pool, "queues = 1\nlimits.high.min = 1")
         self.assertFault("supervisors.jobs is a number", self.toml, "supervisors.jobs = 1")
+        self.assertFault(
+            "command = 1", self.toml, LARAVEL_POOL + "command = 1\nconcurrency = 2\nbackoff = [1, 2]"
+        )
+        self.assertFault("timeout = 0", self.pool, "timeout = 0\nretry_after = 1", "shutdown_grace = 1")
+        self.assertFault("connections.b is a number", self.pool, "connection = 'b'", "connections.b = 1")
 
     def test_mends_for_a_key_that_is_not_known(self):
         for text, mend in [

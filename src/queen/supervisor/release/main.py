@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from queen.supervisor import __version__
+from queen.supervisor.config.faults import printable
 from queen.supervisor.release.errors import InstallError
 from queen.supervisor.release.install import MASTER, Source, install, read_manifest
 from queen.supervisor.release.installation import Installation
@@ -41,7 +42,7 @@ def _run(arguments: argparse.Namespace) -> None:
     installation = Installation(arguments.path)
     release = select_release(read_manifest(source), __version__, host_target(), arguments.manifest_sha256)
     install(installation, source, release, lambda: _say(f"waiting for another installer in {arguments.path}"))
-    print(_one_line(f"installed {release.version} for {release.target}: {installation.bin / MASTER}"))
+    print(printable(f"installed {release.version} for {release.target}: {installation.bin / MASTER}"))
     print(f"manifest SHA-256 {release.manifest_sha256} ({'' if arguments.manifest_sha256 else 'not '}pinned)")
 
 
@@ -76,8 +77,4 @@ def _pin(text: str) -> str:
 
 
 def _say(message: str) -> None:
-    print(f"queen-install: {_one_line(message)}", file=sys.stderr, flush=True)
-
-
-def _one_line(text: str) -> str:
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    print(f"queen-install: {printable(message)}", file=sys.stderr, flush=True)

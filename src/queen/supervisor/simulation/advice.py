@@ -7,7 +7,7 @@ from typing import NamedTuple
 from attrs import evolve
 
 from queen.supervisor.config.faults import ConfigError
-from queen.supervisor.config.model import MOST_PROCESSES, Config, Pool
+from queen.supervisor.config.model import MOST_PROCESSES, PACE, Config, Pool
 from queen.supervisor.config.rescale import rescale
 from queen.supervisor.simulation.kinds import SlowKind, split
 from queen.supervisor.simulation.recorded import Recording
@@ -88,9 +88,7 @@ class Search:
         fixed, under_wait = pool.balance == "simple", None
         base = pool if fixed else evolve(pool, target_wait_seconds=target)
         if not fixed and pool.strategy != "wait":
-            base = evolve(
-                base, strategy="wait", balance_cooldown=None, balance_max_shift=None, scale_down_delay=None
-            )
+            base = evolve(base, strategy="wait", **dict.fromkeys(PACE))  # type: ignore[arg-type]
             under_wait = self._try(base)
         roomy = self._sized(base, base.min_processes, self._ceiling(pool))
         self._lower_maximum(self._warm_enough(roomy, target) if not fixed else self._try(roomy), target)

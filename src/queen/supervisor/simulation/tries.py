@@ -1,6 +1,5 @@
 """One try of a job, and the ways in which it can end."""
 
-from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from attrs import define
@@ -40,6 +39,3 @@ class Try:
     @property
     def release(self) -> str | None:
         return self.worker.launch.release
-
-
-Fate = Callable[[Try], Ending]

@@ -44,7 +44,6 @@ class Process(ABC):
         self._activity: Activity = "starting"
         self._since, self._paused_until, self._leaving = 0.0, 0.0, False
         self._report: Report | None = None
-        self._paused_until = 0.0
 
     def report(self, timeout: float) -> Report:
         if self._report is None:
@@ -154,7 +153,7 @@ class Process(ABC):
             self.take()
 
     def _wait_for_a_job(self) -> None:
-        for queue in self._queues if self._clock.now >= self._paused_until else ():
+        for queue in self._queues:
             queue.takers[self._offered] = None
 
     def _stop_waiting(self) -> None:
