@@ -14,7 +14,9 @@ import psutil
 from queen.supervisor.state.handover import Handover, decode, encode
 from tests.config.case import ConfigCase, example
 from tests.master.test_releases import ReleaseCase
-from tests.support.master import TWISTD, MasterCase, fixed, is_alive, pool, puppet
+from tests.support.endpoint import Endpoint, answer
+from tests.support.gateway import Gateway
+from tests.support.master import TWISTD, MasterCase, fixed, is_alive, pool, puppet, write_config
 from tests.support.programs import BIN, ROOT, environment, require, require_linux, require_root
 from tests.support.shops import PythonShop
 from tests.web.case import Client
@@ -225,6 +227,21 @@ class OutsideTests(UpgradeCase):
         prober.join()
         self.assertEqual(set(codes), {(200, True)})
         self.assertNotIn("recorded no stop", master.log())
+
+    def test_an_incident_that_goes_on_is_not_announced_again(self):
+        hook, gateway = (
+            Endpoint.start(self, lambda _: answer(200, b"ok")),
+            Gateway.start(self, self.broker.url),
+        )
+        gateway.refuse()
+        write_config(self.here, gateway.url, {"jobs": fixed(puppet())}, notify={"url": hook.url})
+        master = self.launch().until_started()
+        master.until(lambda: hook.requests, "the message")
+        master.do("upgrade")
+        master.until(lambda: master.do("history").count("gives no depth") == 2, "the new master's record")
+        self.assertEqual(master.ctl("restart", "nothing").returncode, 1)
+        master.until(lambda: b"deploy_refused" in hook.requests[-1].body, "a later message")
+        self.assertEqual(sum(b"depth_unknown" in request.body for request in hook.requests), 1)
 
     def test_a_stop_signal_in_between_drains_the_workers(self):
         master = self.serve({"jobs": fixed(puppet())})

@@ -29,6 +29,8 @@ VERDICT_SECONDS = 0.9
 FLUSH_SECONDS = 0.5
 # News waits no longer for what the last master left unsettled.
 RECALL_SECONDS = 5
+# An incident that shows again this soon after an upgrade is the one that the last master announced.
+RESUME_SECONDS = 180
 
 
 class Recorder(Part):
@@ -41,7 +43,8 @@ class Recorder(Part):
         self._trouble = Trouble("history_write", "the history is being written again")
         self._unwritten: dict[object, Event] = {}
         self._status: Document = {}
-        self._assess_at = self._deploy_began = 0.0
+        self._assess_at = self._deploy_began = self._resume_until = 0.0
+        self._announced: dict[tuple[str, str, str], float] = {}
 
     def startService(self) -> None:
         globalLogPublisher.addObserver(self._on_log)  # type: ignore[arg-type]
@@ -57,7 +60,15 @@ class Recorder(Part):
         """If the upgrade is refused after all, the next write takes up what this one ends."""
         if self._status:
             self._record(self._status, is_last=True)
+        for event in self._incidents.ongoing():
+            if event.ended is None and not event.unsettled:
+                began = self._announced_start(event) or event.began
+                handover.incidents += [(event.code, *lane, began) for lane in event.lanes]
         self._writer.flush(FLUSH_SECONDS)
+
+    def take_over(self, handover: Handover) -> None:
+        self._announced = {(code, pool, queue): began for code, pool, queue, began in handover.incidents}
+        self._resume_until = time.time() + RESUME_SECONDS
 
     def on_deploy(self, under_way: bool) -> None:
         self._deploy_began = time.time()
@@ -105,8 +116,18 @@ class Recorder(Part):
             # The news of an end sums up spells that the history has one by one.
             if not change.over:
                 self._unwritten[change.event.key] = change.event
-            if change.news:
-                self._announce(change._replace(event=self._without_secrets(change.event)))
+            event, began = change.event, self._announced_start(change.event)
+            if began and change.over:
+                event = event._replace(began=began)
+                for lane in event.lanes:
+                    self._announced.pop((event.code, *lane), None)
+            if change.news and (change.over or not began):
+                self._announce(change._replace(event=self._without_secrets(event)))
+
+    def _announced_start(self, event: Event) -> float | None:
+        """When it began, if that was before an upgrade."""
+        starts = [self._announced.get((event.code, *lane)) for lane in event.lanes]
+        return starts[0] if starts and all(starts) and event.began < self._resume_until else None
 
     def _without_secrets(self, event: Event) -> Event:
         """An event may quote a worker or a broker. The errors in its costs were cleaned as they were read."""

@@ -65,6 +65,8 @@ class Handover(Struct):
     ownership: tuple[int, str, int] | None = None
     notebook: dict[str, Any] = field(default_factory=dict)
     refusal: Refusal | None = None
+    # The queues' incidents that have been announced and go on: code, pool, queue, and when each began.
+    incidents: list[tuple[str, str, str, float]] = field(default_factory=list)
     depths: list[tuple[QueueId, Depth]] = field(default_factory=list)
     workers: list[Inherited] = field(default_factory=list)
     # By worker: its report as last read, and the name of the file of turns that it obeys.
