@@ -7,7 +7,6 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from queen.supervisor.config.links import Targets, target_of
-from queen.supervisor.policy.words import Refused
 
 # Deploy tools keep about this many releases.
 MOST_EARLIER = 10
@@ -62,18 +61,6 @@ class Lineage(Struct, frozen=True):
             }:
                 return {**self.running, **moved}
         return None
-
-    def way_back(self, links: Collection[str]) -> Targets:
-        """As `previous`, or raises `Refused`."""
-        if not links:
-            raise Refused(
-                "there is no release to go back to, since the workers start from no link such as current"
-            )
-        if (targets := self.previous(links)) is None:
-            raise Refused(f"no good release is known from before release {names_of(self.running.values())}")
-        if gone := next((each for each in targets.values() if not os.path.isdir(each)), None):
-            raise Refused(f"the previous good release has been deleted from {gone}; deploy one with restart")
-        return targets
 
 
 def agree(linked: Targets, known: Targets | None) -> bool:

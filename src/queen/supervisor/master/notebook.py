@@ -8,11 +8,12 @@ import threading
 from typing import Any, Literal, TypeVar
 
 import msgspec
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, maybeDeferred, succeed
+from twisted.python.failure import Failure
 
 from queen.supervisor.master.loops import Trouble
 from queen.supervisor.master.tree import Part
-from queen.supervisor.reactor import IReactor, Timer
+from queen.supervisor.reactor import IReactor, Timer, in_thread
 from queen.supervisor.state.directory import StateDirectory, StateError
 from queen.supervisor.state.handover import Handover
 
@@ -37,8 +38,8 @@ class Notebook(Part):
         self.damage: str | None = None
         self._reactor, self._directory, self._soon = reactor, directory, Timer(reactor, self._save)
         self._trouble = Trouble("notebook_write", f"{NOTEBOOK} is being written again")
-        self._saved, self._saving = self.sections, False
-        self._waiting: list[Deferred[str | None]] = []
+        # Only a thread that holds the lock replaces what is known to be on the disk.
+        self._saved, self._storing = self.sections, threading.Lock()
 
     def load(self) -> None:
         try:
@@ -65,14 +66,13 @@ class Notebook(Part):
 
     def saved(self) -> Deferred[str | None]:
         """Fires with None once all that was written is on the disk, or else with the reason."""
-        self._waiting.append(answer := Deferred[str | None]())
-        self._soon.within(0)
+        self._save().chainDeferred(answer := Deferred[str | None]())
         return answer.addTimeout(SAVE_SECONDS, self._reactor, lambda *_: "the disk is slow")
 
     stopService = saved
 
     def is_busy(self) -> bool:
-        return self._saving and not self._trouble.fault
+        return self._saved is not self.sections and not self._trouble.fault
 
     def hand_over(self, handover: Handover) -> None:
         handover.notebook = self.sections
@@ -81,33 +81,21 @@ class Notebook(Part):
         """The file may be behind."""
         self._soon.within(0)
 
-    def _save(self) -> None:
+    def _save(self) -> Deferred[str | None]:
+        self._soon.cancel()
         if self._saved is self.sections:
-            self._answer(None)
-        elif not self._saving:
-            self._saving = True
-            threading.Thread(target=self._store, args=[self.sections], name="notebook", daemon=True).start()
+            return succeed(None)
+        stored = maybeDeferred(in_thread, self._reactor, self._store)
+        return stored.addCallbacks(lambda _: self._trouble.clear(), self._failed)
 
-    def _store(self, sections: dict[str, Any]) -> None:
-        fault = None
-        try:
-            self._directory.write(NOTEBOOK, msgspec.json.encode(File(1, sections)), durably=True)
-        except (OSError, StateError) as error:
-            fault = getattr(error, "strerror", None) or str(error)
-        self._reactor.callFromThread(self._stored, sections, fault)
+    def _store(self) -> None:
+        with self._storing:
+            if (sections := self.sections) is not self._saved:
+                self._directory.write(NOTEBOOK, msgspec.json.encode(File(1, sections)), durably=True)
+                self._saved = sections
 
-    def _stored(self, sections: dict[str, Any], fault: str | None) -> None:
-        self._saving = False
-        if fault:
-            self._trouble.report(f"cannot write {NOTEBOOK} ({fault}); a new master would miss later orders")
-            self._answer(fault)
-            self._soon.within(RETRY_SECONDS)
-        else:
-            self._trouble.clear()
-            self._saved = sections
-            self._save()
-
-    def _answer(self, fault: str | None) -> None:
-        waiting, self._waiting = self._waiting, []
-        for answer in waiting:
-            answer.callback(fault)
+    def _failed(self, failure: Failure) -> str:
+        fault = getattr(failure.value, "strerror", None) or str(failure.value)
+        self._trouble.report(f"cannot write {NOTEBOOK} ({fault}); a new master would miss later orders")
+        self._soon.within(RETRY_SECONDS)
+        return fault

@@ -104,9 +104,15 @@ class Releases(Part):
                 f"release {names_of(targets.values())}; just move the link back"
             )
         release = pool and self.deployed.config.pools[pool].release
-        return self.lineage.way_back(
-            [link for link in targets if pool is None or os.path.basename(targets[link]) == release]
-        )
+        links = [link for link in targets if pool is None or os.path.basename(targets[link]) == release]
+        if not links:
+            why = "the workers start from no link such as current"
+            raise Refused(f"there is no release to go back to, since {why}")
+        if (previous := self.lineage.previous(links)) is None:
+            raise Refused(f"no good release is known from before release {names_of(targets.values())}")
+        if gone := next((each for each in previous.values() if not os.path.isdir(each)), None):
+            raise Refused(f"the previous good release has been deleted from {gone}; deploy one with restart")
+        return previous
 
     def claim_return(self) -> bool:
         """Whether the workers have gone back with the link since the last rollback. It is true only once."""

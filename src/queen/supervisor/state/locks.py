@@ -76,9 +76,6 @@ class Ownership:
         if not same:
             raise StateError(f"{self.directory.path}/{OWNER_LOCK} has been removed or replaced")
 
-    def release(self) -> None:
-        os.close(self.fd)
-
 
 def current_owner(directory: StateDirectory) -> Document | None:
     """The record of the master that holds the lock; None if none does."""
