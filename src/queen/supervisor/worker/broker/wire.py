@@ -100,8 +100,8 @@ def confirm(body: bytes) -> None:
 
 
 def confirm_unbuffered(body: bytes) -> None:
-    answer = json.loads(body)
-    if isinstance(answer, dict) and (answer.get("pending") or answer.get("dbHealthy") is False):
+    answer = json.loads(body) if body.startswith(b"{") else {}  # A gateway may answer with a page.
+    if answer.get("pending") or answer.get("dbHealthy") is False:
         raise ValueError("it is buffering for its database, so a push that may have arrived is not repeated")
 
 

@@ -55,7 +55,7 @@ class Loop:
         if not self._serving:
             return self.serve_during(partial(self.finish, work, context, seconds, before_cancelling))
         tasks: list[asyncio.Task[None]] = []
-        endings = SimpleQueue[BaseException | None]()
+        endings: SimpleQueue[BaseException | None] = SimpleQueue()
 
         def tell_of_no_start(task: object) -> None:
             endings.put(asyncio.CancelledError("its task was cancelled before it began"))
