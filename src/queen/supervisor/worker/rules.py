@@ -1,6 +1,7 @@
 """The worker's decisions, free of I/O."""
 
 import random
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 # An endpoint that is silent for this long gives way to the next.
@@ -54,6 +55,7 @@ def backoff(delays: tuple[float, ...] | None, attempt: int, chance: float) -> fl
     return min(LONGEST_BACKOFF, FIRST_BACKOFF * 2.0 ** min(attempt - 1, 16)) * (1 + chance / 4)
 
 
+@lru_cache
 def polls(queues: tuple[str, ...], idle_for: float | None, grant: float | None) -> list[tuple[str, float]]:
     """One round of pops, as (queue, seconds to wait). `idle_for` is None until a round has come up empty.
 
@@ -80,6 +82,7 @@ def pop_deadline(wait: float) -> float:
     return min((wait + 0.05) * 4 / 3, wait + 0.3) if wait else IMMEDIATE_POP_DEADLINE
 
 
+@lru_cache
 def patience(lease: int, failures: int) -> float:
     """For an answer about a lease. At first it leaves time to reach another endpoint before that ends."""
     first = min(ANSWER_SECONDS, max(SHORTEST_ANSWER_SECONDS, lease / 4))

@@ -148,7 +148,10 @@ class Broker:
 
     def pop(self, queue: str, wait: float, stopping: Callable[[], bool]) -> Delivery | None:
         """An endpoint that has yet to answer an earlier pop is listened to, and not asked again."""
-        return self.last_call(listen_for=0) or self._call(self._pop, queue, wait, stopping=stopping)
+        for endpoint in self._endpoints:
+            if endpoint.unanswered and (delivery := self.last_call(listen_for=0)):
+                return delivery
+        return self._call(self._pop, queue, wait, stopping=stopping)
 
     def last_call(self, listen_for: float = LAST_CALL_SECONDS) -> Delivery | None:
         """A job from a pop that was left open, each of which gets so many seconds from its start."""
@@ -163,8 +166,8 @@ class Broker:
 
     def acknowledge(self, delivery: Delivery, verdict: Verdict, failures: int) -> str | None:
         """None if the broker took the verdict, else why not."""
-        group = self._settings.consumer_group
-        body = _ack(delivery, consumerGroup=group, status=verdict.status, error=verdict.error)
+        body = _ack(delivery, verdict.status)
+        body["consumerGroup"], body["error"] = self._settings.consumer_group, verdict.error
         refusal = self._call(self._ask, b"/api/v1/ack", _encode(body), wire.refusal_in, failures)
         return refusal and self.without_secrets(refusal)
 
@@ -174,7 +177,7 @@ class Broker:
         return self._call(self._ask, path, b'{"seconds":%d}' % seconds, wire.refusal_in, failures) is None
 
     def give_back(self, deliveries: list[Delivery]) -> None:
-        retries = [_ack(delivery, status="retry") for delivery in deliveries]
+        retries = [_ack(delivery, "retry") for delivery in deliveries]
         body = {"consumerGroup": self._settings.consumer_group, "acknowledgments": retries}
         self._call(self._ask, b"/api/v1/ack/batch", _encode(body), len)
 
@@ -288,5 +291,5 @@ class Broker:
         )
 
 
-def _ack(of: Delivery, **more: object) -> dict[str, object]:
-    return {"transactionId": of.job.id, "partitionId": of.partition_id, "leaseId": of.lease_id, **more}
+def _ack(of: Delivery, status: str) -> dict[str, object]:
+    return {"transactionId": of.job.id, "partitionId": of.partition_id, "leaseId": of.lease_id, "status": status}
