@@ -292,4 +292,9 @@ class Broker:
 
 
 def _ack(of: Delivery, status: str) -> dict[str, object]:
-    return {"transactionId": of.job.id, "partitionId": of.partition_id, "leaseId": of.lease_id, "status": status}
+    return {
+        "transactionId": of.job.id,
+        "partitionId": of.partition_id,
+        "leaseId": of.lease_id,
+        "status": status,
+    }
