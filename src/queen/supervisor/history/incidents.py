@@ -137,7 +137,7 @@ class Incidents:
                     each.charge(cost for cost in last if cost)
                 changes += self._is_gone(each, now)
         self._known = [each for each in self._known if _is_remembered(each, now)]
-        # Jobs that are put back are not expected to die, so their deaths are news, unless a release is blamed.
+        # Jobs that are put back are not expected to die, so their deaths are news unless a release is blamed.
         failing = {
             sign.cost.key
             for sign in troubles

@@ -4,6 +4,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
+from queue import Full, Queue
 
 from queen.supervisor.history.values import NAME, Event, HistoryError, Step
 from queen.supervisor.state.directory import StateDirectory, StateError
@@ -11,6 +13,8 @@ from queen.supervisor.state.directory import StateDirectory, StateError
 # What could not be written is tried again with the next write. Beyond this much, the oldest is lost.
 WAITING_STEPS = 30
 WAITING_EVENTS = 500
+# Only a disk that hangs keeps this many writes from being tried.
+UNTRIED_WRITES = 60
 
 
 def left_unsettled(directory: StateDirectory) -> list[Event]:
@@ -27,45 +31,32 @@ class Writer:
         # Why the last write failed.
         self.fault: str | None = None
         self._directory = directory
-        self._changed = threading.Condition()
-        self._steps: deque[Step] = deque(maxlen=WAITING_STEPS)
-        self._events: dict[object, Event] = {}
-        self._asked = self._tried = 0
-        self._thread: threading.Thread | None = None
+        self._untried: Queue[tuple[Step | None, list[Event], threading.Event]] = Queue(UNTRIED_WRITES)
+        self._last_tried: threading.Event | None = None
 
     def write(self, step: Step | None, events: Iterable[Event]) -> None:
         """`events` must have all that go on."""
-        with self._changed:
-            self._steps.extend([step] if step else [])
-            self._events.update({event.key: event for event in events})
-            for key in list(self._events)[:-WAITING_EVENTS]:
-                del self._events[key]
-            self._asked += 1
-            self._changed.notify_all()
-        if self._thread is None:
-            thread = threading.Thread(target=self._run, name="history", daemon=True)
-            thread.start()
-            self._thread = thread
+        if self._last_tried is None:
+            threading.Thread(target=self._run, name="history", daemon=True).start()
+        self._last_tried = threading.Event()
+        with suppress(Full):
+            self._untried.put_nowait((step, list(events), self._last_tried))
 
     def flush(self, seconds: float) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._tried == self._asked, seconds)
+        if self._last_tried:
+            self._last_tried.wait(seconds)
 
     def _run(self) -> None:
+        steps, events = deque[Step](maxlen=WAITING_STEPS), dict[object, Event]()
         while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._tried != self._asked)
-                asked, steps, events = self._asked, list(self._steps), list(self._events.values())
-            written = self._store(steps, events)
-            with self._changed:
-                for step in steps if written else ():
-                    if self._steps and self._steps[0] is step:
-                        self._steps.popleft()
-                for event in events if written else ():
-                    if self._events.get(event.key) is event:
-                        del self._events[event.key]
-                self._tried = asked
-                self._changed.notify_all()
+            step, changed, tried = self._untried.get()
+            steps.extend([step] if step else [])
+            events |= {event.key: event for event in changed}
+            events = dict(list(events.items())[-WAITING_EVENTS:])
+            if self._untried.empty() and self._store(list(steps), list(events.values())):
+                steps.clear()
+                events.clear()
+            tried.set()
 
     def _store(self, steps: list[Step], events: list[Event]) -> bool:
         try:

@@ -106,6 +106,4 @@ def _said_once(sayings: Iterable[tuple[str, str]], queues: int = 0) -> list[str]
 
 
 def _listed(names: list[str], queues: int) -> str:
-    if len(names) <= MOST_NAMES:
-        return " and ".join(names)
-    return f"All {queues} queues" if len(names) == queues else f"{names[0]} and {len(names) - 1} more"
+    return f"All {queues} queues" if MOST_NAMES < len(names) == queues else listed(names, MOST_NAMES)
