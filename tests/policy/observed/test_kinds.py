@@ -66,7 +66,7 @@ class RecordTests(PolicyCase):
         say(rig, worker, succeeded=400, failed=60, streak=57, failures=(Failure("Send", error="down"),))
         self.assertRegex(lane(rig)["troubles"][0]["text"], "^jobs are failing.*last error, in Send: down")
         crew = rig.crew()
-        self.assertEqual(turns.of(crew, crew.version, 1, 0, rig.now).pace.gap, 1)
+        self.assertEqual(turns.of(crew, crew.version, 0, rig.now).pace.gap, 1)
         self.assertEqual(lane(say(rig, worker, succeeded=401, failed=60).run(5))["brake"], None)
 
     def test_what_a_worker_cannot_do_is_logged_once_and_shown(self):

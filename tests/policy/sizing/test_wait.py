@@ -1,6 +1,6 @@
 """The `wait` strategy, and what it asks of the broker."""
 
-from queen.supervisor.policy.sizing.strategies.wait import Forecast
+from queen.supervisor.policy.sizing.strategies.wait import to_catch_up
 from tests.policy.rig import PolicyCase, Rig, backlog, laravel, waiting
 
 
@@ -24,10 +24,9 @@ class WaitTests(PolicyCase):
             self.assertEqual(rig.run(300).workers(), settled)
 
     def test_short_jobs_need_fewer_workers_than_there_are_jobs(self):
-        forecast = Forecast()
-        self.assertEqual(forecast.to_catch_up(busy=0, waiting=100, runtime=0.01, target_wait=1), 2)
-        self.assertEqual(forecast.to_catch_up(busy=0, waiting=100, runtime=10, target_wait=1), 100)
-        self.assertEqual(forecast.to_catch_up(busy=0, waiting=100, runtime=10, target_wait=100), 17)
+        self.assertEqual(to_catch_up(load=0, busy=0, waiting=100, runtime=0.01, target_wait=1), 2)
+        self.assertEqual(to_catch_up(load=0, busy=0, waiting=100, runtime=10, target_wait=1), 100)
+        self.assertEqual(to_catch_up(load=0, busy=0, waiting=100, runtime=10, target_wait=100), 17)
 
     def test_the_age_of_unfinished_jobs_stands_in_for_a_runtime(self):
         rig = self.rig(waiting(default_runtime_seconds=0.001, max_processes=30))

@@ -7,7 +7,7 @@ Refusal = Literal[
     "reload_failed", "restart_failed", "scale_failed", "deploy_failed", "rollback_failed", "upgrade_failed"
 ]
 Order = Literal["pause", "continue", "terminate"]
-# The history must say what it makes of each of these, in `history/causes.py`, or the types do not check.
+# The history must say what it makes of each of these, in `history/causes.py`.
 Kept = Literal[
     Deploy,
     Refusal,

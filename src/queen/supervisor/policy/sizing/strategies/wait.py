@@ -44,7 +44,7 @@ LAST_WORKER_SECONDS = 10
 CHANCE = 2
 
 
-def _to_keep_up(load: float, busy: int, runtime: float, target_wait: float, lead_seconds: float) -> int:
+def to_keep_up(load: float, busy: int, runtime: float, target_wait: float, lead_seconds: float) -> int:
     """`lead_seconds` is how long it takes to notice a shortage and boot a worker."""
     lasting = math.exp(-HORIZON * lead_seconds / runtime)
     old, new = busy * lasting, load * (1 - lasting)
@@ -54,7 +54,7 @@ def _to_keep_up(load: float, busy: int, runtime: float, target_wait: float, lead
     return math.ceil(old + new + SPARE * urgency * deviation - NEGLIGIBLE)
 
 
-def _to_catch_up(load: float, busy: int, waiting: int, runtime: float, target_wait: float) -> int:
+def to_catch_up(load: float, busy: int, waiting: int, runtime: float, target_wait: float) -> int:
     if not waiting:
         return busy
     clearing = min(waiting * runtime / (CLEARING * target_wait), waiting)
@@ -89,8 +89,8 @@ class Wait(Strategy):
         boot = (
             max(crew.version.program.boot_seconds, QUICKEST_BOOT_SECONDS) if alone else UNKNOWN_BOOT_SECONDS
         )
-        steady = max(_to_keep_up(load, busy, usual, target, TICK + boot), int(lingering or jobs > 0))
-        needed = _to_catch_up(load, busy, waiting, runtime if waiting > busy else usual, target)
+        steady = max(to_keep_up(load, busy, usual, target, TICK + boot), int(lingering or jobs > 0))
+        needed = to_catch_up(load, busy, waiting, runtime if waiting > busy else usual, target)
         if alone and self._is_over_before_a_boot(crew, waiting, now):
             most = max(1, crew.size.allowed * pool.concurrency)
             steady, needed = min(steady, most), min(needed, most)
