@@ -68,6 +68,8 @@ def plain(job):
         note("description", name=job["name"], **describe())
     if "until" in job:
         wait_for(job["until"])
+    while job.get("until_stop") and not current_job().stopping:
+        time.sleep(0.01)
     ballast.append(b"x" * job.get("mib", 0) * 2**20)
     if job.get("kill"):
         wait_for(job.get("kill_after", "."))

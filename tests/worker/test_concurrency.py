@@ -13,7 +13,7 @@ class ConcurrencyTests(WorkerCase):
         self.broker.push(self.queue, [{"name": f"job-{n}", **job} for n in range(count)], partitions)
 
     def test_a_plain_function_runs_on_threads_and_all_finish_after_sigterm(self):
-        self.push_many(6, until="gate")
+        self.push_many(6, until_stop=True)
         worker = self.start("--concurrency=4")
         self.wait(lambda: len(self.events("start")) == 4 == self.outcomes().get("running"), "four jobs")
         self.assertEqual(len({event["thread"] for event in self.events("start")}), 4)
@@ -21,7 +21,6 @@ class ConcurrencyTests(WorkerCase):
         self.assertAlmostEqual(float(self.report()[1]), min(starts), places=2)
         self.assertAlmostEqual(self.outcomes()["running_since"], sum(starts) / 4, places=2)
         worker.terminate()
-        self.release()
         self.assert_exits(worker, 0)
         self.assertEqual((len(self.events("end")), self.unleased()), (4, 2))
 

@@ -2,9 +2,11 @@
 
 import os
 import re
+import signal
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from queen.supervisor.access import REDACTED
@@ -93,8 +95,16 @@ def run_export(command: ExportCommand, seconds: float = EXPORT_SECONDS) -> Expor
     from subprocess import Popen
 
     def spawn(command: ExportCommand, stdout: int) -> Exporter:
-        exporter = cleanup.enter_context(Popen(command.argv, cwd=command.cwd, env=command.env, stdout=stdout))
-        cleanup.callback(exporter.kill)
+        # A signal's handler may raise, and the exporter must be known by then.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT))
+        unblock = partial(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        try:
+            exporter = Popen(
+                command.argv, cwd=command.cwd, env=command.env, stdout=stdout, preexec_fn=unblock
+            )
+            cleanup.callback(cleanup.enter_context(exporter).kill)
+        finally:
+            unblock()
         return exporter
 
     with ExitStack() as cleanup:
