@@ -2,6 +2,7 @@
 
 import itertools
 
+from queen.supervisor.policy.observations import Details, JobInHand, Report
 from queen.supervisor.state.verdicts import assess
 from tests.policy.rig import EPOCH, PolicyCase, Rig, backlog, laravel
 
@@ -57,6 +58,15 @@ class DrainTests(PolicyCase):
             self.assertEqual(rig.sizes(), {"default": 2})
         self.assertEqual((rig.drained, rig.killed), ([], stuck[:1]))
         self.assertEqual(rig.run(80).killed, stuck)
+
+    def test_a_timeout_is_told_as_one_however_slowly_its_worker_ends(self):
+        rig = self.rig(laravel())
+        [worker] = rig.workers()
+        rig.reports[worker] = Report("stopping", rig.now, 1, details=Details(1, jobs=(JobInHand("Send"),)))
+        self.assertEqual(rig.run(6).crew().staff.slow_to_exit(), [worker])
+        rig.exit(worker, -9, "timeout")
+        self.assertIn("after job Send passed its timeout", rig.log())
+        self.assertEqual((rig.crew().staff.exits, rig.events("worker_problem")), ({"timeout": 1}, []))
 
     def test_laravel_is_waited_for_while_its_queue_has_a_lease_even_with_no_report(self):
         rig = self.moved_off_a_job(None)

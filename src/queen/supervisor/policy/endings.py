@@ -23,7 +23,7 @@ class Endings:
         else:
             self._roster.remove(worker, now)
             self._roster.record_drained(worker, exit)
-            if worker.seen.in_hand and exit.code:
+            if exits.timed_out(exit) or (worker.seen.in_hand and exit.code):
                 self._died_in_job(worker, f"its worker was stopped by {exit}", now)
 
     def _unasked(self, worker: Worker, exit: Exit | None, what: str, now: float) -> None:

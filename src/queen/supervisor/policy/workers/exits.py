@@ -40,11 +40,15 @@ UNCLEAR = Cause("unclear", "info", "within a second of starting", "spaced")
 CRASH = Cause("crash", "warn", "and counts as a crash", "crash")
 
 
+def timed_out(exit: Exit) -> bool:
+    return exit.code == -signal.SIGKILL and exit.marker == "timeout"
+
+
 def classify(worker: Worker, exit: Exit, stable_after: int, now: float) -> Cause:
     uptime, seen = now - worker.started_at, worker.seen
     if exit.code == MEMORY_STATUS and exit.marker == "memory":
         return MEMORY
-    if exit.code == -signal.SIGKILL and exit.marker == "timeout":
+    if timed_out(exit):
         return TIMEOUT
     # Of a worker that reports nothing, all we know is that it has done jobs.
     inside = seen.in_hand and (exit.code or seen.job) if seen.report else exit.code and exit.left_telemetry
@@ -59,6 +63,8 @@ def classify(worker: Worker, exit: Exit, stable_after: int, now: float) -> Cause
 
 def name_drained(worker: Worker, exit: Exit) -> str:
     """The cause's name for a worker that we were draining, which is never a crash."""
+    if timed_out(exit):
+        return TIMEOUT.name
     if worker.killed_at is not None and exit.code == -signal.SIGKILL and worker.drain_cause != "frozen":
         return "killed"
     return worker.drain_cause if worker.drain_cause in ("frozen", "memory", "age", "failing") else "drained"

@@ -132,7 +132,9 @@ class Roster:
         self._set_aside(worker, "stopping", now)
         worker.crew.staff.clean_vacancies += worker.seen.proven
         words = "workers are slow to exit and are replaced meanwhile; a job may have left a thread running"
-        self.record_incident(worker, "worker_problem", words)
+        # One that names a job is only telling of its timeout.
+        if not worker.seen.job:
+            self.record_incident(worker, "worker_problem", words)
 
     def kill(self, worker: Worker, reason: str, now: float) -> None:
         if worker.drain_cause is None:
@@ -173,7 +175,10 @@ class Roster:
     def record_drained(self, worker: Worker, exit: Exit) -> None:
         cause = exits.name_drained(worker, exit)
         self.count_exit(worker, cause)
-        if worker.seen.in_hand and worker.killed_at is None and exit.code not in (0, -signal.SIGTERM):
+        if exits.timed_out(exit):
+            message = f"worker exited with {exit} {exits.TIMEOUT.words.format(job=worker.job_name)}"
+            self._emit(worker.note("warn", "exit", message, cause=cause))
+        elif worker.seen.in_hand and worker.killed_at is None and exit.code not in (0, -signal.SIGTERM):
             message = f"worker exited with {exit} inside {_suspects(worker)}, while it was leaving"
             self._emit(worker.note("warn", "exit", message, cause="job"))
         else:
@@ -208,7 +213,8 @@ class Roster:
         self._emit(worker.note(cause.level, "exit", message, cause=cause.name))
 
     def record_orphan(self, worker: Worker, now: float) -> None:
-        staff, began = worker.crew.staff, worker.seen.since if worker.seen.in_hand else now
+        staff, seen = worker.crew.staff, worker.seen
+        began = seen.since if seen.in_hand else now - (worker.timeout if seen.job else 0)
         staff.orphans = {id: orphan for id, orphan in staff.orphans.items() if orphan.until > now}
         # queen-worker, and Laravel with `lease_renewal`, have renewed the lease since the job began.
         renewed = worker.crew.settings.lease_renewal or not worker.crew.version.launch.laravel
