@@ -13,6 +13,8 @@ from queen.supervisor.policy.workers.crew import Crew, Version
 # fleet takes at most this many. Where no other kind is waiting to get by, taking jobs slowly is enough.
 TIMERS_PER_SECOND = 20
 UNHURRIED_TIMERS_PER_SECOND = 2
+# Jobs come round again at about this part of that rate. The rest clears held jobs out of the queue.
+RETURNING_PART = 0.45
 # Past that, a job goes to the back of its partition, which draws on no allowance but does cost a write.
 REQUEUES_PER_SECOND = 150
 # A try begins a moment after its turn, and those moments differ.
@@ -91,7 +93,7 @@ def delay(crew: Crew, held: KindBrake, now: float) -> int:
     if held.mending:
         return 1 + round(held.on_timers / (TIMERS_PER_SECOND / crew.share.replicas))
     jobs = sum(each.on_timers for each in crew.brake.held.values())
-    coming_round = jobs / (0.6 * TIMERS_PER_SECOND / crew.share.replicas)
+    coming_round = jobs / (RETURNING_PART * TIMERS_PER_SECOND / crew.share.replicas)
     return math.ceil(max(1, coming_round, (now - held.probing_since) / 10))
 
 
