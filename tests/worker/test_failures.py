@@ -170,6 +170,10 @@ class UncountedDeliveryTests(WorkerCase):
         self.assert_exits(worker, 0)
         self.assert_has_only_its_tries("bad", flags, 3)
 
+    def test_they_stay_spent_where_deliveries_are_counted_too(self):
+        self.tap.rewrite = lambda body: body
+        self.test_tries_that_fail_in_an_outage_longer_than_the_lease_stay_spent()
+
     def test_a_death_that_the_broker_never_hears_of_is_a_try(self):
         self.push("poison", kill=True)
         flags = "--tries=2", "--retry-after=1"

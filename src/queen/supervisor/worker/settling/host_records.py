@@ -1,7 +1,7 @@
-"""Keeps a job's record on this host too, where the broker counts no deliveries.
+"""Keeps a job's record on this host too, since no note can be written during an outage.
 
-No note can be written during an outage, and such a broker does not show that one is missing. So each job
-in hand has a file, with its record as it is and as it will be if this worker dies. A stall is no death.
+A broker that counts no deliveries does not show that a note is missing. There, each job in hand has a file,
+with its record as it is and as it will be if this worker dies. A stall is no death.
 """
 
 import os
@@ -26,26 +26,29 @@ class HostRecords:
         self._complain, self._folder = complain, ""
 
     def read(self, delivery: Delivery) -> Record:
-        if not delivery.number:
+        if delivery.number != 1:
             with suppress(OSError, ValueError), open(self._path(delivery), "rb", 0) as file:
                 record, pid, if_dead = _decode(file.read(RECORD_BYTES))
                 return if_dead if if_dead and _has_ended(pid) else record
         return BLANK
 
     def write(self, delivery: Delivery, record: Record, if_dead: Record | None = None) -> None:
-        if delivery.number:
+        if delivery.number and (if_dead or record == BLANK):
+            return
+        if record == BLANK and not if_dead:
+            self.forget(delivery)
             return
         try:
-            if record == BLANK and not if_dead:
-                with suppress(FileNotFoundError):
-                    os.unlink(self._path(delivery))
-            else:
-                # Never truncated, so a kill leaves the old record or the new one.
-                with open(os.open(self._path(delivery), os.O_WRONLY | os.O_CREAT, 0o600), "wb", 0) as file:
-                    file.write(msgspec.json.encode((record, os.getpid(), if_dead)).ljust(RECORD_BYTES))
+            # Never truncated, so a kill leaves the old record or the new one.
+            with open(os.open(self._path(delivery), os.O_WRONLY | os.O_CREAT, 0o600), "wb", 0) as file:
+                file.write(msgspec.json.encode((record, os.getpid(), if_dead)).ljust(RECORD_BYTES))
         except OSError:
             self._folder = ""  # A cleaner may have removed it.
             self._complain("the temporary directory cannot be written, so an outage may add to a job's tries")
+
+    def forget(self, delivery: Delivery) -> None:
+        with suppress(OSError):
+            os.unlink(self._path(delivery))
 
     def _path(self, delivery: Delivery) -> str:
         if not (folder := self._folder):

@@ -98,7 +98,7 @@ class LeaseKeeper:
                         self._notes.forget(delivery)
                     break
         if taken and kept != BLANK:
-            self._on_host.write(delivery, BLANK)
+            self._on_host.forget(delivery)
         if record and not taken:
             self._notes.write([note_on(delivery, record)])
         return taken
