@@ -1,4 +1,4 @@
-"""Whom to trust over TLS, for the worker and for the webhook."""
+"""Whom to trust over TLS, for the worker, the webhook and the master's broker client."""
 
 import os
 import ssl
@@ -16,9 +16,16 @@ def _load_authorities(file: str | None, directory: str | None) -> ssl.SSLContext
     context = ssl.create_default_context(cafile=file, capath=directory)
     # Python 3.13 made this the default. It refuses plain private CAs that the master's broker client accepts.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    if not (file or directory):
-        with suppress(ImportError):
-            import certifi  # For a Python that has no authorities of its own, as on macOS.
-
-            context.load_verify_locations(certifi.where())
+    if bundle := extra_authorities():
+        context.load_verify_locations(bundle)
     return context
+
+
+def extra_authorities() -> str | None:
+    """For a system that has none where OpenSSL looks, as macOS, unless the environment names its own."""
+    if not (os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")):
+        with suppress(ImportError):
+            import certifi
+
+            return certifi.where()
+    return None

@@ -1,8 +1,6 @@
 """One HTTP exchange with one endpoint, bounded in time and size."""
 
-import os
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cache, lru_cache
 from io import BytesIO
 from typing import Any
@@ -19,6 +17,7 @@ from twisted.web.http_headers import Headers
 from queen.supervisor.access import in_ascii
 from queen.supervisor.broker.connections import BoundedConnectionPool
 from queen.supervisor.reactor import IReactor
+from queen.supervisor.trust import extra_authorities
 
 
 class Unanswered(Exception):
@@ -41,11 +40,8 @@ class _Authorities(OpenSSLDefaultPaths):
 
     def _addCACertsToContext(self, context: Any) -> None:
         context.set_default_verify_paths()
-        if not (os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")):
-            with suppress(ImportError):
-                import certifi  # For a system that has none where OpenSSL looks, as macOS.
-
-                context.load_verify_locations(certifi.where())
+        if bundle := extra_authorities():
+            context.load_verify_locations(bundle)
 
 
 class Channel:
