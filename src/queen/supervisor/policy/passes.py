@@ -105,9 +105,9 @@ class Passes:
                     self.stir([crew])
 
     def review_kinds(self, crew: Crew, now: float) -> None:
-        pool = self._deploys.layout.pools[crew.id.pool]
         crew.seen.judge_kinds([worker.seen for worker in crew.staff.everyone()], now)
         if self._braking.update(crew, now):
+            pool = self._deploys.layout.pools[crew.id.pool]
             sizer.record_change(pool)
             self._braking.relieve(crew, pool.room_for_relief, now)
         self._deploys.watch(crew, now)
